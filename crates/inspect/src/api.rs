@@ -1,0 +1,100 @@
+//! What the dataplane hands to inspection, and what it gets back.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use ngfwd_wire::{Direction, Time};
+
+/// One whole (defragmented) packet that connection tracking and policy have accepted.
+///
+/// Every packet of an inspected flow is given, in arrival order, bare ACKs included.
+#[derive(Clone, Copy, Debug)]
+pub struct Input<'a> {
+    pub now: Time,
+    pub direction: Direction,
+    /// TCP: the handshake is complete (its last ACK counts), or the flow was picked up
+    /// mid-stream. Others: both sides have sent, this packet included.
+    pub established: bool,
+    pub source: IpAddr,
+    pub destination: IpAddr,
+    /// The IP protocol after any extension headers.
+    pub protocol: u8,
+    /// The IP header with its options or extension headers.
+    pub network: &'a [u8],
+    /// The TCP header with its options, or the 8 bytes of UDP or ICMP. Empty for others.
+    pub transport: &'a [u8],
+    /// The rest of the datagram, without link padding.
+    pub payload: &'a [u8],
+}
+
+/// What to do with the packet just inspected.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Forward,
+    /// Forward, and the flow's later packets need not be given to inspection. The caller counts
+    /// their payload with [`Inspector::count_skipped`](crate::Inspector::count_skipped).
+    Bypass(Skip),
+    /// Drop this packet alone; the flow goes on.
+    DropPacket(Cause),
+    /// Drop this packet and every later one of the flow, telling the ends that `Notify` names
+    /// with a TCP reset or an ICMP error.
+    DropFlow(Cause, Notify),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// A `drop` or `reject` rule matched.
+    Rule,
+    /// A segment contradicts bytes that were already forwarded.
+    StreamConflict,
+    /// A segment cannot be kept until it is inspected or acknowledged; the sender will resend it.
+    StreamBufferFull,
+    /// Inspection hit a limit that is set to fail closed.
+    Limit,
+}
+
+/// Whom to tell, relative to the dropped packet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Notify {
+    Nobody,
+    Sender,
+    Receiver,
+    Both,
+}
+
+/// Why payload went uninspected.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Skip {
+    NoRules,
+    PassRule,
+    Encrypted,
+    StreamDepth,
+}
+
+/// What an alert event says about its rule.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Signature {
+    pub gid: u32,
+    pub sid: u32,
+    pub rev: u32,
+    pub message: Box<str>,
+    /// The description of the rule's `classtype`.
+    pub category: Arc<str>,
+    pub severity: u8,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Alert<'a> {
+    pub signature: &'a Arc<Signature>,
+    /// The rule dropped the packet.
+    pub blocked: bool,
+    /// The way that the matching data travelled, which is not always the packet's.
+    pub direction: Direction,
+    /// Suricata's name for the flow's application protocol, once known.
+    pub app_proto: Option<&'static str>,
+}
+
+/// Receives findings on the worker, so it must neither block nor allocate.
+pub trait Report {
+    fn alert(&mut self, alert: Alert<'_>);
+}
