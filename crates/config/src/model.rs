@@ -1,0 +1,213 @@
+//! A checked configuration. Indexes in it are always in range.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::Diagnostic;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Config {
+    pub dataplane: Dataplane,
+    /// In the file's order. A port's index is its number everywhere else.
+    pub ports: Vec<Port>,
+    /// Names, indexed by [`ZoneId`].
+    pub zones: Vec<String>,
+    pub wires: Wires,
+    pub flows: Flows,
+    /// First match wins, and nothing else passes.
+    pub policy: Vec<PolicyRule>,
+    pub ips: Ips,
+    pub log: Log,
+    pub control: Control,
+    /// What is allowed but probably not meant.
+    pub warnings: Vec<Diagnostic>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Dataplane {
+    /// The CPU of each worker. Empty means one worker, on a CPU chosen at start.
+    pub cores: Vec<usize>,
+    pub verify_checksums: bool,
+}
+
+impl Dataplane {
+    pub fn workers(&self) -> usize {
+        self.cores.len().max(1)
+    }
+}
+
+impl Default for Dataplane {
+    fn default() -> Self {
+        Self { cores: Vec::new(), verify_checksums: true }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ZoneId(pub u16);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Port {
+    pub name: String,
+    pub device: Device,
+    pub zone: ZoneId,
+    /// The index of the port at the other end of the wire, which points back at this one.
+    pub peer: usize,
+    /// The indexes of the workers that receive from this port. Never empty.
+    pub workers: Vec<usize>,
+    /// `None` keeps the device's own.
+    pub mtu: Option<u16>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Device {
+    /// A full, lower-case PCI address, and any driver arguments after a comma.
+    Pci(String),
+    /// A Linux interface.
+    Interface(String),
+    /// A DPDK virtual device, and any driver arguments after a comma.
+    Vdev(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wires {
+    /// What crosses unexamined besides ARP, LACP, LLDP and spanning tree. Never IP or a VLAN tag.
+    pub allow_ethertypes: Vec<u16>,
+    /// Take a port down while its peer has no link.
+    pub propagate_link: bool,
+}
+
+impl Default for Wires {
+    fn default() -> Self {
+        Self { allow_ethertypes: Vec::new(), propagate_link: true }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Flows {
+    /// Over all workers.
+    pub max: usize,
+    /// Pick up TCP connections whose handshake was not seen.
+    pub midstream: bool,
+    pub timeouts: Timeouts,
+}
+
+impl Default for Flows {
+    fn default() -> Self {
+        Self { max: 1 << 20, midstream: false, timeouts: Timeouts::default() }
+    }
+}
+
+/// How long state is kept without a packet. Each is between a second and a week.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Timeouts {
+    /// Until the handshake completes.
+    pub tcp_opening: Duration,
+    pub tcp_established: Duration,
+    /// After one side's FIN.
+    pub tcp_closing: Duration,
+    /// After both FINs, or a reset.
+    pub tcp_closed: Duration,
+    /// Until the first reply.
+    pub udp_opening: Duration,
+    pub udp_established: Duration,
+    pub icmp: Duration,
+    /// Every other IP protocol.
+    pub other: Duration,
+    /// From a datagram's first fragment to its last.
+    pub fragment: Duration,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        let seconds = Duration::from_secs;
+        Self {
+            tcp_opening: seconds(30),
+            // RFC 5382 asks for 2 hours 4 minutes, so that default keep-alives hold a flow open.
+            tcp_established: seconds(7440),
+            tcp_closing: seconds(240),
+            tcp_closed: seconds(10),
+            udp_opening: seconds(30),
+            udp_established: seconds(300),
+            icmp: seconds(30),
+            other: seconds(300),
+            fragment: seconds(30),
+        }
+    }
+}
+
+/// Both ends are of one family.
+pub type AddressRange = RangeInclusive<IpAddr>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Service {
+    pub protocol: u8,
+    /// Destination ports for TCP and UDP, types for ICMP and ICMPv6. `0..=65535` for any.
+    pub ports: RangeInclusive<u16>,
+}
+
+/// `None` matches anything; a list is never empty.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PolicyRule {
+    pub name: String,
+    /// The line of its `[[policy]]` header.
+    pub line: usize,
+    pub from: Option<Vec<ZoneId>>,
+    pub to: Option<Vec<ZoneId>>,
+    pub source: Option<Vec<AddressRange>>,
+    pub destination: Option<Vec<AddressRange>>,
+    pub service: Option<Vec<Service>>,
+    pub action: Action,
+    pub inspect: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Allow,
+    Drop,
+    Reject,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Ips {
+    /// Files, or folders of `*.rules`.
+    pub rules: Vec<PathBuf>,
+    pub variables: BTreeMap<String, String>,
+    /// A rejected rule is an error, not a warning.
+    pub strict: bool,
+    /// In bytes. `None` keeps the engine's default.
+    pub stream_depth: Option<u64>,
+    pub body_depth: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Log {
+    pub eve: Option<PathBuf>,
+    pub events: Vec<EventKind>,
+}
+
+impl Default for Log {
+    fn default() -> Self {
+        Self { eve: None, events: EventKind::NAMES.map(|(_, kind)| kind).to_vec() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EventKind {
+    Alert,
+    Drop,
+    Flow,
+}
+
+impl EventKind {
+    pub const NAMES: [(&'static str, Self); 3] =
+        [("alert", Self::Alert), ("drop", Self::Drop), ("flow", Self::Flow)];
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Control {
+    pub socket: Option<PathBuf>,
+    pub state_dir: Option<PathBuf>,
+}

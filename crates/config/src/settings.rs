@@ -1,0 +1,136 @@
+//! The tables that hold plain settings.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use crate::document::Value;
+use crate::error::{Checked, Fault};
+use crate::{Control, Dataplane, EventKind, Flows, Ips, Log, Timeouts, Wires, units};
+
+const MAX_WORKERS: usize = 64;
+
+pub(crate) fn dataplane(value: Value<'_>) -> Checked<Dataplane> {
+    let table = value.table(&["cores", "verify_checksums"], &[])?;
+    let mut dataplane = Dataplane::default();
+    table.set("cores", &mut dataplane.cores, cores)?;
+    table.set("verify_checksums", &mut dataplane.verify_checksums, Value::flag)?;
+    Ok(dataplane)
+}
+
+pub(crate) fn cores(list: Value<'_>) -> Checked<Vec<usize>> {
+    let mut cores = Vec::new();
+    for item in list.some_items()? {
+        let core = item.number(0..=1023)?;
+        if cores.contains(&core) {
+            return Err(item.fault(format!("core {core} is listed twice")));
+        } else if cores.len() == MAX_WORKERS {
+            return Err(item.expected(&format!("at most {MAX_WORKERS} cores")));
+        }
+        cores.push(core);
+    }
+    Ok(cores)
+}
+
+pub(crate) fn wires(value: Value<'_>) -> Checked<Wires> {
+    let table = value.table(&["allow_ethertypes", "propagate_link"], &[])?;
+    let mut wires = Wires::default();
+    table.set("allow_ethertypes", &mut wires.allow_ethertypes, |list| {
+        list.items().into_iter().map(ethertype).collect()
+    })?;
+    table.set("propagate_link", &mut wires.propagate_link, Value::flag)?;
+    Ok(wires)
+}
+
+fn ethertype(value: Value<'_>) -> Checked<u16> {
+    match value.number(0x0600..=0xffff) {
+        Ok(0x0800 | 0x86dd | 0x8100 | 0x88a8 | 0x9100) => {
+            Err(value.fault("IP and VLAN frames are always judged by policy"))
+        }
+        Ok(ethertype) => Ok(ethertype),
+        Err(_) => Err(value.expected("numbers from 0x0600 to 0xffff, without quotes")),
+    }
+}
+
+pub(crate) fn flows(value: Value<'_>) -> Checked<Flows> {
+    let table = value.table(&["max", "midstream", "timeouts"], &[])?;
+    let mut flows = Flows::default();
+    table.set("max", &mut flows.max, |max| max.number(1024..=1 << 28))?;
+    table.set("midstream", &mut flows.midstream, Value::flag)?;
+    table.set("timeouts", &mut flows.timeouts, timeouts)?;
+    Ok(flows)
+}
+
+fn timeouts(value: Value<'_>) -> Checked<Timeouts> {
+    let mut timeouts = Timeouts::default();
+    let fields = [
+        ("tcp_opening", &mut timeouts.tcp_opening),
+        ("tcp_established", &mut timeouts.tcp_established),
+        ("tcp_closing", &mut timeouts.tcp_closing),
+        ("tcp_closed", &mut timeouts.tcp_closed),
+        ("udp_opening", &mut timeouts.udp_opening),
+        ("udp_established", &mut timeouts.udp_established),
+        ("icmp", &mut timeouts.icmp),
+        ("other", &mut timeouts.other),
+        ("fragment", &mut timeouts.fragment),
+    ];
+    let table = value.table(&fields.each_ref().map(|(key, _)| *key), &[])?;
+    for (key, field) in fields {
+        table.set(key, field, units::timeout)?;
+    }
+    Ok(timeouts)
+}
+
+pub(crate) fn ips(value: Value<'_>, folder: &Path) -> Checked<Ips> {
+    let keys = ["rules", "variables", "strict", "stream_depth", "body_depth"];
+    let table = value.table(&keys, &["profile"])?;
+    let rules = table.get("rules").map(Value::items).unwrap_or_default();
+    Ok(Ips {
+        rules: rules.into_iter().map(|path| path.path(folder)).collect::<Checked<_>>()?,
+        variables: table.optional("variables", variables)?.unwrap_or_default(),
+        strict: table.optional("strict", Value::flag)?.unwrap_or_default(),
+        stream_depth: table.optional("stream_depth", units::depth)?,
+        body_depth: table.optional("body_depth", units::depth)?,
+    })
+}
+
+/// Values are in rule syntax. A bare port number and a TOML list are turned into it.
+fn variables(table: Value<'_>) -> Checked<BTreeMap<String, String>> {
+    let term = |item: Value| match item.is_text() {
+        true => item.text().map(str::to_owned),
+        false => item.number(0..=u16::MAX).map(|port| port.to_string()),
+    };
+    let variable = |entry: Value| {
+        let terms: Vec<String> =
+            entry.some_items()?.into_iter().map(term).collect::<Checked<_>>()?;
+        let value = match &terms[..] {
+            [only] => only.clone(),
+            _ => format!("[{}]", terms.join(",")),
+        };
+        Ok((entry.key.trim_start_matches('$').to_owned(), value))
+    };
+    table.entries()?.into_iter().map(variable).collect()
+}
+
+pub(crate) fn log(value: Value<'_>, folder: &Path) -> Checked<Log> {
+    let table = value.table(&["eve", "events"], &[])?;
+    let mut log = Log { eve: table.optional("eve", |eve| eve.path(folder))?, ..Log::default() };
+    table.set("events", &mut log.events, |list| {
+        list.items().into_iter().map(|kind| kind.word("event type", &EventKind::NAMES)).collect()
+    })?;
+    Ok(log)
+}
+
+pub(crate) fn control(
+    value: Value<'_>,
+    folder: &Path,
+    warnings: &mut Vec<Fault>,
+) -> Checked<Control> {
+    let table = value.table(&["socket", "state_dir"], &["metrics"])?;
+    let mut path = |key| {
+        table.optional(key, |value| {
+            warnings.push(value.key_fault(format!("{key:?} has no effect in this version")));
+            value.path(folder)
+        })
+    };
+    Ok(Control { socket: path("socket")?, state_dir: path("state_dir")? })
+}

@@ -1,0 +1,163 @@
+use std::net::IpAddr;
+use std::path::Path;
+use std::time::Duration;
+
+use ngfwd_config::{Action, AddressRange, Config, Device, Error, EventKind, Service, ZoneId};
+
+const PORTS: &str = r#"[ports.lan]
+interface = "eth1"
+zone = "inside"
+wire = "wan"
+[ports.wan]
+pci = "3D:00.1"
+zone = "outside"
+"#;
+
+fn parse(text: &str) -> Result<Config, Error> {
+    Config::parse(text, Path::new("/etc/ngfwd/fw.toml"))
+}
+
+fn with_ports(rest: &str) -> Result<Config, Error> {
+    parse(&format!("{PORTS}{rest}"))
+}
+
+fn range(first: &str, last: &str) -> AddressRange {
+    first.parse::<IpAddr>().unwrap()..=last.parse().unwrap()
+}
+
+#[test]
+fn ports_get_peers_zones_and_workers() {
+    let config = with_ports("cores = 5\nmtu = 9000\n[dataplane]\ncores = [4, 5]").unwrap();
+    let [lan, wan] = &config.ports[..] else { panic!("two ports") };
+    assert_eq!((lan.peer, wan.peer), (1, 0));
+    assert_eq!(config.zones, ["inside", "outside"]);
+    assert_eq!(wan.device, Device::Pci("0000:3d:00.1".into()));
+    assert_eq!((&lan.workers[..], &wan.workers[..]), (&[0, 1][..], &[1][..]));
+    assert_eq!((lan.mtu, wan.mtu), (None, Some(9000)));
+}
+
+#[test]
+fn policy_resolves_names_and_keeps_lines() {
+    let config = with_ports(
+        r#"[addresses]
+servers = ["10.0.0.10", "lab"]
+lab = ["2001:db8::/126", "10.0.1.5 - 10.0.1.9"]
+[services]
+web = ["TCP/80", "udp/440-443"]
+[[policy]]
+name = "web"
+from = "outside"
+source = "any"
+destination = "servers"
+service = ["gre", "web"]
+action = "Allow"
+inspect = false
+[[policy]]
+action = "reject"
+"#,
+    )
+    .unwrap();
+    let [web, rest] = &config.policy[..] else { panic!("two rules") };
+    assert_eq!((web.line, web.action, web.inspect), (13, Action::Allow, false));
+    assert_eq!((&web.from, &web.to, &web.source), (&Some(vec![ZoneId(1)]), &None, &None));
+    let servers = vec![
+        range("10.0.0.10", "10.0.0.10"),
+        range("2001:db8::", "2001:db8::3"),
+        range("10.0.1.5", "10.0.1.9"),
+    ];
+    assert_eq!(web.destination, Some(servers));
+    let services = [(47, 0..=65535), (6, 80..=80), (17, 440..=443)];
+    let services = services.map(|(protocol, ports)| Service { protocol, ports });
+    assert_eq!(web.service.as_deref(), Some(&services[..]));
+    assert_eq!((&*rest.name, rest.action, rest.inspect), ("line-21", Action::Reject, true));
+}
+
+#[test]
+fn settings_take_units_single_values_and_relative_paths() {
+    let config = with_ports(
+        r#"[flows]
+timeouts = { icmp = 5, tcp_established = "2h" }
+[wires]
+allow_ethertypes = 0x88f7
+[ips]
+rules = "rules"
+stream_depth = "2 MiB"
+body_depth = "unlimited"
+variables = { HOME_NET = ["10.0.0.0/8", "fd00::/8"], SSH_PORTS = 2222 }
+[log]
+eve = "/var/log/eve.json"
+events = "alert"
+[control]
+socket = "control.sock"
+"#,
+    )
+    .unwrap();
+    assert_eq!(config.flows.timeouts.icmp, Duration::from_secs(5));
+    assert_eq!(config.flows.timeouts.tcp_established, Duration::from_secs(7200));
+    assert_eq!(config.wires.allow_ethertypes, [0x88f7]);
+    assert_eq!(config.ips.rules, [Path::new("/etc/ngfwd/rules")]);
+    assert_eq!((config.ips.stream_depth, config.ips.body_depth), (Some(2 << 20), Some(u64::MAX)));
+    assert_eq!(config.ips.variables["HOME_NET"], "[10.0.0.0/8,fd00::/8]");
+    assert_eq!(config.ips.variables["SSH_PORTS"], "2222");
+    assert_eq!(config.log.eve.as_deref(), Some(Path::new("/var/log/eve.json")));
+    assert_eq!(config.log.events, [EventKind::Alert]);
+    assert_eq!(config.warnings[0].message, r#""socket" has no effect in this version"#);
+}
+
+#[test]
+fn a_file_saved_on_windows_means_the_same() {
+    let text = format!("{PORTS}[[policy]]\naction = \"allow\"\n");
+    let saved = format!("\u{feff}{}", text.replace('\n', " \t\r\n"));
+    assert_eq!(parse(&saved).unwrap(), parse(&text).unwrap());
+}
+
+#[test]
+fn an_error_shows_its_place() {
+    assert_eq!(
+        with_ports("[[policy]]\n  acton = \"allow\"").unwrap_err().to_string(),
+        r#"/etc/ngfwd/fw.toml:9:3: unknown key "acton"; did you mean "action"?
+    9 |   acton = "allow"
+      |   ^^^^^"#
+    );
+}
+
+#[test]
+fn each_mistake_is_named_on_its_line() {
+    let rule = |field: &str| format!("[[policy]]\n{field}\naction = \"allow\"");
+    let cases = [
+        (rule(r#"from = "insde""#), 9, r#"did you mean "inside"?"#),
+        (rule(r#"to = "local""#), 9, "not supported by this version"),
+        (rule(r#"app = "ssh""#), 9, "not supported by this version"),
+        (rule("source = []"), 9, "at least one value"),
+        (rule(r#"source = "10.0.0.1/24""#), 9, r#"write "10.0.0.0/24" or "10.0.0.1""#),
+        (rule(r#"source = "10.0.0.9-10.0.0.1""#), 9, "rising range"),
+        (rule(r#"source = "10.0.0.1-::1""#), 9, "rising range"),
+        (rule(r#"service = "tcp/70000""#), 9, "is not a service"),
+        (rule(r#"service = "gre/1""#), 9, "is not a service"),
+        (rule(r#"service = "web""#), 9, r#"unknown service "web""#),
+        (rule(r#"inspect = "no""#), 9, "true or false"),
+        (rule(r#""\u001b[2J" = 1"#), 9, r#"unknown key "\u{1b}[2J""#),
+        (rule("name = \"a\"") + "\n" + &rule("name = \"a\""), 12, "line 8 is already named"),
+        ("[[policy]]\nname = \"a\"".into(), 8, r#""action" is missing"#),
+        ("[[policy]]\naction = \"deny\"".into(), 9, r#"one of ["allow", "drop", "reject"]"#),
+        ("[addresses]\na = \"b\"\nb = \"a\"".into(), 10, "contains itself"),
+        ("[services]\ntcp = \"udp\"".into(), 9, "cannot name a set"),
+        ("addresses = \"10.0.0.1/24\"".into(), 8, "not supported by this version"),
+        ("[[nat]]".into(), 8, "not supported by this version"),
+        ("[ips]\nprofile = \"balanced\"".into(), 9, "not supported by this version"),
+        ("[ips]\nstream_depth = 0".into(), 9, "above zero"),
+        ("interface = \"eth2\"".into(), 5, "exactly one of"),
+        ("cores = 3".into(), 8, "not among [dataplane] cores"),
+        ("[ports.dmz]\ninterface = \"eth3\"".into(), 8, "is on no wire"),
+        ("[ports.dmz]\nwire = \"wan\"".into(), 9, r#"already wired to "lan""#),
+        ("[ports.a]\npci = \"0000:3d:00.1\"\nwire = \"b\"\n[ports.b]".into(), 9, "already uses"),
+        ("[dataplane]\ncores = [1, 1]".into(), 9, "listed twice"),
+        ("[wires]\nallow_ethertypes = 0x86dd".into(), 9, "always judged by policy"),
+        ("[flows.timeouts]\nicmp = \"8d\"".into(), 9, "a time from"),
+        ("[log\n".into(), 8, "expected `]`"),
+    ];
+    for (text, line, message) in cases {
+        let Err(Error::Invalid(found)) = with_ports(&text) else { panic!("accepted: {text}") };
+        assert!(found.message.contains(message) && found.line == line, "{text}\n{found}");
+    }
+}
