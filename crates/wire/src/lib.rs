@@ -1,7 +1,29 @@
 //! The vocabulary that every other crate shares: what a packet is and what can happen to it.
 
+pub mod build;
+pub mod checksum;
+mod datagram;
 mod direction;
+mod drop_reason;
+mod flow_key;
+mod heap;
+pub mod icmp;
+mod parse;
+mod port;
+mod prefetch;
+pub mod protocol;
+pub mod rss;
+pub mod tcp;
 mod time;
+mod tuple;
 
+pub use datagram::{Datagram, Layout};
 pub use direction::Direction;
+pub use drop_reason::DropReason;
+pub use flow_key::{FlowKey, Vlans};
+pub use heap::{HeapPacket, MemoryPort};
+pub use parse::{Fragment, Frame, parse};
+pub use port::{BURST, Burst, Link, Packet, Port, RxChecksum};
+pub use prefetch::prefetch;
 pub use time::Time;
+pub use tuple::Tuple;

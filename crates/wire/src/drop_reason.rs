@@ -1,0 +1,71 @@
+//! Every reason for which a packet is not sent.
+
+macro_rules! drop_reasons {
+    ($($variant:ident $name:literal $description:literal,)*) => {
+        /// Why a packet was dropped. It indexes the drop counters.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[repr(u8)]
+        pub enum DropReason {
+            $(#[doc = $description] $variant,)*
+        }
+
+        impl DropReason {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            /// As counters and events spell it.
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+
+            pub const fn description(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $description,)*
+                }
+            }
+        }
+    };
+}
+
+drop_reasons! {
+    Truncated "truncated" "The frame is shorter than its headers say.",
+    BadIpHeader "bad_ip_header" "The IP version, a length, an option or an extension header is invalid.",
+    BadTransportHeader "bad_transport_header" "The TCP, UDP or ICMP header is cut short or has an invalid length.",
+    TooManyHeaders "too_many_headers" "More than two VLAN tags or eight IPv6 extension headers.",
+    BadChecksum "bad_checksum" "The IP, TCP, UDP or ICMP checksum is wrong.",
+    NotIp "not_ip" "Neither IP nor a link protocol that crosses a wire.",
+    SourceRoute "source_route" "The packet carries a source route, which hides its destination from policy.",
+    NoRoute "no_route" "The port that received the packet is not part of a wire.",
+    FragmentInvalid "fragment_invalid" "A fragment is empty, misaligned, nested, or at odds with its datagram's length.",
+    FragmentOverlap "fragment_overlap" "Fragments of one datagram overlap, so all of them are refused.",
+    FragmentDuplicate "fragment_duplicate" "An exact copy of a fragment that is already held.",
+    FragmentLimit "fragment_limit" "The datagram has too many fragments, or gave way to newer ones.",
+    FragmentTimeout "fragment_timeout" "The rest of the datagram did not arrive.",
+    NoFlow "no_flow" "The packet belongs to no known flow and cannot open one.",
+    WrongPort "wrong_port" "The packet's flow enters by another port in this direction.",
+    FlowTableFull "flow_table_full" "The flow table is full of established flows.",
+    TcpFlags "tcp_flags" "A combination of TCP flags that no connection uses.",
+    TcpState "tcp_state" "The segment does not fit the state of its connection.",
+    TcpWindow "tcp_window" "The sequence or acknowledgement number is outside the window.",
+    IcmpUnrelated "icmp_unrelated" "An ICMP error that quotes no packet of a known flow.",
+    PolicyDefault "policy_default" "No policy rule matches.",
+    PolicyDrop "policy_drop" "A policy rule says drop.",
+    PolicyReject "policy_reject" "A policy rule says reject.",
+    IpsRule "ips_rule" "An IPS rule says drop or reject.",
+    FlowBlocked "flow_blocked" "An earlier packet caused the whole flow to be dropped.",
+    StreamConflict "stream_conflict" "The segment contradicts bytes that were already forwarded.",
+    StreamBufferFull "stream_buffer_full" "There is no room to keep the segment for reassembly; its sender will repeat it.",
+    InspectionLimit "inspection_limit" "Inspection hit a limit that fails closed.",
+    HandoffFull "handoff_full" "The ring to another worker is full.",
+    TransmitFull "transmit_full" "The port's transmit queue is full, or its link is down.",
+    Shutdown "shutdown" "The packet was still held at shutdown or at the end of the capture.",
+}
+
+impl DropReason {
+    pub const COUNT: usize = Self::ALL.len();
+
+    pub const fn index(self) -> usize {
+        self as usize
+    }
+}

@@ -1,0 +1,118 @@
+//! A packet and a port in ordinary memory, for replay, tests and benchmarks.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+
+use crate::{Burst, Packet, Port, Time};
+
+/// Bounds what a thread keeps of the buffers it has freed.
+const SPARE_BUFFERS: usize = 16 << 10;
+
+thread_local! {
+    /// Last in, first out, so that the next frame is copied into memory that is still cached.
+    static SPARE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A frame in a recycled buffer: a steady stream of them allocates nothing.
+#[derive(Debug)]
+pub struct HeapPacket {
+    bytes: Vec<u8>,
+    timestamp: Option<Time>,
+    number: u64,
+}
+
+impl HeapPacket {
+    #[inline]
+    pub fn new(frame: &[u8]) -> Self {
+        Self::from_parts(&[], frame)
+    }
+
+    /// Joins a made-up link header to a frame that was captured without one, in a single copy.
+    #[inline]
+    pub fn from_parts(header: &[u8], rest: &[u8]) -> Self {
+        let mut bytes = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
+        bytes.clear();
+        bytes.reserve(header.len() + rest.len());
+        if !header.is_empty() {
+            bytes.extend_from_slice(header);
+        }
+        bytes.extend_from_slice(rest);
+        Self { bytes, timestamp: None, number: 0 }
+    }
+
+    /// Marks this as frame `number` of a capture. Packets allocated from it inherit the mark.
+    #[inline]
+    pub fn captured(mut self, number: u64, timestamp: Time) -> Self {
+        self.number = number;
+        self.timestamp = Some(timestamp);
+        self
+    }
+
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+}
+
+impl Packet for HeapPacket {
+    #[inline]
+    fn frame(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    fn allocate(&self, frame: &[u8]) -> Option<Self> {
+        let mut packet = Self::new(frame);
+        (packet.number, packet.timestamp) = (self.number, self.timestamp);
+        Some(packet)
+    }
+
+    #[inline]
+    fn timestamp(&self) -> Option<Time> {
+        self.timestamp
+    }
+}
+
+impl Drop for HeapPacket {
+    #[inline]
+    fn drop(&mut self) {
+        // The pool is gone while its thread exits; the buffer is then simply freed.
+        let _ = SPARE.try_with(|spare| {
+            let mut spare = spare.borrow_mut();
+            if spare.len() < SPARE_BUFFERS {
+                spare.push(std::mem::take(&mut self.bytes));
+            }
+        });
+    }
+}
+
+/// A port whose far side is two queues.
+#[derive(Debug)]
+pub struct MemoryPort {
+    /// Waiting to be received.
+    pub incoming: VecDeque<HeapPacket>,
+    /// Transmitted.
+    pub outgoing: VecDeque<HeapPacket>,
+    /// The length at which `outgoing` refuses more.
+    pub room: usize,
+}
+
+impl Default for MemoryPort {
+    fn default() -> Self {
+        Self { incoming: VecDeque::new(), outgoing: VecDeque::new(), room: usize::MAX }
+    }
+}
+
+impl Port for MemoryPort {
+    type Packet = HeapPacket;
+
+    #[inline]
+    fn receive(&mut self, burst: &mut Burst<HeapPacket>) {
+        let count = burst.remaining_capacity().min(self.incoming.len());
+        burst.extend(self.incoming.drain(..count));
+    }
+
+    #[inline]
+    fn transmit(&mut self, burst: &mut Burst<HeapPacket>) {
+        let count = self.room.saturating_sub(self.outgoing.len()).min(burst.len());
+        self.outgoing.extend(burst.drain(..count));
+    }
+}

@@ -1,0 +1,59 @@
+//! The header that ICMP and ICMPv6 share.
+
+/// What a message means for connection tracking.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Request,
+    /// Answers a request of this type.
+    Reply(u8),
+    /// Quotes the packet that caused it.
+    Error,
+    Other,
+}
+
+/// A view of a header that is known to be long enough, so no accessor can fail.
+#[derive(Clone, Copy, Debug)]
+pub struct Header<'a> {
+    bytes: &'a [u8; 8],
+    ipv6: bool,
+}
+
+impl<'a> Header<'a> {
+    #[inline]
+    pub fn new(bytes: &'a [u8], ipv6: bool) -> Option<Self> {
+        bytes.first_chunk().map(|bytes| Self { bytes, ipv6 })
+    }
+
+    /// The type field.
+    pub fn kind(&self) -> u8 {
+        self.bytes[0]
+    }
+
+    pub fn code(&self) -> u8 {
+        self.bytes[1]
+    }
+
+    /// A redirect quotes a packet too, but it changes routes, so it is left to policy.
+    #[inline]
+    pub fn role(&self) -> Role {
+        match (self.ipv6, self.kind()) {
+            (false, 8 | 13 | 15 | 17) | (true, 128) => Role::Request,
+            (false, 0) => Role::Reply(8),
+            (false, kind @ (14 | 16 | 18)) | (true, kind @ 129) => Role::Reply(kind - 1),
+            (false, 3 | 11 | 12) | (true, 1..=4) => Role::Error,
+            _ => Role::Other,
+        }
+    }
+
+    /// Stand-ins for ports that put a request and its reply in one flow, and a request that goes
+    /// the other way in another.
+    #[inline]
+    pub fn ports(&self) -> [u16; 2] {
+        let id = u16::from_be_bytes([self.bytes[4], self.bytes[5]]);
+        match self.role() {
+            Role::Request => [id, self.kind().into()],
+            Role::Reply(request) => [request.into(), id],
+            Role::Error | Role::Other => [u16::MAX, u16::from_be_bytes([self.kind(), self.code()])],
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! IP protocol numbers.
+
+pub const ICMP: u8 = 1;
+pub const TCP: u8 = 6;
+pub const UDP: u8 = 17;
+pub const ICMPV6: u8 = 58;
+
+/// The ICMP of one IP version. The other version's number is just an unknown protocol there.
+#[inline]
+pub const fn icmp(ipv6: bool) -> u8 {
+    if ipv6 { ICMPV6 } else { ICMP }
+}
