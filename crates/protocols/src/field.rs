@@ -103,6 +103,8 @@ fields! {
     FileSize "file.size" PerFile EITHER FILES,
     /// Lower-case hex.
     FileSha256 "file.sha256" PerFile EITHER FILES,
+    FileSha1 "file.sha1" PerFile EITHER FILES,
+    FileMd5 "file.md5" PerFile EITHER FILES,
 
     DnsQuery "dns.query" Many SERVER &[Dns],
     DnsOpcode "dns.opcode" Once EITHER &[Dns],

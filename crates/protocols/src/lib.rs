@@ -4,12 +4,17 @@
 mod anomaly;
 mod buffer;
 mod field;
+#[allow(dead_code, reason = "its callers, the parsers, are on their way")]
+mod file;
 mod parser;
 mod pools;
 mod protocol;
 mod registry;
 mod session;
 mod sink;
+#[cfg(test)]
+#[allow(dead_code, reason = "its callers, the parsers, are on their way")]
+mod testing;
 
 pub use anomaly::ANOMALIES;
 pub use buffer::{Buffer, BufferPool};

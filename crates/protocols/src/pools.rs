@@ -1,3 +1,4 @@
+use crate::file::OpenFile;
 use crate::parser::Parser;
 use crate::{BufferPool, Protocol};
 
@@ -24,9 +25,23 @@ impl<T: ?Sized, const MAX: usize> Spares<T, MAX> {
     }
 }
 
+impl<T, const MAX: usize> Spares<T, MAX> {
+    /// Puts `value` in a spare's storage, if there is one.
+    pub fn boxed(&mut self, value: T) -> Box<T> {
+        match self.take() {
+            Some(mut spare) => {
+                *spare = value;
+                spare
+            }
+            None => Box::new(value),
+        }
+    }
+}
+
 /// What one worker's parsers borrow from.
 #[derive(Default)]
 pub struct Pools {
     pub buffers: BufferPool,
     pub(crate) parsers: [Spares<dyn Parser>; Protocol::ALL.len()],
+    pub(crate) files: Spares<OpenFile>,
 }
