@@ -24,6 +24,6 @@ pub use flow_key::{FlowKey, Vlans};
 pub use heap::{HeapPacket, MemoryPort};
 pub use parse::{Fragment, Frame, parse};
 pub use port::{BURST, Burst, Link, Packet, Port, RxChecksum};
-pub use prefetch::prefetch;
+pub use prefetch::{prefetch, prefetch_all};
 pub use time::Time;
 pub use tuple::Tuple;

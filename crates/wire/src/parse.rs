@@ -16,7 +16,8 @@ pub enum Frame {
     Fragment(Layout, Fragment),
     /// ARP, LACP, LLDP or spanning tree.
     LinkControl,
-    Other,
+    /// With the Ethernet type that follows any tags.
+    Other(u16),
 }
 
 /// A fragment's place in its datagram.
@@ -68,7 +69,7 @@ pub fn parse(frame: &[u8]) -> Result<Frame, DropReason> {
         0x86dd => Network::ipv6(rest)?,
         0x0806 | 0x8809 | 0x88cc => return Ok(Frame::LinkControl),
         ..=1500 if is_spanning_tree(rest) => return Ok(Frame::LinkControl),
-        _ => return Ok(Frame::Other),
+        _ => return Ok(Frame::Other(ether_type)),
     };
     let message = rest.get(..ip.total).ok_or(Truncated)?.get(ip.length..).ok_or(BadIpHeader)?;
     let network = frame.len() - rest.len();

@@ -3,7 +3,20 @@
 /// Starts loading the cache line that holds the first byte of `value`.
 #[inline(always)]
 pub fn prefetch<T>(value: &T) {
-    let address = std::ptr::from_ref(value).cast::<i8>();
+    line(std::ptr::from_ref(value).cast());
+}
+
+/// Starts loading every cache line that `value` touches.
+#[inline(always)]
+pub fn prefetch_all<T>(value: &T) {
+    let last = size_of::<T>().saturating_sub(1);
+    for offset in (0..last).step_by(64).chain([last]) {
+        line(std::ptr::from_ref(value).cast::<i8>().wrapping_add(offset));
+    }
+}
+
+#[inline(always)]
+fn line(address: *const i8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch changes nothing that a program can see, and SSE is part of x86-64.
     unsafe {

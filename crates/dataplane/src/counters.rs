@@ -1,0 +1,161 @@
+//! Workers count in plain integers and publish copies now and then, which anyone may read.
+
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use ngfwd_inspect::Inspector;
+use ngfwd_wire::DropReason;
+
+macro_rules! counters {
+    ($($variant:ident $name:literal $description:literal,)*) => {
+        /// Over all workers, received + injected = sent + dropped + held + those on hand-off rings.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Counter {
+            $(#[doc = $description] $variant,)*
+        }
+
+        impl Counter {
+            const NAMES: &[&str] = &[$($name,)*];
+        }
+    };
+}
+
+counters! {
+    Received "packets.received" "Packets taken from ports.",
+    ReceivedBytes "bytes.received" "Their bytes, from the Ethernet header on.",
+    Injected "packets.injected" "Resets and ICMP errors made here.",
+    Sent "packets.sent" "Packets that a port accepted.",
+    Held "packets.held" "Fragments waiting for the rest of their datagram, now.",
+    HandedOff "packets.handed_off" "Packets passed to another worker.",
+    RssMismatch "packets.rss_mismatch" "Handed-off packets whose NIC hash differs from ours.",
+    TrustedBytes "bytes.trusted" "Payload not inspected because policy says `inspect = false`.",
+    Reassembled "datagrams.reassembled" "Datagrams made whole from fragments.",
+    FlowsActive "flows.active" "Flows tracked now.",
+    FlowsOpened "flows.opened" "Flows ever tracked.",
+    FlowsEvicted "flows.evicted" "Half-open or closed flows that gave way in a full table.",
+    FlowsBlocked "flows.blocked" "Flows whose every later packet is dropped.",
+    Alerts "alerts" "Rule matches, logged or not.",
+    RejectsSuppressed "rejects.suppressed" "Resets and ICMP errors not sent: over the rate, or no buffer.",
+    EventsLost "events.lost" "Events that found the ring to the control thread full.",
+}
+
+const OWN: usize = Counter::NAMES.len() + DropReason::COUNT;
+
+/// One worker's running counts, indexed by [`Counter`] or [`DropReason`].
+pub(crate) struct Tally([u64; OWN]);
+
+impl Default for Tally {
+    fn default() -> Self {
+        Self([0; OWN])
+    }
+}
+
+/// Something that is counted.
+pub(crate) trait Counted {
+    fn slot(self) -> usize;
+}
+
+impl Counted for Counter {
+    #[inline]
+    fn slot(self) -> usize {
+        self as usize
+    }
+}
+
+impl Counted for DropReason {
+    #[inline]
+    fn slot(self) -> usize {
+        Counter::NAMES.len() + self.index()
+    }
+}
+
+impl<C: Counted> Index<C> for Tally {
+    type Output = u64;
+
+    #[inline]
+    fn index(&self, counted: C) -> &u64 {
+        &self.0[counted.slot()]
+    }
+}
+
+impl<C: Counted> IndexMut<C> for Tally {
+    #[inline]
+    fn index_mut(&mut self, counted: C) -> &mut u64 {
+        &mut self.0[counted.slot()]
+    }
+}
+
+/// One worker's published counts, then its inspector's.
+#[derive(Clone)]
+pub(crate) struct Board(Arc<[AtomicU64]>);
+
+impl Board {
+    pub(crate) fn new(inspector: &Inspector) -> Self {
+        Self((0..OWN + inspector.counters().count()).map(|_| AtomicU64::new(0)).collect())
+    }
+
+    pub(crate) fn publish(&self, tally: &Tally, inspector: &Inspector) {
+        let values = tally.0.iter().copied().chain(inspector.counters().map(|(_, value)| value));
+        self.0.iter().zip(values).for_each(|(cell, value)| cell.store(value, Relaxed));
+    }
+}
+
+/// Reads the workers' counters from any thread. A busy worker's are up to 10 ms old.
+#[derive(Clone)]
+pub struct Counters {
+    boards: Vec<Board>,
+    inspection_names: Arc<[&'static str]>,
+}
+
+impl Counters {
+    pub(crate) fn new(boards: Vec<Board>, inspector: &Inspector) -> Self {
+        Self { boards, inspection_names: inspector.counters().map(|(name, _)| name).collect() }
+    }
+
+    /// Summed over all workers.
+    pub fn totals(&self) -> Totals {
+        self.sum(&self.boards)
+    }
+
+    pub fn by_worker(&self) -> impl Iterator<Item = Totals> {
+        self.boards.chunks(1).map(|board| self.sum(board))
+    }
+
+    fn sum(&self, boards: &[Board]) -> Totals {
+        let values = (0..OWN + self.inspection_names.len())
+            .map(|slot| boards.iter().map(|board| board.0[slot].load(Relaxed)).sum());
+        Totals { values: values.collect(), inspection_names: self.inspection_names.clone() }
+    }
+}
+
+/// A reading of every counter.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Totals {
+    values: Vec<u64>,
+    inspection_names: Arc<[&'static str]>,
+}
+
+impl Totals {
+    pub fn get(&self, counter: Counter) -> u64 {
+        self.values[counter.slot()]
+    }
+
+    /// The reasons that have dropped anything.
+    pub fn drops(&self) -> impl Iterator<Item = (DropReason, u64)> {
+        let all = DropReason::ALL.iter().map(|&reason| (reason, self.values[reason.slot()]));
+        all.filter(|&(_, count)| count > 0)
+    }
+
+    pub fn dropped(&self) -> u64 {
+        self.drops().map(|(_, count)| count).sum()
+    }
+
+    /// Everything by name, with `drops.` and `inspect.` before those two families.
+    pub fn named(&self) -> impl Iterator<Item = (String, u64)> {
+        let own = Counter::NAMES.iter().map(|name| name.to_string());
+        let drops = DropReason::ALL.iter().map(|reason| format!("drops.{}", reason.name()));
+        let inspection = self.inspection_names.iter().map(|name| format!("inspect.{name}"));
+        own.chain(drops).chain(inspection).zip(self.values.iter().copied())
+    }
+}

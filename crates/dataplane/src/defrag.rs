@@ -1,0 +1,102 @@
+//! Collects the fragments of one datagram. They are kept as they came, to be sent on unchanged
+//! once a copy of the whole has been accepted.
+
+use std::ops::Range;
+
+use ngfwd_wire::DropReason::{
+    self, FragmentDuplicate, FragmentInvalid, FragmentLimit, FragmentOverlap,
+};
+use ngfwd_wire::{Datagram, FlowKey, Fragment, Frame, Layout, Packet, Tuple};
+
+/// Enough for the largest datagram over a 576-byte link.
+const MAX_FRAGMENTS: usize = 128;
+
+/// What the fragments of one datagram, entering by one port, have in common.
+pub(crate) fn key(layout: &Layout, id: u32, port: u16) -> FlowKey {
+    let Tuple { addresses, protocol, ipv6, .. } = layout.tuple;
+    // In IPv6 only the first fragment's protocol counts (RFC 8200).
+    let protocol = if ipv6 { 0 } else { protocol };
+    let tuple = Tuple { addresses, ports: [(id >> 16) as u16, id as u16], protocol, ipv6 };
+    // A flow key is the same both ways, which a datagram's must not be.
+    let side = u16::from(addresses[0] > addresses[1]);
+    FlowKey::new(&tuple, port << 1 | side, layout.vlans).0
+}
+
+pub(crate) struct Piece<P> {
+    pub(crate) packet: P,
+    pub(crate) layout: Layout,
+    pub(crate) place: Fragment,
+    pub(crate) port: u16,
+}
+
+impl<P: Packet> Piece<P> {
+    pub(crate) fn datagram(&self) -> Datagram<'_> {
+        Datagram { frame: self.packet.frame(), layout: &self.layout }
+    }
+
+    fn span(&self) -> Range<usize> {
+        let start = usize::from(self.place.offset);
+        start..start + self.datagram().payload().len()
+    }
+}
+
+pub(crate) struct Partial<P> {
+    /// In order of arrival. They never overlap.
+    pub(crate) pieces: Vec<Piece<P>>,
+    /// Set once the datagram is refused, so that its stragglers are too (RFC 5722).
+    pub(crate) refusal: Option<DropReason>,
+}
+
+impl<P: Packet> Partial<P> {
+    pub(crate) fn new() -> Self {
+        Self { pieces: Vec::new(), refusal: None }
+    }
+
+    /// Whether `piece` may join. Any refusal but that of a duplicate dooms the whole datagram.
+    pub(crate) fn check(&self, piece: &Piece<P>) -> Result<(), DropReason> {
+        self.refusal.map_or(Ok(()), Err)?;
+        let span = piece.span();
+        for held in &self.pieces {
+            let other = held.span();
+            if span.start < other.end && other.start < span.end {
+                let same = held.place == piece.place
+                    && held.datagram().payload() == piece.datagram().payload();
+                return Err(if same { FragmentDuplicate } else { FragmentOverlap });
+            }
+            let earlier = if span.start < other.start { piece } else { held };
+            if !earlier.place.more {
+                return Err(FragmentInvalid);
+            }
+        }
+        if self.pieces.len() < MAX_FRAGMENTS { Ok(()) } else { Err(FragmentLimit) }
+    }
+
+    pub(crate) fn is_complete(&self) -> bool {
+        let last = self.pieces.iter().find(|piece| !piece.place.more);
+        last.is_some_and(|last| last.span().end == self.data_length())
+    }
+
+    fn data_length(&self) -> usize {
+        self.pieces.iter().map(|piece| piece.span().len()).sum()
+    }
+
+    /// One frame that holds the complete datagram.
+    pub(crate) fn assemble(&self) -> Result<(Vec<u8>, Layout), DropReason> {
+        let first = self.pieces.iter().find(|piece| piece.place.offset == 0);
+        let first = first.ok_or(FragmentInvalid)?.datagram();
+        let mut frame = [first.link(), first.network()].concat();
+        let data = frame.len();
+        frame.resize(data + self.data_length(), 0);
+        for piece in &self.pieces {
+            let place = frame[data..].get_mut(piece.span()).ok_or(FragmentInvalid)?;
+            place.copy_from_slice(piece.datagram().payload());
+        }
+        let packet = &mut frame[first.link().len()..];
+        Fragment::make_whole(packet, first.network().len(), first.layout.tuple.ipv6)
+            .ok_or(FragmentInvalid)?;
+        match ngfwd_wire::parse(&frame)? {
+            Frame::Ip(layout) => Ok((frame, layout)),
+            _ => Err(FragmentInvalid),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! What workers report. An event is a plain value that is made without allocating; turning it
+//! into text is the control thread's job.
+
+use std::sync::Arc;
+
+use ngfwd_inspect::Signature;
+use ngfwd_wire::{Datagram, Direction, DropReason, Time, Tuple, Vlans};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub time: Time,
+    /// The port by which `tuple`'s source enters.
+    pub port: usize,
+    pub vlans: Vlans,
+    /// An alert's is that of the matching data, a drop's the packet's, and a flow's its client's.
+    pub tuple: Tuple,
+    /// ICMP type and code.
+    pub icmp: Option<[u8; 2]>,
+    /// Which way `tuple` points, where there is a flow to say.
+    pub direction: Option<Direction>,
+    /// The flow so far, where there is one.
+    pub flow: Option<FlowSummary>,
+    pub app_proto: Option<&'static str>,
+    /// The name of the policy rule that matched.
+    pub policy: Option<Arc<str>>,
+    pub detail: Detail,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Detail {
+    Alert { signature: Arc<Signature>, blocked: bool },
+    Drop { reason: DropReason, packet: PacketSummary },
+    Flow { end: FlowEnd },
+}
+
+/// Arrays are indexed by [`Direction::index`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FlowSummary {
+    /// The same in every run over a capture, and small enough for any JSON reader.
+    pub id: u64,
+    pub start: Time,
+    pub last: Time,
+    pub packets: [u64; 2],
+    /// Of whole frames.
+    pub bytes: [u64; 2],
+    /// Every TCP flag seen.
+    pub tcp_flags: [u8; 2],
+    pub phase: FlowPhase,
+    pub alerted: bool,
+    pub blocked: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FlowPhase {
+    /// The handshake is not complete, or only one side has sent.
+    New,
+    Established,
+    /// A FIN was sent.
+    Closing,
+    /// Both FINs were acknowledged, or there was a reset.
+    Closed,
+}
+
+impl FlowPhase {
+    /// As EVE's `flow.state` spells it.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::New => "new",
+            Self::Established | Self::Closing => "established",
+            Self::Closed => "closed",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FlowEnd {
+    Timeout,
+    Evicted,
+    /// A new connection took the same addresses and ports.
+    Reused,
+    Shutdown,
+}
+
+impl FlowEnd {
+    /// As EVE's `flow.reason` spells it.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Timeout => "timeout",
+            Self::Evicted => "forced",
+            Self::Reused => "tcp_reuse",
+            Self::Shutdown => "shutdown",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PacketSummary {
+    /// From the IP header on.
+    pub length: u32,
+    /// Or the hop limit.
+    pub ttl: u8,
+    pub tcp: Option<TcpSummary>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TcpSummary {
+    pub sequence: u32,
+    pub acknowledgement: u32,
+    pub window: u16,
+    pub flags: u8,
+}
+
+impl PacketSummary {
+    pub(crate) fn of(datagram: &Datagram<'_>) -> Self {
+        let tcp = datagram.tcp().map(|tcp| TcpSummary {
+            sequence: tcp.sequence(),
+            acknowledgement: tcp.acknowledgement(),
+            window: tcp.window(),
+            flags: tcp.flags(),
+        });
+        Self { length: datagram.ip_packet().len() as u32, ttl: datagram.ttl(), tcp }
+    }
+}

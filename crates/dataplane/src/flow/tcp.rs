@@ -1,0 +1,306 @@
+//! TCP connection tracking: the windows of Rooij's "Real Stateful TCP Packet Filtering", with
+//! the care over resets and SYNs that RFC 5961 asks of the ends.
+
+use ngfwd_wire::Direction;
+use ngfwd_wire::DropReason::{self, NoFlow, TcpFlags, TcpState, TcpWindow};
+use ngfwd_wire::tcp::{ACK, FIN, Header, RST, SYN};
+
+use super::Step;
+use crate::FlowPhase;
+use crate::snapshot::Tracking;
+
+/// Assumed when the handshake was missed, so that no real segment is refused.
+const LARGEST_SCALE: u8 = 14;
+/// How far an acknowledgement may lag even when the window is small.
+const LEAST_ACK_LAG: u32 = 66_000;
+
+/// Whether `low <= value <= high`, going round the sequence space from `low`.
+#[inline]
+fn within(low: u32, value: u32, high: u32) -> bool {
+    value.wrapping_sub(low) <= high.wrapping_sub(low)
+}
+
+#[inline]
+fn advance(edge: &mut u32, to: u32) {
+    if to.wrapping_sub(*edge) as i32 > 0 {
+        *edge = to;
+    }
+}
+
+/// What one side has sent.
+#[derive(Clone, Copy, Debug, Default)]
+struct Side {
+    /// The sequence number of its SYN, or of the first segment seen.
+    first: u32,
+    /// The highest acknowledgement that it has been given.
+    acknowledged: u32,
+    /// One past its highest sequence number.
+    end: u32,
+    /// The right edge of the window that it has been given.
+    limit: u32,
+    /// The largest window that it has offered.
+    window: u32,
+    /// The shift that it offered. It applies only if both sides offer one.
+    scale: Option<u8>,
+    /// Every flag of its accepted segments. Zero until there is one.
+    flags: u8,
+}
+
+impl Side {
+    fn starting_with(header: &Header<'_>, peer_window: u32) -> Self {
+        let first = header.sequence();
+        let scale = if header.has(SYN) { header.window_scale() } else { Some(LARGEST_SCALE) };
+        let limit = first.wrapping_add(peer_window).wrapping_add(1);
+        Self { first, acknowledged: first, end: first, limit, window: 0, scale, flags: 0 }
+    }
+
+    fn is_finished(&self) -> bool {
+        self.flags & FIN != 0 && self.acknowledged == self.end
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Tcp {
+    sides: [Side; 2],
+    /// A SYN that did not fit. If the other end answers it, the old connection is gone.
+    challenger: Option<(Direction, u32)>,
+    reset_by: Option<Direction>,
+    established: bool,
+    /// The client's SYN was not seen, so the windows start as guesses.
+    picked_up: bool,
+}
+
+impl Tcp {
+    /// Whether a segment that belongs to no flow may open one.
+    pub(crate) fn may_open(header: &Header<'_>, tracking: Tracking) -> Result<(), DropReason> {
+        match (control_flags(header), tracking) {
+            (_, Tracking::Tolerant) | (Ok(SYN), _) | (Ok(ACK), Tracking::Midstream) => Ok(()),
+            (flags, _) => flags.and(Err(NoFlow)),
+        }
+    }
+
+    pub(crate) fn open(direction: Direction, header: &Header<'_>, payload: usize) -> Self {
+        let mut tcp = Self { picked_up: header.has(ACK), ..Self::default() };
+        tcp.record(direction, header, payload, true);
+        tcp
+    }
+
+    #[inline]
+    pub(crate) fn is_established(&self) -> bool {
+        self.established
+    }
+
+    #[inline]
+    pub(crate) fn phase(&self) -> FlowPhase {
+        let [client, server] = &self.sides;
+        if self.reset_by.is_some() || client.is_finished() && server.is_finished() {
+            FlowPhase::Closed
+        } else if !self.established {
+            FlowPhase::New
+        } else if (client.flags | server.flags) & FIN != 0 {
+            FlowPhase::Closing
+        } else {
+            FlowPhase::Established
+        }
+    }
+
+    pub(crate) fn flags(&self) -> [u8; 2] {
+        self.sides.map(|side| side.flags)
+    }
+
+    /// Whether an ICMP error could honestly quote this sequence number (RFC 5927).
+    pub(crate) fn is_in_flight(&self, direction: Direction, sequence: u32) -> bool {
+        let side = &self.sides[direction.index()];
+        side.flags != 0 && within(side.acknowledged, sequence, side.end)
+    }
+
+    /// Whether this is the SYN of another connection than the one tracked.
+    pub(crate) fn is_fresh_syn(&self, direction: Direction, header: &Header<'_>) -> bool {
+        control_flags(header) == Ok(SYN) && header.sequence() != self.sides[direction.index()].first
+    }
+
+    #[inline]
+    pub(crate) fn track(
+        &mut self,
+        direction: Direction,
+        header: &Header<'_>,
+        payload: usize,
+        tracking: Tracking,
+    ) -> Result<Step, DropReason> {
+        let tolerant = tracking == Tracking::Tolerant;
+        let step = control_flags(header).and_then(|flags| match flags {
+            _ if flags & SYN != 0 => self.check_syn(direction, header, tolerant),
+            _ if flags & RST != 0 => self.check_reset(direction, header),
+            _ if tolerant => Ok(Step::Accept),
+            _ => self.check_segment(direction, header, payload),
+        });
+        match step {
+            Ok(Step::Accept) => self.record(direction, header, payload, tolerant),
+            // In a capture the odd segment is still inspected, though it changes no state.
+            Ok(Step::Stray) | Err(_) if tolerant => return Ok(Step::Accept),
+            Ok(Step::Stray) if payload > 0 => return Err(TcpState),
+            _ => {}
+        }
+        step
+    }
+
+    #[inline]
+    fn pair(&self, direction: Direction) -> (&Side, &Side) {
+        (&self.sides[direction.index()], &self.sides[direction.reverse().index()])
+    }
+
+    fn check_syn(
+        &mut self,
+        direction: Direction,
+        header: &Header<'_>,
+        tolerant: bool,
+    ) -> Result<Step, DropReason> {
+        let (sender, receiver) = self.pair(direction);
+        let repeated = sender.flags != 0 && header.sequence() == sender.first;
+        if header.has(ACK) {
+            let acknowledged = header.acknowledgement().wrapping_sub(1);
+            let answers = within(receiver.first, acknowledged, receiver.end.wrapping_sub(1));
+            return if self.challenger == Some((direction.reverse(), acknowledged)) {
+                Ok(Step::Reopen)
+            } else if receiver.flags == 0 && repeated {
+                Ok(Step::Stray)
+            } else if receiver.flags == 0 {
+                // With only this side in view, a new sequence number is a new connection.
+                if tolerant { Ok(Step::Reopen) } else { Err(TcpState) }
+            } else if !answers {
+                Err(TcpWindow)
+            } else if repeated || sender.flags == 0 {
+                Ok(Step::Accept)
+            } else if !self.established {
+                // The server has forgotten its first answer, as one that uses SYN cookies does.
+                Ok(Step::Reopen)
+            } else {
+                Err(TcpState)
+            };
+        }
+        let fins = [sender, receiver].map(|side| side.flags & FIN != 0);
+        let over = self.reset_by.is_some() || fins == [true; 2] || tolerant && fins != [false; 2];
+        if repeated {
+            Ok(if over && self.established { Step::Reopen } else { Step::Accept })
+        } else if over || receiver.flags == 0 && (tolerant || !self.established) {
+            Ok(Step::Reopen)
+        } else if sender.flags == 0 && !self.established {
+            // Both ends open at once.
+            Ok(Step::Accept)
+        } else {
+            self.challenger = Some((direction, header.sequence()));
+            Ok(Step::Stray)
+        }
+    }
+
+    /// Only a reset that its receiver would obey closes the flow. One that is merely in the window
+    /// is passed on, so that the receiver can challenge it.
+    fn check_reset(&self, direction: Direction, header: &Header<'_>) -> Result<Step, DropReason> {
+        let (sender, receiver) = self.pair(direction);
+        let sequence = header.sequence();
+        if sender.flags == 0 {
+            let first_ack = receiver.first.wrapping_add(1);
+            let answers =
+                header.has(ACK) && within(first_ack, header.acknowledgement(), receiver.end);
+            let expected = self.picked_up && sequence == sender.acknowledged;
+            return if answers || expected { Ok(Step::Accept) } else { Err(TcpWindow) };
+        }
+        if sequence == sender.end || sequence == sender.acknowledged {
+            Ok(Step::Accept)
+        } else if receiver.flags == 0 || self.is_in_window(direction, sequence, 0) {
+            Ok(Step::Stray)
+        } else {
+            Err(TcpWindow)
+        }
+    }
+
+    #[inline]
+    fn check_segment(
+        &self,
+        direction: Direction,
+        header: &Header<'_>,
+        payload: usize,
+    ) -> Result<Step, DropReason> {
+        let (sender, receiver) = self.pair(direction);
+        if sender.flags == 0 || receiver.flags == 0 {
+            return match (self.established, sender.flags) {
+                (true, _) => Ok(Step::Accept),
+                // The flow was opened by a SYN-ACK, which this must answer.
+                (false, 0) if self.picked_up && header.acknowledgement() == receiver.end => {
+                    Ok(Step::Accept)
+                }
+                // A server that still has an older connection challenges the SYN with a bare ACK.
+                (false, 0) if !header.has(FIN) => Ok(Step::Stray),
+                (false, _) => Err(TcpState),
+            };
+        }
+        let oldest = receiver.end.wrapping_sub(sender.window.max(LEAST_ACK_LAG));
+        // Until the handshake is done, nothing from before the SYN can be acknowledged.
+        let oldest = if self.established { oldest } else { receiver.first.wrapping_add(1) };
+        if self.is_in_window(direction, header.sequence(), header.sequence_length(payload))
+            && within(oldest, header.acknowledgement(), receiver.end)
+        {
+            Ok(Step::Accept)
+        } else {
+            Err(TcpWindow)
+        }
+    }
+
+    /// A byte of slack at each edge admits keep-alives and zero-window probes.
+    #[inline]
+    fn is_in_window(&self, direction: Direction, sequence: u32, length: u32) -> bool {
+        let (sender, receiver) = self.pair(direction);
+        let oldest = sender.acknowledged.wrapping_sub(receiver.window).wrapping_sub(length + 1);
+        let mut newest = sender.limit;
+        advance(&mut newest, sender.end);
+        within(oldest, sequence, newest.wrapping_add(1))
+    }
+
+    /// `lenient` lets any ordinary segment establish the flow.
+    #[inline]
+    fn record(&mut self, direction: Direction, header: &Header<'_>, payload: usize, lenient: bool) {
+        let [client, server] = &mut self.sides;
+        let (sender, receiver) = match direction {
+            Direction::ToServer => (client, server),
+            Direction::ToClient => (server, client),
+        };
+        if sender.flags == 0 {
+            *sender = Side::starting_with(header, receiver.window);
+        }
+        sender.flags |= header.flags();
+        if header.has(RST) {
+            self.reset_by = Some(direction);
+            return;
+        }
+        // A side that goes on talking did not send that reset.
+        self.reset_by.take_if(|by| *by == direction);
+        advance(&mut sender.end, header.sequence().wrapping_add(header.sequence_length(payload)));
+
+        let scale = sender.scale.filter(|_| !header.has(SYN));
+        let scale = scale.filter(|_| receiver.scale.is_some() || receiver.flags == 0);
+        let window = u32::from(header.window()) << scale.unwrap_or(0);
+        sender.window = sender.window.max(window);
+        if !header.has(ACK) {
+            return;
+        }
+        let acknowledgement = header.acknowledgement();
+        if receiver.flags == 0 {
+            receiver.acknowledged = acknowledgement;
+        } else {
+            advance(&mut receiver.acknowledged, acknowledgement);
+            advance(&mut receiver.limit, acknowledgement.wrapping_add(window));
+        }
+        if !self.established {
+            let answered = [sender, receiver].iter().all(|side| side.acknowledged != side.first);
+            self.established = if lenient || self.picked_up { !header.has(SYN) } else { answered };
+        }
+    }
+}
+
+/// The flags that steer a connection, if a real stack could send them together.
+#[inline]
+fn control_flags(header: &Header<'_>) -> Result<u8, DropReason> {
+    let flags = header.flags() & (SYN | ACK | FIN | RST);
+    let valid = flags & !FIN == ACK || flags & !ACK == SYN || flags & !ACK == RST;
+    if valid { Ok(flags) } else { Err(TcpFlags) }
+}

@@ -1,0 +1,25 @@
+//! The packet path: flows, policy and inspection. It has no devices or clock of its own, so
+//! the daemon ([`Worker`]), [`Replay`] and the tests all run the same pipeline.
+
+mod counters;
+mod defrag;
+mod event;
+mod flow;
+mod link;
+mod pipeline;
+mod policy;
+mod reject;
+mod replay;
+mod snapshot;
+mod table;
+mod worker;
+
+pub use counters::{Counter, Counters, Totals};
+pub use event::{Detail, Event, FlowEnd, FlowPhase, FlowSummary, PacketSummary, TcpSummary};
+pub use link::{LinkChange, LinkMirror};
+pub use ngfwd_lb::first_owner;
+pub use pipeline::MAX_HELD_FRAGMENTS;
+pub use replay::{Entry, Replay, Sink};
+pub use snapshot::Snapshot;
+pub use table::{Hashed, KeyHasher, Table};
+pub use worker::{Events, HANDOFF_PACKETS, Team, Worker};

@@ -1,0 +1,223 @@
+//! A whole packet's way through its flow: find or open it, track it, then inspect.
+
+use ngfwd_inspect::{Cause, Notify, Verdict};
+use ngfwd_wire::protocol::TCP;
+use ngfwd_wire::{Direction, DropReason, Packet, icmp};
+
+use super::output::Dropped;
+use super::report::Context;
+use super::{Arrival, Lookup, Pipeline, own};
+use crate::flow::{Flow, Step, Tcp, Treatment};
+use crate::table;
+use crate::{Counter, FlowEnd};
+
+impl<P: Packet> Pipeline<P> {
+    #[inline]
+    pub(super) fn judge(&mut self, arrival: &Arrival<P>, lookup: &Lookup) -> Result<(), Dropped> {
+        let found = self.find(arrival, lookup);
+        let (out, flows) = (&mut self.out, &mut own(&mut self.buckets, arrival).flows);
+        let Some(at) = found else {
+            return match Flow::may_open(&arrival.datagram(), out.snapshot.tracking) {
+                Ok(()) => self.open(arrival, lookup),
+                Err(reason) => Err(out.refuse(arrival, None, reason)),
+            };
+        };
+        let entry = flows.entry(at);
+        let flow = &mut entry.value;
+        let direction = flow.direction(lookup.reversed);
+        let before = (flow.treatment == Treatment::Inspect).then_some(flow.tcp);
+        let step = if enters_rightly(arrival, flow, direction) {
+            flow.track(direction, &arrival.datagram(), out.snapshot.tracking)
+        } else {
+            Err(DropReason::WrongPort)
+        };
+        match step {
+            Ok(Step::Accept) => self.pass(arrival, at, direction, before),
+            Ok(Step::Stray) => Ok(()),
+            Ok(Step::Reopen) => self.open(arrival, lookup),
+            Err(reason) => Err(out.refuse(arrival, Some((Context::of(entry), direction)), reason)),
+        }
+    }
+
+    /// The arrival's flow, unless that has expired, and judged by the current policy.
+    #[inline]
+    fn find(&mut self, arrival: &Arrival<P>, lookup: &Lookup) -> Option<usize> {
+        let flows = &mut own(&mut self.buckets, arrival).flows;
+        let at = flows.find(&lookup.key)?;
+        let entry = flows.entry(at);
+        if entry.is_expired(arrival.second()) {
+            let entry = flows.remove(at);
+            self.out.end_flow(&mut self.inspector, entry, FlowEnd::Timeout, arrival.time());
+            return None;
+        }
+        if entry.value.epoch != self.out.snapshot.epoch {
+            let refusal = entry.value.judge(&entry.key, &self.out.snapshot).refusal;
+            if refusal.is_some() && entry.value.treatment != Treatment::Block {
+                self.out.treat(&mut self.inspector, entry, Treatment::Block);
+            }
+        }
+        Some(at)
+    }
+
+    /// Asks policy about a new flow and, if it agrees, puts it in the place of any old one.
+    /// A refused flow leaves no state behind, so refused floods cost no memory.
+    #[inline(never)]
+    fn open(&mut self, arrival: &Arrival<P>, lookup: &Lookup) -> Result<(), Dropped> {
+        let (snapshot, now) = (&self.out.snapshot, arrival.time());
+        let (mut flow, direction) =
+            Flow::open(snapshot, &arrival.datagram(), lookup.reversed, arrival.port, now);
+        let ruling = flow.judge(lookup.key.key(), snapshot);
+        let refused = Some((Context::Refused(ruling.rule), direction));
+        if let Some(reason) = ruling.refusal {
+            if reason == DropReason::PolicyReject {
+                self.out.notify(arrival, Notify::Sender);
+            }
+            return Err(self.out.refuse(arrival, refused, reason));
+        }
+        if ruling.inspect {
+            flow.treatment = Treatment::Inspect;
+        }
+        let (timeout, evictable) = flow.lease(snapshot);
+
+        let flows = &mut own(&mut self.buckets, arrival).flows;
+        if let Some(old) = flows.find(&lookup.key) {
+            self.out.end_flow(&mut self.inspector, flows.remove(old), FlowEnd::Reused, now);
+        } else if self.out.tally[Counter::FlowsActive] >= self.max_flows {
+            // Its own bucket pays first, so that a flood aimed at one bucket spares the others.
+            let mut buckets = self.buckets.owned_from(arrival.bucket());
+            let Some(victim) = buckets.find_map(|bucket| bucket.flows.evict()) else {
+                return Err(self.out.refuse(arrival, refused, DropReason::FlowTableFull));
+            };
+            self.out.end_flow(&mut self.inspector, victim, FlowEnd::Evicted, now);
+        }
+        let deadline = table::deadline(arrival.second(), timeout);
+        let flows = &mut own(&mut self.buckets, arrival).flows;
+        let at = flows.insert(&lookup.key, flow, deadline, evictable);
+        self.out.tally[Counter::FlowsOpened] += 1;
+        self.out.tally[Counter::FlowsActive] += 1;
+        self.pass(arrival, at, direction, None)
+    }
+
+    /// Treats a packet that tracking has accepted. If inspection drops that packet alone, the
+    /// receiver never sees it, so the TCP state goes back to `before`.
+    #[inline(always)]
+    fn pass(
+        &mut self,
+        arrival: &Arrival<P>,
+        at: usize,
+        direction: Direction,
+        before: Option<Tcp>,
+    ) -> Result<(), Dropped> {
+        let (out, inspector) = (&mut self.out, &mut self.inspector);
+        let flows = &mut own(&mut self.buckets, arrival).flows;
+        let entry = flows.entry(at);
+        entry.value.count(direction, arrival.packets(), arrival.bytes(), arrival.time());
+        let payload = arrival.datagram().payload().len();
+        let mut refusal = None;
+        match entry.value.treatment {
+            Treatment::Trust => out.tally[Counter::TrustedBytes] += payload as u64,
+            Treatment::Bypass(why) => inspector.count_skipped(why, payload),
+            Treatment::Block => refusal = Some(DropReason::FlowBlocked),
+            Treatment::Inspect => match out.inspect(inspector, entry, arrival, direction) {
+                Verdict::Forward => {}
+                Verdict::Bypass(why) => out.treat(inspector, entry, Treatment::Bypass(why)),
+                Verdict::DropPacket(cause) => {
+                    entry.value.tcp = before.unwrap_or(entry.value.tcp);
+                    refusal = Some(reason_for(cause));
+                }
+                Verdict::DropFlow(cause, whom) => {
+                    out.treat(inspector, entry, Treatment::Block);
+                    out.notify(arrival, whom);
+                    refusal = Some(reason_for(cause));
+                }
+            },
+        }
+        let dropped =
+            refusal.map(|it| out.refuse(arrival, Some((Context::of(entry), direction)), it));
+        let (timeout, evictable) = entry.value.lease(&out.snapshot);
+        flows.reschedule(at, table::deadline(arrival.second(), timeout), evictable);
+        dropped.map_or(Ok(()), Err)
+    }
+
+    pub(super) fn judge_icmp(
+        &mut self,
+        arrival: &Arrival<P>,
+        lookup: &Lookup,
+    ) -> Result<(), Dropped> {
+        let datagram = arrival.datagram();
+        // Neighbour discovery is never fragmented (RFC 6980).
+        let is_link_control = datagram.is_neighbour_discovery() && arrival.packets() == 1;
+        if datagram.icmp().is_some_and(|icmp| icmp.role() == icmp::Role::Error) {
+            self.judge_error(arrival, lookup)
+        } else if is_link_control && !self.out.snapshot.is_tolerant() {
+            self.inspect_alone(arrival, None, Direction::ToServer)
+        } else {
+            self.judge(arrival, lookup)
+        }
+    }
+
+    /// An ICMP error passes on the strength of the flow that it quotes, and does not prolong it.
+    fn judge_error(&mut self, arrival: &Arrival<P>, lookup: &Lookup) -> Result<(), Dropped> {
+        let tolerant = self.out.snapshot.is_tolerant();
+        let quoted = arrival.datagram().quoted();
+        let quoted =
+            quoted.filter(|(tuple, _)| tuple.source() == arrival.layout.tuple.destination());
+        let Some(((tuple, start), at)) = quoted.zip(self.find(arrival, lookup)) else {
+            if tolerant {
+                return self.inspect_alone(arrival, None, Direction::ToServer);
+            }
+            return Err(self.out.refuse(arrival, None, DropReason::IcmpUnrelated));
+        };
+        let entry = own(&mut self.buckets, arrival).flows.entry(at);
+        let flow = &entry.value;
+        let direction = flow.direction(lookup.reversed).reverse();
+        let sequence = u32::from_be_bytes([start[4], start[5], start[6], start[7]]);
+        let plausible =
+            tuple.protocol != TCP || flow.tcp.is_in_flight(direction.reverse(), sequence);
+        let reason = match flow.treatment {
+            _ if !enters_rightly(arrival, flow, direction) => DropReason::WrongPort,
+            Treatment::Block => DropReason::FlowBlocked,
+            _ if !plausible && !tolerant => DropReason::IcmpUnrelated,
+            Treatment::Trust => {
+                self.out.tally[Counter::TrustedBytes] += arrival.datagram().payload().len() as u64;
+                return Ok(());
+            }
+            Treatment::Inspect | Treatment::Bypass(_) => {
+                return self.inspect_alone(arrival, Some(at), direction);
+            }
+        };
+        Err(self.out.refuse(arrival, Some((Context::of(entry), direction)), reason))
+    }
+
+    /// For a packet without a flow of its own. No verdict on it affects the flow it is `about`.
+    fn inspect_alone(
+        &mut self,
+        arrival: &Arrival<P>,
+        about: Option<usize>,
+        direction: Direction,
+    ) -> Result<(), Dropped> {
+        let about = about.map(|at| &*own(&mut self.buckets, arrival).flows.entry(at));
+        match self.out.inspect_alone(&mut self.inspector, about, arrival, direction) {
+            Verdict::Forward | Verdict::Bypass(_) => Ok(()),
+            Verdict::DropPacket(cause) | Verdict::DropFlow(cause, _) => {
+                let flow = about.map(|entry| (Context::of(entry), direction));
+                Err(self.out.refuse(arrival, flow, reason_for(cause)))
+            }
+        }
+    }
+}
+
+/// A spoofed packet must not ride on a flow that comes in by another port.
+#[inline]
+fn enters_rightly<P>(arrival: &Arrival<P>, flow: &Flow, direction: Direction) -> bool {
+    flow.ingress[direction.index()] == arrival.port || arrival.port_is_guess
+}
+
+fn reason_for(cause: Cause) -> DropReason {
+    match cause {
+        Cause::Rule => DropReason::IpsRule,
+        Cause::StreamConflict => DropReason::StreamConflict,
+        Cause::StreamBufferFull => DropReason::StreamBufferFull,
+        Cause::Limit => DropReason::InspectionLimit,
+    }
+}

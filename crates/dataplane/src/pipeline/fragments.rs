@@ -1,0 +1,102 @@
+//! Holds fragments until their datagram is whole, then sends it down the ordinary path.
+
+use ngfwd_config::EventKind;
+use ngfwd_wire::{DropReason, Fragment, Packet, Time};
+
+use super::arrival::{Arrival, Kind, Whole};
+use super::{Output, Pipeline, own, report};
+use crate::defrag::{Partial, Piece};
+use crate::table::{self, Hashed};
+use crate::{Counter, Detail, PacketSummary};
+
+/// For each worker. Held fragments pin receive buffers, which a port must not run out of.
+pub const MAX_HELD_FRAGMENTS: usize = 1024;
+
+impl<P: Packet> Pipeline<P> {
+    #[inline(never)]
+    pub(super) fn collect(&mut self, arrival: Arrival<P>, place: Fragment, key: &Hashed) {
+        let now = arrival.time();
+        self.make_room(arrival.bucket(), now);
+        let datagrams = &mut own(&mut self.buckets, &arrival).datagrams;
+        let second = arrival.second();
+        if let Some(stale) =
+            datagrams.find(key).filter(|&at| datagrams.entry(at).is_expired(second))
+        {
+            self.out.end_datagram(datagrams.remove(stale).value, DropReason::FragmentTimeout, now);
+        }
+        let at = datagrams.find(key).unwrap_or_else(|| {
+            self.out.partials += 1;
+            let deadline = table::deadline(second, self.out.snapshot.timeouts.fragment);
+            datagrams.insert(key, Partial::new(), deadline, true)
+        });
+
+        let Arrival { packet, layout, port, port_is_guess, clock, .. } = arrival;
+        let piece = Piece { packet, layout, place, port };
+        let partial = &mut datagrams.entry(at).value;
+        self.out.tally[Counter::Held] += 1;
+        if let Err(reason) = partial.check(&piece) {
+            if reason != DropReason::FragmentDuplicate {
+                partial.refusal = Some(reason);
+                self.out.release(partial.pieces.drain(..), reason, now);
+            }
+            return self.out.release([piece], reason, now);
+        }
+        partial.pieces.push(piece);
+        if !partial.is_complete() {
+            return;
+        }
+
+        let partial = datagrams.remove(at).value;
+        let (frame, layout) = match partial.assemble() {
+            Ok(whole) => whole,
+            Err(reason) => return self.out.end_datagram(partial, reason, now),
+        };
+        self.out.partials -= 1;
+        self.out.tally[Counter::Held] -= partial.pieces.len() as u64;
+        self.out.tally[Counter::Reassembled] += 1;
+        let mut earlier: Vec<P> = partial.pieces.into_iter().map(|piece| piece.packet).collect();
+        if let Some(last) = earlier.pop() {
+            let kind = Kind::Reassembled(Box::new(Whole { frame, earlier }));
+            let mut whole = Arrival::new(last, layout, kind, port, port_is_guess, clock);
+            match self.steer(&mut whole) {
+                Some(lookup) => self.process(whole, &lookup),
+                None => self.hand_off(whole),
+            }
+        }
+    }
+
+    /// Gives up the oldest datagrams, since a sender's fragments come close together or never.
+    fn make_room(&mut self, bucket: usize, now: Time) {
+        while self.out.tally[Counter::Held].max(self.out.partials) >= MAX_HELD_FRAGMENTS as u64 {
+            // Starting past this bucket spares the datagram that is arriving.
+            let mut buckets = self.buckets.owned_from(bucket + 1);
+            let Some(oldest) = buckets.find_map(|bucket| bucket.datagrams.evict()) else { return };
+            self.out.end_datagram(oldest.value, DropReason::FragmentLimit, now);
+        }
+    }
+}
+
+impl<P: Packet> Output<P> {
+    /// Gives up on a datagram that has been removed from its table.
+    pub(super) fn end_datagram(&mut self, partial: Partial<P>, reason: DropReason, now: Time) {
+        self.partials -= 1;
+        self.release(partial.pieces, reason, now);
+    }
+
+    fn release(
+        &mut self,
+        pieces: impl IntoIterator<Item = Piece<P>>,
+        reason: DropReason,
+        now: Time,
+    ) {
+        for piece in pieces {
+            self.tally[Counter::Held] -= 1;
+            self.tally[reason] += 1;
+            if self.snapshot.logs(EventKind::Drop) {
+                let (datagram, time) = (piece.datagram(), piece.packet.timestamp().unwrap_or(now));
+                let detail = Detail::Drop { reason, packet: PacketSummary::of(&datagram) };
+                self.events.push(report::of_packet(&datagram, piece.port, time, detail));
+            }
+        }
+    }
+}

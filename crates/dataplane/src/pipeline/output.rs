@@ -1,0 +1,111 @@
+//! What a pipeline produces: packets to send or hand off, events and counts.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use ngfwd_config::EventKind;
+use ngfwd_inspect::Notify;
+use ngfwd_wire::{BURST, Direction, DropReason, Packet};
+
+use super::arrival::{Arrival, Kind};
+use super::report::{self, Context, Findings};
+use crate::counters::Tally;
+use crate::reject::{self, End};
+use crate::table::Second;
+use crate::{Counter, Detail, Event, PacketSummary, Snapshot};
+
+/// For each worker. It keeps a flood of refused packets from being reflected.
+const REJECTS_PER_SECOND: u32 = 1000;
+
+/// Proof that a packet's drop has been counted and reported.
+pub(super) struct Dropped(());
+
+pub(crate) struct Output<P> {
+    pub(crate) snapshot: Arc<Snapshot>,
+    /// With their egress ports.
+    pub(crate) sent: Vec<(u16, P)>,
+    /// With the workers that own their buckets.
+    pub(crate) handed: VecDeque<(usize, Arrival<P>)>,
+    pub(crate) events: Vec<Event>,
+    pub(crate) tally: Tally,
+    pub(super) findings: Findings,
+    /// Datagrams being collected, refused ones included.
+    pub(super) partials: u64,
+    /// The current second, and how many rejects it has seen.
+    rejects: (Second, u32),
+    scratch: Vec<u8>,
+}
+
+impl<P: Packet> Output<P> {
+    pub(super) fn new(snapshot: Arc<Snapshot>) -> Self {
+        Self {
+            snapshot,
+            sent: Vec::with_capacity(2 * BURST),
+            handed: VecDeque::with_capacity(2 * BURST),
+            events: Vec::with_capacity(2 * BURST),
+            tally: Tally::default(),
+            findings: Findings::default(),
+            partials: 0,
+            rejects: (0, 0),
+            scratch: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn forward(&mut self, arrival: Arrival<P>) {
+        let egress = self.snapshot.port(arrival.port).peer;
+        if let Kind::Reassembled(whole) = arrival.kind {
+            self.sent.extend(whole.earlier.into_iter().map(|packet| (egress, packet)));
+        }
+        self.sent.push((egress, arrival.packet));
+    }
+
+    /// Counts and reports the drop of a packet, which goes the given way in its flow if it has one.
+    #[cold]
+    pub(super) fn refuse(
+        &mut self,
+        arrival: &Arrival<P>,
+        flow: Option<(Context, Direction)>,
+        reason: DropReason,
+    ) -> Dropped {
+        self.tally[reason] += arrival.packets();
+        if self.snapshot.logs(EventKind::Drop) {
+            let datagram = arrival.datagram();
+            let detail = Detail::Drop { reason, packet: PacketSummary::of(&datagram) };
+            let mut event = report::of_packet(&datagram, arrival.port, arrival.time(), detail);
+            if let Some((context, direction)) = flow {
+                context.describe(&mut event, direction, &self.snapshot);
+            }
+            self.events.push(event);
+        }
+        Dropped(())
+    }
+
+    /// Sends resets or an ICMP error about a refused packet.
+    pub(super) fn notify(&mut self, arrival: &Arrival<P>, whom: Notify) {
+        let ends: &[End] = match whom {
+            Notify::Nobody => &[],
+            Notify::Sender => &[End::Sender],
+            Notify::Receiver => &[End::Receiver],
+            Notify::Both => &[End::Sender, End::Receiver],
+        };
+        if arrival.second() > self.rejects.0 {
+            self.rejects = (arrival.second(), 0);
+        }
+        for &end in ends {
+            if !reject::write(&mut self.scratch, &arrival.datagram(), end) {
+                continue;
+            }
+            let allowed = self.rejects.1 < REJECTS_PER_SECOND;
+            let Some(packet) = allowed.then(|| arrival.packet.allocate(&self.scratch)).flatten()
+            else {
+                self.tally[Counter::RejectsSuppressed] += 1;
+                continue;
+            };
+            let peer = self.snapshot.port(arrival.port).peer;
+            self.sent.push((if end == End::Sender { arrival.port } else { peer }, packet));
+            self.rejects.1 += 1;
+            self.tally[Counter::Injected] += 1;
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! Makes events, and calls inspection so that its alerts become events too.
+
+use ngfwd_config::EventKind;
+use ngfwd_inspect::{Alert, FlowState, Input, Inspector, Report, Verdict};
+use ngfwd_wire::{Datagram, Direction, FlowKey, Packet, Time};
+
+use super::{Arrival, Output};
+use crate::flow::{Flow, Treatment};
+use crate::policy::RuleNumber;
+use crate::table::Entry;
+use crate::{Counter, Detail, Event, FlowEnd, Snapshot};
+
+/// What an event can say about the flow behind it.
+#[derive(Clone, Copy)]
+pub(super) enum Context<'a> {
+    Flow(&'a FlowKey, &'a Flow),
+    /// Policy refused to open one, by this rule.
+    Refused(Option<RuleNumber>),
+}
+
+impl<'a> Context<'a> {
+    pub(super) fn of(entry: &'a Entry<Flow>) -> Self {
+        Self::Flow(&entry.key, &entry.value)
+    }
+
+    pub(super) fn describe(self, event: &mut Event, direction: Direction, snapshot: &Snapshot) {
+        event.direction = Some(direction);
+        event.policy = snapshot.policy.name(match self {
+            Self::Refused(rule) => rule,
+            Self::Flow(key, flow) => {
+                event.flow = Some(flow.summary(key));
+                event.app_proto = event.app_proto.or(flow.inspection.app_proto());
+                flow.rule.filter(|_| flow.epoch == snapshot.epoch)
+            }
+        });
+    }
+}
+
+pub(super) fn of_packet(datagram: &Datagram<'_>, port: u16, time: Time, detail: Detail) -> Event {
+    Event {
+        time,
+        port: port.into(),
+        vlans: datagram.layout.vlans,
+        tuple: datagram.layout.tuple,
+        icmp: datagram.icmp().map(|icmp| [icmp.kind(), icmp.code()]),
+        direction: None,
+        flow: None,
+        app_proto: None,
+        policy: None,
+        detail,
+    }
+}
+
+fn of_flow(entry: &Entry<Flow>, direction: Direction, time: Time, detail: Detail) -> Event {
+    let flow = &entry.value;
+    Event {
+        time,
+        port: flow.ingress[direction.index()].into(),
+        vlans: entry.key.vlans(),
+        tuple: entry.key.tuple(flow.reversed != (direction == Direction::ToClient)),
+        icmp: flow.icmp,
+        direction: None,
+        flow: None,
+        app_proto: None,
+        policy: None,
+        detail,
+    }
+}
+
+/// An alert as inspection raised it. It becomes an event once the flow is no longer borrowed.
+struct Finding {
+    detail: Detail,
+    direction: Direction,
+    app_proto: Option<&'static str>,
+}
+
+#[derive(Default)]
+pub(super) struct Findings(Vec<Finding>);
+
+impl Report for Findings {
+    fn alert(&mut self, alert: Alert<'_>) {
+        let detail = Detail::Alert { signature: alert.signature.clone(), blocked: alert.blocked };
+        self.0.push(Finding { detail, direction: alert.direction, app_proto: alert.app_proto });
+    }
+}
+
+#[inline]
+fn input<P: Packet>(arrival: &Arrival<P>, direction: Direction, established: bool) -> Input<'_> {
+    let (datagram, tuple) = (arrival.datagram(), &arrival.layout.tuple);
+    Input {
+        now: arrival.time(),
+        direction,
+        established,
+        source: tuple.source(),
+        destination: tuple.destination(),
+        protocol: tuple.protocol,
+        network: datagram.network(),
+        transport: datagram.transport(),
+        payload: datagram.payload(),
+    }
+}
+
+impl<P: Packet> Output<P> {
+    #[inline]
+    pub(super) fn inspect(
+        &mut self,
+        inspector: &mut Inspector,
+        entry: &mut Entry<Flow>,
+        arrival: &Arrival<P>,
+        direction: Direction,
+    ) -> Verdict {
+        let input = input(arrival, direction, entry.value.is_established());
+        let verdict = inspector.inspect(&mut entry.value.inspection, &input, &mut self.findings);
+        if !self.findings.0.is_empty() {
+            let icmp = arrival.datagram().icmp().map(|icmp| [icmp.kind(), icmp.code()]);
+            entry.value.alerted = true;
+            self.report_findings(Some(entry), |direction, detail| Event {
+                icmp,
+                ..of_flow(entry, direction, input.now, detail)
+            });
+        }
+        verdict
+    }
+
+    /// Inspects an ICMP error by itself: it is no part of the stream of the flow that it is about.
+    pub(super) fn inspect_alone(
+        &mut self,
+        inspector: &mut Inspector,
+        about: Option<&Entry<Flow>>,
+        arrival: &Arrival<P>,
+        direction: Direction,
+    ) -> Verdict {
+        let established = about.is_some_and(|entry| entry.value.is_established());
+        let (input, mut state) = (input(arrival, direction, established), FlowState::default());
+        let verdict = inspector.inspect(&mut state, &input, &mut self.findings);
+        inspector.end(&mut state, input.now, &mut self.findings);
+        self.report_findings(about, |_, detail| {
+            of_packet(&arrival.datagram(), arrival.port, input.now, detail)
+        });
+        verdict
+    }
+
+    /// Changes how a flow is treated, and closes its inspection if that was open.
+    pub(super) fn treat(
+        &mut self,
+        inspector: &mut Inspector,
+        entry: &mut Entry<Flow>,
+        to: Treatment,
+    ) {
+        self.tally[Counter::FlowsBlocked] += u64::from(to == Treatment::Block);
+        self.end_inspection(inspector, entry);
+        entry.value.treatment = to;
+    }
+
+    fn end_inspection(&mut self, inspector: &mut Inspector, entry: &mut Entry<Flow>) {
+        if entry.value.treatment == Treatment::Inspect {
+            let time = entry.value.last;
+            inspector.end(&mut entry.value.inspection, time, &mut self.findings);
+            entry.value.alerted |= !self.findings.0.is_empty();
+            self.report_findings(Some(entry), |way, detail| of_flow(entry, way, time, detail));
+        }
+    }
+
+    /// Takes leave of a flow that has been removed from its table.
+    pub(super) fn end_flow(
+        &mut self,
+        inspector: &mut Inspector,
+        mut entry: Entry<Flow>,
+        end: FlowEnd,
+        now: Time,
+    ) {
+        self.end_inspection(inspector, &mut entry);
+        self.tally[Counter::FlowsActive] -= 1;
+        self.tally[Counter::FlowsEvicted] += u64::from(end == FlowEnd::Evicted);
+        if self.snapshot.logs(EventKind::Flow) {
+            // When a timeout is noticed depends on load; when it fell due does not.
+            let time = if end == FlowEnd::Timeout { entry.deadline() } else { now };
+            let mut event = of_flow(&entry, Direction::ToServer, time, Detail::Flow { end });
+            Context::of(&entry).describe(&mut event, Direction::ToServer, &self.snapshot);
+            self.events.push(event);
+        }
+    }
+
+    /// Turns findings into events, which `start` begins for the data that matched.
+    fn report_findings(
+        &mut self,
+        flow: Option<&Entry<Flow>>,
+        start: impl Fn(Direction, Detail) -> Event,
+    ) {
+        self.tally[Counter::Alerts] += self.findings.0.len() as u64;
+        let logged = self.snapshot.logs(EventKind::Alert);
+        for finding in self.findings.0.drain(..).filter(|_| logged) {
+            let mut event = start(finding.direction, finding.detail);
+            event.app_proto = finding.app_proto;
+            if let Some(entry) = flow {
+                Context::of(entry).describe(&mut event, finding.direction, &self.snapshot);
+            }
+            self.events.push(event);
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Ends what has been idle for too long, a bounded amount at a time.
+
+use ngfwd_wire::rss::BUCKETS;
+use ngfwd_wire::{DropReason, Packet, Time};
+
+use super::Pipeline;
+use crate::FlowEnd;
+use crate::table::{self, Second};
+
+/// Once a second, every bucket's wheels are turned.
+#[derive(Default)]
+pub(super) struct Sweep {
+    second: Second,
+    /// Buckets still to visit, counting down.
+    remaining: usize,
+}
+
+impl<P: Packet> Pipeline<P> {
+    /// Looks at up to `budget` timers. True if none is left due.
+    #[inline]
+    pub(crate) fn expire(&mut self, clock: Time, budget: usize) -> bool {
+        let second = table::second(clock);
+        // A sweep that runs late goes on from where it is, so that no bucket starves.
+        if self.sweep.remaining == 0 {
+            if second <= self.sweep.second {
+                return true;
+            }
+            self.sweep = Sweep { second, remaining: BUCKETS };
+        }
+        self.sweep_on(clock, budget) && second <= self.sweep.second
+    }
+
+    fn sweep_on(&mut self, clock: Time, mut budget: usize) -> bool {
+        let second = table::second(clock);
+        while let Some(next) = self.sweep.remaining.checked_sub(1) {
+            if let Ok(bucket) = self.buckets.get(next) {
+                while let Some(entry) = bucket.flows.expire(second, &mut budget) {
+                    self.out.end_flow(&mut self.inspector, entry, FlowEnd::Timeout, clock);
+                }
+                while let Some(entry) = bucket.datagrams.expire(second, &mut budget) {
+                    self.out.end_datagram(entry.value, DropReason::FragmentTimeout, clock);
+                }
+            }
+            if budget == 0 {
+                return false;
+            }
+            self.sweep.remaining = next;
+        }
+        true
+    }
+
+    /// Ends up to `budget` flows and datagrams for good. True if none is left.
+    pub(crate) fn end_all(&mut self, clock: Time, mut budget: usize) -> bool {
+        if !self.expire(clock, budget) {
+            return false;
+        }
+        for bucket in self.buckets.owned_from(0) {
+            while budget > 0 {
+                if let Some(entry) = bucket.flows.pop() {
+                    self.out.end_flow(&mut self.inspector, entry, FlowEnd::Shutdown, clock);
+                } else if let Some(entry) = bucket.datagrams.pop() {
+                    self.out.end_datagram(entry.value, DropReason::Shutdown, clock);
+                } else {
+                    break;
+                }
+                budget -= 1;
+            }
+        }
+        budget > 0
+    }
+}

@@ -1,0 +1,167 @@
+//! Joins a pipeline to its ports and rings. The caller owns the thread, the clock and idling.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ngfwd_inspect::Error;
+use ngfwd_lb::Handoff;
+use ngfwd_wire::{BURST, Burst, DropReason, Packet, Port, Time};
+use rtrb::{Consumer, Producer, RingBuffer};
+
+use crate::pipeline::{Arrival, Pipeline};
+use crate::{Counter, Counters, Event, Snapshot};
+
+/// How many packets may be on their way to one worker, over all of its rings.
+pub const HANDOFF_PACKETS: usize = 2048;
+const EVENT_RING: usize = 8192;
+/// Timers looked at in one poll, which bounds the delay that a mass timeout adds.
+const TIMERS_PER_POLL: usize = 2 * BURST;
+const PUBLISH_EVERY: Duration = Duration::from_millis(10);
+
+struct Attachment<T: Port> {
+    queues: T,
+    /// Packets that the device had no room for wait here for the next try.
+    waiting: Burst<T::Packet>,
+}
+
+impl<T: Port> Attachment<T> {
+    /// Returns how many packets the device took.
+    #[inline]
+    fn transmit(&mut self) -> u64 {
+        let before = self.waiting.len();
+        if before > 0 {
+            self.queues.transmit(&mut self.waiting);
+        }
+        (before - self.waiting.len()) as u64
+    }
+}
+
+/// The workers, and the control thread's view of them.
+pub struct Team<T: Port> {
+    pub workers: Vec<Worker<T>>,
+    pub events: Events,
+    pub counters: Counters,
+}
+
+impl<T: Port> Team<T> {
+    /// `queues[worker][port]` is that worker's end of that port. Every worker can transmit on every
+    /// port; one that has no receive queue there is given an end that never receives.
+    pub fn new(snapshot: &Arc<Snapshot>, queues: Vec<Vec<T>>) -> Result<Self, Error> {
+        let count = queues.len();
+        let (pipelines, counters) = Pipeline::team(snapshot, count)?;
+        let ring = (HANDOFF_PACKETS / count.saturating_sub(1).max(1)).max(4 * BURST);
+        let (mut workers, mut rings) = (Vec::new(), Vec::new());
+        let parts = pipelines.into_iter().zip(Handoff::mesh(count, ring)).zip(queues);
+        for ((pipeline, handoff), queues) in parts {
+            let attach = |queues| Attachment { queues, waiting: Burst::new() };
+            let ports = queues.into_iter().map(attach).collect();
+            let (events, consumer) = RingBuffer::new(EVENT_RING);
+            rings.push(consumer);
+            let publish_at = Time::default();
+            workers.push(Worker { pipeline, ports, handoff, events, publish_at, was_busy: false });
+        }
+        Ok(Self { workers, events: Events(rings), counters })
+    }
+}
+
+/// The reading end of every worker's event ring.
+pub struct Events(Vec<Consumer<Event>>);
+
+impl Events {
+    /// The events that are waiting now. One flow's are in order.
+    pub fn drain(&mut self) -> impl Iterator<Item = Event> {
+        self.0.iter_mut().flat_map(|ring| (0..ring.slots()).map_while(|_| ring.pop().ok()))
+    }
+}
+
+pub struct Worker<T: Port> {
+    pipeline: Pipeline<T::Packet>,
+    ports: Vec<Attachment<T>>,
+    handoff: Handoff<Arrival<T::Packet>>,
+    events: Producer<Event>,
+    publish_at: Time,
+    was_busy: bool,
+}
+
+impl<T: Port> Worker<T> {
+    /// Takes a burst from each port and ring to completion, and runs timers. `now` must not step
+    /// back. Returns false if there was nothing to do.
+    pub fn poll(&mut self, now: Time) -> bool {
+        let (pipeline, mut busy) = (&mut self.pipeline, false);
+        let mut burst = Burst::new();
+        for (port, attachment) in self.ports.iter_mut().enumerate() {
+            attachment.queues.receive(&mut burst);
+            busy |= !burst.is_empty();
+            burst.iter().for_each(Packet::prefetch);
+            burst.drain(..).for_each(|packet| pipeline.admit(packet, port, false, now));
+        }
+        busy |= 0 < self.handoff.receive(BURST, |arrival| {
+            arrival.prefetch();
+            pipeline.accept(arrival);
+        });
+        pipeline.run();
+        busy |= !pipeline.expire(now, TIMERS_PER_POLL);
+        self.flush();
+
+        if now >= self.publish_at || self.was_busy && !busy {
+            self.pipeline.publish();
+            self.publish_at = now + PUBLISH_EVERY;
+        }
+        self.was_busy = busy;
+        busy
+    }
+
+    /// Ends some flows, no more than the event ring has room to report, and drops what is held.
+    /// Call it in place of `poll`, with the events being drained, until it returns true.
+    pub fn shut_down(&mut self, now: Time) -> bool {
+        // Ending a flow can raise alerts as well as its own event.
+        let done = self.pipeline.end_all(now, self.events.slots() / 4);
+        self.flush();
+        let mut abandoned = 0;
+        self.handoff.receive(usize::MAX, |arrival| abandoned += arrival.packets());
+        for attachment in &mut self.ports {
+            abandoned += attachment.waiting.drain(..).count() as u64;
+        }
+        self.pipeline.out.tally[DropReason::Shutdown] += abandoned;
+        self.pipeline.publish();
+        done
+    }
+
+    /// Moves to a later epoch, under which each flow is judged again at its next packet.
+    /// Returns the old snapshot, so that it can be freed off the worker.
+    pub fn adopt(&mut self, snapshot: Arc<Snapshot>) -> Arc<Snapshot> {
+        std::mem::replace(&mut self.pipeline.out.snapshot, snapshot)
+    }
+
+    /// This worker's end of `port`.
+    pub fn port(&mut self, port: usize) -> Option<&mut T> {
+        self.ports.get_mut(port).map(|attachment| &mut attachment.queues)
+    }
+
+    fn flush(&mut self) {
+        let out = &mut self.pipeline.out;
+        for (owner, arrival) in out.handed.drain(..) {
+            if let Err(arrival) = self.handoff.send(owner, arrival) {
+                out.tally[DropReason::HandoffFull] += arrival.packets();
+            }
+        }
+        for (port, packet) in out.sent.drain(..) {
+            let Some(attachment) = self.ports.get_mut(usize::from(port)) else {
+                out.tally[DropReason::NoRoute] += 1;
+                continue;
+            };
+            if attachment.waiting.is_full() {
+                out.tally[Counter::Sent] += attachment.transmit();
+            }
+            if attachment.waiting.try_push(packet).is_err() {
+                out.tally[DropReason::TransmitFull] += 1;
+            }
+        }
+        for attachment in &mut self.ports {
+            out.tally[Counter::Sent] += attachment.transmit();
+        }
+        for event in out.events.drain(..) {
+            out.tally[Counter::EventsLost] += u64::from(self.events.push(event).is_err());
+        }
+    }
+}

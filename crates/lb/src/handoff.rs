@@ -1,0 +1,89 @@
+use rtrb::{Consumer, Producer, PushError, RingBuffer};
+
+/// One worker's ends of a mesh of rings, one for each ordered pair of workers. Each ring has a
+/// single producer and a single consumer, so it needs no lock and keeps its sender's order.
+pub struct Handoff<M> {
+    /// By receiver. There is no ring from a worker to itself.
+    outgoing: Vec<Option<Producer<M>>>,
+    incoming: Vec<Consumer<M>>,
+}
+
+impl<M> Handoff<M> {
+    /// The ends for each of `workers`. Every ring holds `capacity` messages.
+    pub fn mesh(workers: usize, capacity: usize) -> Vec<Self> {
+        let mut ends: Vec<_> =
+            (0..workers).map(|_| Self { outgoing: Vec::new(), incoming: Vec::new() }).collect();
+        for from in 0..workers {
+            for to in 0..workers {
+                let (producer, consumer) = (from != to).then(|| RingBuffer::new(capacity)).unzip();
+                ends[from].outgoing.push(producer);
+                ends[to].incoming.extend(consumer);
+            }
+        }
+        ends
+    }
+
+    /// Gives the message back if the ring is full, or if `to` is not another worker.
+    #[inline]
+    pub fn send(&mut self, to: usize, message: M) -> Result<(), M> {
+        match self.outgoing.get_mut(to) {
+            Some(Some(ring)) => ring.push(message).map_err(|PushError::Full(message)| message),
+            _ => Err(message),
+        }
+    }
+
+    /// Takes up to `limit` messages from each sender, so that none starves. Returns how many.
+    #[inline]
+    pub fn receive(&mut self, limit: usize, mut take: impl FnMut(M)) -> usize {
+        let mut total = 0;
+        for ring in &mut self.incoming {
+            let count = ring.slots().min(limit);
+            // An empty read would still write to the cache line that the sender watches.
+            if count > 0
+                && let Ok(chunk) = ring.read_chunk(count)
+            {
+                chunk.into_iter().for_each(&mut take);
+                total += count;
+            }
+        }
+        total
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_ring_gives_the_message_back() {
+        let mut ends = Handoff::mesh(2, 2);
+        assert_eq!([1, 2, 3].map(|message| ends[0].send(1, message)), [Ok(()), Ok(()), Err(3)]);
+        assert_eq!(ends[0].send(0, 4), Err(4));
+        assert_eq!(ends[1].receive(1, |message| assert_eq!(message, 1)), 1);
+        assert_eq!(ends[0].send(1, 3), Ok(()));
+    }
+
+    #[test]
+    fn each_senders_order_is_kept_across_threads() {
+        const MESSAGES: usize = 5000;
+        let mut ends = Handoff::mesh(3, 64);
+        let mut receiver = ends.pop().unwrap();
+        std::thread::scope(|scope| {
+            for (me, mut end) in ends.into_iter().enumerate() {
+                scope.spawn(move || {
+                    for number in 0..MESSAGES {
+                        while end.send(2, (me, number)).is_err() {
+                            std::thread::yield_now();
+                        }
+                    }
+                });
+            }
+            let mut seen = [Vec::new(), Vec::new()];
+            while seen.iter().any(|numbers| numbers.len() < MESSAGES) {
+                receiver.receive(8, |(from, number)| seen[from].push(number));
+                std::thread::yield_now();
+            }
+            assert!(seen.into_iter().all(|numbers| numbers.into_iter().eq(0..MESSAGES)));
+        });
+    }
+}
