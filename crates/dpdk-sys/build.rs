@@ -1,0 +1,57 @@
+//! Generates bindings for the installed DPDK and compiles the shim against the same headers.
+
+use std::env;
+use std::error::Error;
+use std::path::PathBuf;
+use std::process::Command;
+
+const FUNCTIONS: &[&str] = &[
+    "ngfwd_.*",
+    "rte_dev_probe",
+    "rte_eal_(init|cleanup)",
+    "rte_eth_(rx|tx)_queue_setup",
+    "rte_eth_dev_(adjust_nb_rx_tx_desc|close|configure|get_mtu|get_port_by_name|info_get)",
+    "rte_eth_dev_(rss_reta_update|set_link_down|set_link_up|socket_id|start|stop)",
+    "rte_eth_(allmulticast_enable|promiscuous_enable|stats_get)",
+    "rte_pktmbuf_(free_bulk|pool_create)",
+    "rte_strerror",
+    "rte_thread_register",
+];
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=src/shim.h");
+    println!("cargo::rerun-if-changed=src/shim.c");
+    let mut dpdk = pkg_config::Config::new();
+    dpdk.atleast_version("22.11");
+    if let Err(error) = dpdk.clone().cargo_metadata(false).probe("libdpdk") {
+        eprintln!("{error}");
+        return Err("DPDK 22.11 or later is needed: install libdpdk-dev and pkg-config".into());
+    }
+
+    // The pkg-config crate drops `-march`, without which DPDK's headers do not compile.
+    let program = env::var("PKG_CONFIG").unwrap_or_else(|_| "pkg-config".into());
+    let flags = Command::new(program).args(["--cflags", "libdpdk"]).output()?.stdout;
+    let flags = String::from_utf8(flags)?;
+
+    let mut shim = cc::Build::new();
+    for flag in flags.split_whitespace() {
+        shim.flag(flag);
+    }
+    shim.file("src/shim.c").opt_level(3).try_compile("ngfwd_shim")?;
+    // After the shim, because the linker keeps only the libraries that something before them needs.
+    dpdk.probe("libdpdk")?;
+
+    bindgen::builder()
+        .header("src/shim.h")
+        .clang_args(flags.split_whitespace())
+        .allowlist_function(FUNCTIONS.join("|"))
+        .allowlist_var("NGFWD_.*|RTE_EAL_PMD_PATH|RTE_PKTMBUF_HEADROOM|RTE_ETH_RETA_GROUP_SIZE")
+        .blocklist_type("rte_mbuf|rte_mempool")
+        .prepend_enum_name(false)
+        .derive_default(true)
+        .derive_debug(false)
+        .generate_comments(false)
+        .generate()?
+        .write_to_file(PathBuf::from(env::var("OUT_DIR")?).join("bindings.rs"))?;
+    Ok(())
+}
