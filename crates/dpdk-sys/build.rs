@@ -8,12 +8,12 @@ use std::process::Command;
 const FUNCTIONS: &[&str] = &[
     "ngfwd_.*",
     "rte_dev_probe",
-    "rte_eal_(init|cleanup)",
+    "rte_eal_init",
     "rte_eth_(rx|tx)_queue_setup",
     "rte_eth_dev_(adjust_nb_rx_tx_desc|close|configure|get_mtu|get_port_by_name|info_get)",
     "rte_eth_dev_(rss_reta_update|set_link_down|set_link_up|socket_id|start|stop)",
     "rte_eth_(allmulticast_enable|promiscuous_enable|stats_get)",
-    "rte_pktmbuf_(free_bulk|pool_create)",
+    "rte_pktmbuf_pool_create",
     "rte_strerror",
     "rte_thread_register",
 ];
@@ -46,7 +46,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .clang_args(flags.split_whitespace())
         .allowlist_function(FUNCTIONS.join("|"))
         .allowlist_var("NGFWD_.*|RTE_EAL_PMD_PATH|RTE_PKTMBUF_HEADROOM|RTE_ETH_RETA_GROUP_SIZE")
-        .blocklist_type("rte_mbuf|rte_mempool")
+        .blocklist_type("rte_mbuf.*|rte_mempool.*")
         .prepend_enum_name(false)
         .derive_default(true)
         .derive_debug(false)

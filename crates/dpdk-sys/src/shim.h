@@ -17,6 +17,7 @@ static const size_t NGFWD_MBUF_DATA_OFF = offsetof(struct rte_mbuf, data_off);
 static const size_t NGFWD_MBUF_DATA_LEN = offsetof(struct rte_mbuf, data_len);
 static const size_t NGFWD_MBUF_PKT_LEN = offsetof(struct rte_mbuf, pkt_len);
 static const size_t NGFWD_MBUF_OL_FLAGS = offsetof(struct rte_mbuf, ol_flags);
+static const size_t NGFWD_MBUF_POOL = offsetof(struct rte_mbuf, pool);
 
 static const uint64_t NGFWD_RX_L4_CKSUM_MASK = RTE_MBUF_F_RX_L4_CKSUM_MASK;
 static const uint64_t NGFWD_RX_L4_CKSUM_GOOD = RTE_MBUF_F_RX_L4_CKSUM_GOOD;

@@ -1,0 +1,110 @@
+//! DPDK's environment, started so that it sees only the devices that the configuration names.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_char, c_int};
+use std::path::Path;
+
+use ngfwd_dpdk_sys as sys;
+
+use crate::cpu;
+use crate::error::{Error, Result, c_string, check};
+
+/// Drivers that take every device they find unless told otherwise, and how to tell them.
+const GREEDY_DRIVERS: &[(&str, &str)] = &[
+    ("bus_auxiliary", "--allow=auxiliary:"),
+    ("bus_vmbus", "--allow=vmbus:00000000-0000-0000-0000-000000000000"),
+    ("net_vdev_netvsc", "--vdev=net_vdev_netvsc,ignore=1"),
+];
+
+/// Proof that the environment has started. It then lasts as long as the process, so no buffer
+/// can outlive its memory.
+pub(crate) struct Eal(());
+
+impl Eal {
+    /// `heap` is the memory to set aside when there is no PCI device, and so no hugepages.
+    /// Leaves the calling thread, and those it starts later, off the workers' cores if it can.
+    pub(crate) fn start(pci: &[&str], cores: &[usize], heap: usize) -> Result<Self> {
+        let allowed = cpu::allowed()?;
+        // Isolated cores are missing from `allowed` and yet usable, so the test is to try.
+        for &core in cores {
+            cpu::pin(&[core]).map_err(|_| {
+                Error(format!("core {core} is not available; this process may use {allowed:?}"))
+            })?;
+        }
+        cpu::pin(&allowed)?;
+
+        let arguments = arguments(pci, cores.first().copied().unwrap_or(0), heap, is_installed);
+        tracing::debug!("starting DPDK as: {}", arguments.join(" "));
+        // The EAL may keep pointers to its arguments, so they are never freed.
+        let leak = |text: &String| Ok(c_string(text)?.into_raw());
+        let argv = arguments.iter().map(leak).collect::<Result<Vec<*mut c_char>>>()?;
+        let argc = argv.len() as c_int;
+        let argv = [argv, vec![std::ptr::null_mut()]].concat().leak();
+        // SAFETY: `argv` holds `argc` terminated strings that live for ever. A second call fails.
+        if unsafe { sys::rte_eal_init(argc, argv.as_mut_ptr()) } < 0 {
+            let error = Error::last("start DPDK");
+            return Err(match pci {
+                [] => error,
+                _ => error.hint("PCI ports need root and hugepages (sysctl vm.nr_hugepages=1024)"),
+            });
+        }
+
+        let spare: Vec<usize> =
+            allowed.iter().copied().filter(|cpu| !cores.contains(cpu)).collect();
+        cpu::pin(if spare.is_empty() { &allowed } else { &spare })?;
+        Ok(Self(()))
+    }
+
+    /// Adding virtual devices one by one gives each its own error; `--vdev` fails in silence.
+    pub(crate) fn add_vdev(&self, device: &str) -> Result<()> {
+        let arguments = c_string(device)?;
+        // SAFETY: the string is terminated, and DPDK copies it.
+        check(&format!("create {device:?}"), unsafe { sys::rte_dev_probe(arguments.as_ptr()) })
+    }
+}
+
+fn is_installed(driver: &str) -> bool {
+    let folder = CStr::from_bytes_until_nul(sys::RTE_EAL_PMD_PATH).unwrap_or_default();
+    Path::new(&*folder.to_string_lossy()).join(format!("librte_{driver}.so")).exists()
+}
+
+fn arguments(pci: &[&str], core: usize, heap: usize, installed: fn(&str) -> bool) -> Vec<String> {
+    let mut arguments = vec![format!("--lcores=0@{core}")];
+    arguments.extend(["--no-telemetry", "--log-level=*:warning"].map(String::from));
+    if pci.is_empty() {
+        arguments
+            .extend(["--no-pci", "--no-huge", "--no-shconf", "--iova-mode=va"].map(String::from));
+        arguments.push(format!("-m{}", heap.div_ceil(1 << 20)));
+    } else {
+        arguments.push("--in-memory".into());
+        arguments.extend(pci.iter().map(|device| format!("--allow={device}")));
+    }
+    let greedy = GREEDY_DRIVERS.iter().filter(|(driver, _)| installed(driver));
+    arguments.extend(greedy.map(|&(_, argument)| argument.into()));
+    arguments.insert(0, "ngfwd".into());
+    arguments
+}
+
+#[cfg(test)]
+mod tests {
+    use super::arguments;
+
+    #[test]
+    fn without_a_pci_port_neither_the_bus_nor_hugepages_are_used() {
+        assert_eq!(
+            arguments(&[], 3, 100 << 20, |_| false).join(" "),
+            "ngfwd --lcores=0@3 --no-telemetry --log-level=*:warning --no-pci --no-huge \
+             --no-shconf --iova-mode=va -m100"
+        );
+    }
+
+    #[test]
+    fn only_named_devices_are_allowed() {
+        let pci = ["0000:3d:00.0", "0000:3d:01.1,proto_xtr=vlan"];
+        assert_eq!(
+            arguments(&pci, 2, 0, |driver| driver == "bus_auxiliary")[4..].join(" "),
+            "--in-memory --allow=0000:3d:00.0 --allow=0000:3d:01.1,proto_xtr=vlan --allow=auxiliary:"
+        );
+    }
+}

@@ -1,0 +1,218 @@
+//! One DPDK Ethernet device: configuring it, and its queues.
+
+#![allow(unsafe_code)]
+
+use std::ptr;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use ngfwd_dpdk_sys as sys;
+use ngfwd_wire::{Burst, rss};
+
+use crate::eal::Eal;
+use crate::error::{Result, c_string, check};
+use crate::mbuf::{Mbuf, Pool};
+use crate::rss::redirection_table;
+
+pub(crate) const DESCRIPTORS: u16 = 1024;
+
+/// Closed when the last queue and handle have gone.
+pub(crate) struct Ethdev(u16);
+
+/// What to ask of a device. It may have fewer queues.
+pub(crate) struct Request<'a> {
+    pub(crate) workers: usize,
+    pub(crate) receivers: &'a [usize],
+    pub(crate) pool: Pool,
+    pub(crate) mtu: Option<u16>,
+    pub(crate) strip_vlan: bool,
+    /// Hardware spreads packets over queues only by RSS; a virtual device does as its peer likes.
+    pub(crate) is_hardware: bool,
+}
+
+impl Ethdev {
+    /// `device` may end in driver arguments.
+    pub(crate) fn find(_: &Eal, device: &str) -> Result<Self> {
+        let name = device.split(',').next().unwrap_or_default();
+        let (c_name, mut id) = (c_string(name)?, 0);
+        // SAFETY: the name is terminated, and `id` is writable.
+        let result = unsafe { sys::rte_eth_dev_get_port_by_name(c_name.as_ptr(), &mut id) };
+        check(&format!("open {name}"), result)?;
+        Ok(Self(id))
+    }
+
+    pub(crate) fn socket(&self) -> i32 {
+        // SAFETY: takes only the id of an open port.
+        unsafe { sys::rte_eth_dev_socket_id(self.0) }
+    }
+
+    /// Returns receive queues in the order of `receivers`, and a transmit queue for each worker.
+    pub(crate) fn start(
+        self,
+        request: &Request<'_>,
+    ) -> Result<(Arc<Self>, Vec<RxQueue>, Vec<TxQueue>)> {
+        let mut info = sys::rte_eth_dev_info::default();
+        // SAFETY: `info` is writable.
+        check("query the device", unsafe { sys::rte_eth_dev_info_get(self.0, &mut info) })?;
+        let hashes = info.flow_type_rss_offloads & sys::NGFWD_RSS_FLOWS;
+        let most_rx = if request.is_hardware && hashes == 0 { 1 } else { info.max_rx_queues };
+        let rx = (request.receivers.len() as u16).min(most_rx).max(1);
+        let tx = (request.workers as u16).min(info.max_tx_queues).max(1);
+        let use_rss = request.is_hardware && rx > 1;
+
+        let mut key = rss::KEY;
+        let mut conf = sys::rte_eth_conf::default();
+        conf.rxmode.mtu = request.mtu.unwrap_or_default().into();
+        conf.rxmode.offloads = info.rx_offload_capa & sys::NGFWD_RX_OFFLOAD_CHECKSUM;
+        if request.strip_vlan {
+            conf.rxmode.offloads |= sys::NGFWD_RX_OFFLOAD_VLAN_STRIP;
+        }
+        if use_rss {
+            // Drivers that give no key size take the original 40 bytes.
+            let size = if info.hash_key_size == 0 { 40 } else { info.hash_key_size };
+            conf.rxmode.mq_mode = sys::RTE_ETH_MQ_RX_RSS;
+            conf.rx_adv_conf.rss_conf.rss_key = key.as_mut_ptr();
+            conf.rx_adv_conf.rss_conf.rss_key_len = size.min(key.len() as u8);
+            conf.rx_adv_conf.rss_conf.rss_hf = hashes;
+        }
+        // SAFETY: `key` outlives `rte_eth_dev_start`, where some drivers first read it.
+        check("configure the device", unsafe {
+            sys::rte_eth_dev_configure(self.0, rx, tx, &conf)
+        })?;
+        self.set_up_queues(rx, tx, request.pool)?;
+        // SAFETY: the device is configured, and every queue is set up.
+        check("start the device", unsafe { sys::rte_eth_dev_start(self.0) })?;
+        if use_rss {
+            self.steer(info.reta_size, request.workers, &request.receivers[..rx.into()]);
+        }
+
+        let device = Arc::new(self);
+        let shared = usize::from(tx) < request.workers;
+        let locks: Vec<_> = (0..tx).map(|_| shared.then(Arc::default)).collect();
+        let rx_queues = (0..rx).map(|queue| RxQueue { device: device.clone(), queue }).collect();
+        let tx_queues = (0..tx).zip(locks).cycle().take(request.workers);
+        let tx_queues =
+            tx_queues.map(|(queue, lock)| TxQueue { device: device.clone(), queue, lock });
+        Ok((device.clone(), rx_queues, tx_queues.collect()))
+    }
+
+    fn set_up_queues(&self, rx: u16, tx: u16, pool: Pool) -> Result<()> {
+        let (id, socket) = (self.0, self.socket() as u32);
+        let (mut rx_size, mut tx_size) = (DESCRIPTORS, DESCRIPTORS);
+        // SAFETY: the device is configured with this many queues and not started, the pool lives
+        // for ever, and a null configuration selects the driver's defaults.
+        unsafe {
+            let result = sys::rte_eth_dev_adjust_nb_rx_tx_desc(id, &mut rx_size, &mut tx_size);
+            check("size the queues", result)?;
+            for queue in 0..rx {
+                let pool = pool.as_ptr();
+                let result =
+                    sys::rte_eth_rx_queue_setup(id, queue, rx_size, socket, ptr::null(), pool);
+                check("set up a receive queue", result)?;
+            }
+            for queue in 0..tx {
+                let result = sys::rte_eth_tx_queue_setup(id, queue, tx_size, socket, ptr::null());
+                check("set up a transmit queue", result)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A refusal, usual for virtual functions, costs hand-offs and nothing else.
+    fn steer(&self, entries: u16, workers: usize, receivers: &[usize]) {
+        let mut table = redirection_table(entries.into(), workers, receivers);
+        // SAFETY: the table has a group for every 64 of `entries`.
+        let result =
+            unsafe { sys::rte_eth_dev_rss_reta_update(self.0, table.as_mut_ptr(), entries) };
+        if let Err(error) = check("set the RSS table", result) {
+            tracing::warn!("{error}; more packets will be handed between workers");
+        }
+    }
+
+    pub(crate) fn accept_all_frames(&self) -> Result<()> {
+        // SAFETY: both take only the id of an open port. Promiscuous mode covers multicast on
+        // most devices, so the first may fail.
+        check("enter promiscuous mode", unsafe {
+            sys::rte_eth_allmulticast_enable(self.0);
+            sys::rte_eth_promiscuous_enable(self.0)
+        })
+    }
+
+    pub(crate) fn mtu(&self) -> Result<u16> {
+        let mut mtu = 0;
+        // SAFETY: `mtu` is writable.
+        check("read the MTU", unsafe { sys::rte_eth_dev_get_mtu(self.0, &mut mtu) })?;
+        Ok(mtu)
+    }
+
+    pub(crate) fn link_is_up(&self) -> bool {
+        // SAFETY: takes only the id of an open port.
+        unsafe { sys::ngfwd_link_is_up(self.0) }
+    }
+
+    pub(crate) fn set_link(&self, up: bool) -> bool {
+        let set = if up { sys::rte_eth_dev_set_link_up } else { sys::rte_eth_dev_set_link_down };
+        // SAFETY: takes only the id of an open port.
+        unsafe { set(self.0) == 0 }
+    }
+
+    /// All zero from a driver that keeps none.
+    pub(crate) fn statistics(&self) -> sys::rte_eth_stats {
+        let mut statistics = sys::rte_eth_stats::default();
+        // SAFETY: `statistics` is writable.
+        unsafe { sys::rte_eth_stats_get(self.0, &mut statistics) };
+        statistics
+    }
+}
+
+impl Drop for Ethdev {
+    fn drop(&mut self) {
+        // SAFETY: every queue holds a reference, so none is in use.
+        unsafe {
+            sys::rte_eth_dev_stop(self.0);
+            sys::rte_eth_dev_close(self.0);
+        }
+    }
+}
+
+pub(crate) struct RxQueue {
+    device: Arc<Ethdev>,
+    queue: u16,
+}
+
+impl RxQueue {
+    #[inline]
+    pub(crate) fn receive(&mut self, burst: &mut Burst<Mbuf>, most: usize) {
+        let (held, room) = (burst.len(), burst.remaining_capacity().min(most) as u16);
+        // SAFETY: there is one `RxQueue` per queue of a started device. DPDK writes at most `room`
+        // owned, non-null pointers, which is what an `Mbuf` is, and says how many.
+        unsafe {
+            let free = burst.as_mut_ptr().add(held).cast();
+            let received = sys::ngfwd_rx_burst(self.device.0, self.queue, free, room);
+            burst.set_len(held + usize::from(received));
+        }
+    }
+}
+
+pub(crate) struct TxQueue {
+    device: Arc<Ethdev>,
+    queue: u16,
+    /// Only where the device has fewer queues than there are workers.
+    lock: Option<Arc<Mutex<()>>>,
+}
+
+impl TxQueue {
+    #[inline]
+    pub(crate) fn transmit(&mut self, burst: &mut Burst<Mbuf>) {
+        let _turn =
+            self.lock.as_ref().map(|lock| lock.lock().unwrap_or_else(PoisonError::into_inner));
+        let (packets, count) = (burst.as_mut_ptr(), burst.len());
+        // SAFETY: the queue is this worker's, alone or under the lock. DPDK takes over the first
+        // `sent` buffers, which are overwritten by the rest without being dropped.
+        unsafe {
+            let sent = sys::ngfwd_tx_burst(self.device.0, self.queue, packets.cast(), count as u16);
+            let left = count - usize::from(sent);
+            ptr::copy(packets.add(sent.into()), packets, left);
+            burst.set_len(left);
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! One receive queue of an interface port.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use ngfwd_wire::{BURST, Burst, Packet};
+
+use super::restore::Restorer;
+use super::ring::{Note, Ring};
+use crate::ethdev::RxQueue;
+use crate::mbuf::{Mbuf, Pool};
+use crate::nic::{Loss, Losses};
+
+pub(crate) struct Receiver {
+    ring: Arc<Ring>,
+    queue: RxQueue,
+    /// Frames that the driver has taken from the ring.
+    taken: usize,
+    restorer: Restorer,
+    pool: Pool,
+    /// What is left of a frame that was cut into more than a burst.
+    ready: VecDeque<Mbuf>,
+}
+
+impl Receiver {
+    pub(super) fn new(ring: Arc<Ring>, queue: RxQueue, pool: Pool, mtu: usize) -> Self {
+        let ready = VecDeque::with_capacity(8 * BURST);
+        Self { ring, queue, taken: 0, restorer: Restorer::new(mtu), pool, ready }
+    }
+
+    pub(crate) fn receive(&mut self, burst: &mut Burst<Mbuf>, losses: &Losses) {
+        let mut staged = Burst::new();
+        for _ in 0..BURST {
+            if self.ready.len() >= burst.remaining_capacity() {
+                break;
+            }
+            let Some(note) = self.ring.peek(self.taken) else { break };
+            self.queue.receive(&mut staged, 1);
+            let Some(frame) = staged.pop() else { break };
+            self.taken += 1;
+            self.restore(frame.frame(), &note, losses);
+        }
+        let count = burst.remaining_capacity().min(self.ready.len());
+        burst.extend(self.ready.drain(..count));
+    }
+
+    fn restore(&mut self, frame: &[u8], note: &Note, losses: &Losses) {
+        let tag = note.tag.as_ref().map_or(&[][..], |tag| tag);
+        let mut deliver = |frame: &[u8], has_good_checksums: bool| {
+            let (addresses, rest) = frame.split_at(frame.len().min(12));
+            let Some(mut packet) = self.pool.allocate(&[addresses, tag, rest]) else {
+                return losses.count(Loss::RxNoBuffer);
+            };
+            if has_good_checksums {
+                packet.vouch_for_checksums();
+            }
+            self.ready.push_back(packet);
+        };
+        if note.is_truncated || self.restorer.restore(frame, note.checksum, &mut deliver).is_none()
+        {
+            losses.count(Loss::RxOffloaded);
+        }
+    }
+}

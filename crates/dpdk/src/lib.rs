@@ -1,0 +1,20 @@
+//! DPDK behind the packet and port traits: start-up, buffers, queues and links.
+
+mod cpu;
+mod eal;
+mod error;
+mod ethdev;
+mod interface;
+mod mbuf;
+mod nic;
+mod queue;
+mod rss;
+mod start;
+
+pub use cpu::{attach_worker, default_core};
+pub use error::Error;
+pub use interface::Doorbell;
+pub use mbuf::Mbuf;
+pub use nic::Nic;
+pub use queue::Queue;
+pub use start::{Ports, start};

@@ -1,0 +1,154 @@
+//! Packet buffers and their pools.
+
+#![allow(unsafe_code)]
+
+use std::ptr::{self, NonNull};
+use std::slice;
+
+use ngfwd_dpdk_sys as sys;
+use ngfwd_wire::{Packet, RxChecksum};
+
+use crate::eal::Eal;
+use crate::error::{Error, Result, c_string};
+
+pub(crate) const HEADROOM: usize = sys::RTE_PKTMBUF_HEADROOM as usize;
+pub(crate) const ANY_SOCKET: i32 = -1;
+
+/// A pool is never freed, so a handle or a buffer is valid for ever.
+#[derive(Clone, Copy)]
+pub(crate) struct Pool(NonNull<sys::rte_mempool>);
+
+// SAFETY: pools are created multi-producer and multi-consumer.
+unsafe impl Send for Pool {}
+
+#[derive(Clone, Copy)]
+pub(crate) struct PoolSize {
+    pub(crate) buffers: usize,
+    /// The longest frame that a buffer holds.
+    pub(crate) frame: usize,
+    /// Buffers that each worker keeps to itself.
+    pub(crate) cache: usize,
+}
+
+impl PoolSize {
+    /// Without hugepages a buffer may not straddle pages, so each can cost whole ones.
+    pub(crate) fn bytes(self) -> usize {
+        const BOOKKEEPING: usize = 512;
+        self.buffers * (self.frame + HEADROOM + BOOKKEEPING).next_multiple_of(4096)
+    }
+}
+
+impl Pool {
+    pub(crate) fn new(_: &Eal, name: &str, size: PoolSize, socket: i32) -> Result<Self> {
+        let (name, room) = (c_string(name)?, (size.frame + HEADROOM) as u16);
+        let (buffers, cache) = (size.buffers as u32, size.cache as u32);
+        // SAFETY: the EAL has started, and the name is terminated and copied.
+        let pool =
+            unsafe { sys::rte_pktmbuf_pool_create(name.as_ptr(), buffers, cache, 0, room, socket) };
+        NonNull::new(pool).map(Self).ok_or_else(|| {
+            let place = if socket < 0 { String::new() } else { format!(" on NUMA node {socket}") };
+            Error::last(&format!("take {} MiB for packet buffers{place}", size.bytes() >> 20))
+        })
+    }
+
+    pub(crate) fn as_ptr(self) -> *mut sys::rte_mempool {
+        self.0.as_ptr()
+    }
+
+    /// A buffer that holds `parts` one after the other, if one is free and large enough.
+    pub(crate) fn allocate(self, parts: &[&[u8]]) -> Option<Mbuf> {
+        // SAFETY: the pool is valid for ever.
+        let mbuf = Mbuf(NonNull::new(unsafe { sys::ngfwd_mbuf_alloc(self.as_ptr()) })?);
+        let length = u16::try_from(parts.iter().map(|part| part.len()).sum::<usize>()).ok()?;
+        // SAFETY: the offsets and types are those of `struct rte_mbuf`. The buffer is ours alone,
+        // so no part overlaps it, and all parts together are checked to fit.
+        unsafe {
+            let size = *mbuf.field::<u16>(sys::NGFWD_MBUF_BUF_LEN);
+            if length > size.checked_sub(*mbuf.field(sys::NGFWD_MBUF_DATA_OFF))? {
+                return None;
+            }
+            let mut end = mbuf.data();
+            for part in parts {
+                ptr::copy_nonoverlapping(part.as_ptr(), end, part.len());
+                end = end.add(part.len());
+            }
+            *mbuf.field::<u16>(sys::NGFWD_MBUF_DATA_LEN) = length;
+            *mbuf.field::<u32>(sys::NGFWD_MBUF_PKT_LEN) = length.into();
+        }
+        Some(mbuf)
+    }
+}
+
+/// An owned packet buffer. It has the layout of a pointer, so a burst is the array DPDK wants.
+#[repr(transparent)]
+pub struct Mbuf(NonNull<sys::rte_mbuf>);
+
+// SAFETY: it has one owner, and any thread may return it to its pool.
+unsafe impl Send for Mbuf {}
+
+impl Mbuf {
+    #[inline]
+    fn field<T>(&self, offset: usize) -> *mut T {
+        self.0.as_ptr().wrapping_byte_add(offset).cast()
+    }
+
+    #[inline]
+    fn data(&self) -> *mut u8 {
+        // SAFETY: these are `buf_addr` and `data_off`, which DPDK keeps within the buffer.
+        unsafe {
+            let offset = *self.field::<u16>(sys::NGFWD_MBUF_DATA_OFF);
+            (*self.field::<*mut u8>(sys::NGFWD_MBUF_BUF_ADDR)).add(offset.into())
+        }
+    }
+
+    /// More than `frame().len()` when a virtual device has chained buffers for an outsize frame.
+    #[inline]
+    pub(crate) fn wire_length(&self) -> usize {
+        // SAFETY: this is `pkt_len`.
+        unsafe { *self.field::<u32>(sys::NGFWD_MBUF_PKT_LEN) as usize }
+    }
+
+    pub(crate) fn vouch_for_checksums(&mut self) {
+        // SAFETY: this is `ol_flags`, of a buffer that is ours alone.
+        unsafe { *self.field::<u64>(sys::NGFWD_MBUF_OL_FLAGS) = sys::NGFWD_RX_L4_CKSUM_GOOD };
+    }
+}
+
+impl Packet for Mbuf {
+    #[inline]
+    fn frame(&self) -> &[u8] {
+        // SAFETY: `data_len` bytes at `data()` are initialised, and stay put while borrowed.
+        unsafe {
+            slice::from_raw_parts(
+                self.data(),
+                (*self.field::<u16>(sys::NGFWD_MBUF_DATA_LEN)).into(),
+            )
+        }
+    }
+
+    fn allocate(&self, frame: &[u8]) -> Option<Self> {
+        // SAFETY: this is `pool`.
+        Pool(NonNull::new(unsafe { *self.field(sys::NGFWD_MBUF_POOL) })?).allocate(&[frame])
+    }
+
+    #[inline]
+    fn rx_checksum(&self) -> RxChecksum {
+        // SAFETY: this is `ol_flags`.
+        let flags = unsafe { *self.field::<u64>(sys::NGFWD_MBUF_OL_FLAGS) };
+        if flags & sys::NGFWD_RX_IP_CKSUM_MASK == sys::NGFWD_RX_IP_CKSUM_BAD {
+            RxChecksum::Bad
+        } else if flags & sys::NGFWD_RX_L4_CKSUM_MASK == sys::NGFWD_RX_L4_CKSUM_GOOD {
+            RxChecksum::Good
+        } else {
+            RxChecksum::Unknown
+        }
+    }
+}
+
+impl Drop for Mbuf {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the buffer is owned, and not used again.
+        unsafe { sys::ngfwd_mbuf_free(self.0.as_ptr()) }
+    }
+}

@@ -1,0 +1,65 @@
+//! A worker's end of a port.
+
+use std::sync::Arc;
+
+use ngfwd_wire::{BURST, Burst, Packet, Port};
+
+use crate::ethdev::{RxQueue, TxQueue};
+use crate::interface;
+use crate::mbuf::Mbuf;
+use crate::nic::{Loss, Losses};
+
+pub struct Queue {
+    pub(crate) receiver: Receiver,
+    pub(crate) transmitter: TxQueue,
+    pub(crate) mtu: usize,
+    pub(crate) is_interface: bool,
+    pub(crate) losses: Arc<Losses>,
+}
+
+pub(crate) enum Receiver {
+    /// Other workers receive from this port.
+    None,
+    Direct(RxQueue),
+    Interface(Box<interface::Receiver>),
+}
+
+impl Queue {
+    #[inline]
+    fn fits(&self, packet: &Mbuf) -> bool {
+        const ETHERNET: usize = 14;
+        let excess = packet.wire_length().saturating_sub(self.mtu + ETHERNET);
+        // Linux makes room for one 802.1Q tag and discards anything longer without a word.
+        let tags = || match (self.is_interface, packet.frame().get(12..14)) {
+            (true, Some([0x81, 0x00])) => 4,
+            (true, _) => 0,
+            (false, _) => 8,
+        };
+        excess == 0 || excess <= tags()
+    }
+}
+
+impl Port for Queue {
+    type Packet = Mbuf;
+
+    #[inline]
+    fn receive(&mut self, burst: &mut Burst<Mbuf>) {
+        match &mut self.receiver {
+            Receiver::None => {}
+            Receiver::Direct(queue) => queue.receive(burst, BURST),
+            Receiver::Interface(receiver) => receiver.receive(burst, &self.losses),
+        }
+    }
+
+    #[inline]
+    fn transmit(&mut self, burst: &mut Burst<Mbuf>) {
+        burst.retain(|packet| {
+            let fits = self.fits(packet);
+            if !fits {
+                self.losses.count(Loss::TxOverMtu);
+            }
+            fits
+        });
+        self.transmitter.transmit(burst);
+    }
+}
