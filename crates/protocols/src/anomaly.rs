@@ -1,3 +1,26 @@
 /// The anomalies that parsers report, as `app-layer-event` spells them. A rule that names
 /// another is rejected, so a name belongs here only once a parser raises it.
-pub const ANOMALIES: &[&str] = &[];
+pub const ANOMALIES: &[&str] = &[
+    "dns.infinite_loop",
+    "dns.invalid_opcode",
+    "dns.malformed_data",
+    "dns.name_too_long",
+    "dns.not_request",
+    "dns.not_response",
+    "dns.too_many_labels",
+    "dns.z_flag_set",
+    "tls.certificate_invalid_date",
+    "tls.certificate_invalid_der",
+    "tls.handshake_invalid_length",
+    "tls.invalid_certificate",
+    "tls.invalid_handshake_message",
+    "tls.invalid_heartbeat_message",
+    "tls.invalid_record_type",
+    "tls.invalid_record_version",
+    "tls.invalid_sni_length",
+    "tls.invalid_sni_type",
+    "tls.invalid_ssl_record",
+    "tls.invalid_sslv2_header",
+    "tls.multiple_sni_extensions",
+    "tls.overflow_heartbeat_message",
+];

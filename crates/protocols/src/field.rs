@@ -108,6 +108,27 @@ fields! {
 
     DnsQuery "dns.query" Many SERVER &[Dns],
     DnsOpcode "dns.opcode" Once EITHER &[Dns],
+    DnsId "dns.id" Once EITHER &[Dns],
+    /// The header's second word, opcode and response code included.
+    DnsFlags "dns.flags" Once EITHER &[Dns],
+    DnsRcode "dns.rcode" Once EITHER &[Dns],
+    DnsQuestionName "dns.queries.rrname" Many EITHER &[Dns],
+    DnsQuestionType "dns.rrtype" Many EITHER &[Dns],
+    /// The four fields of a section are in step: each has one value for each record.
+    DnsAnswerName "dns.answers.rrname" Many EITHER &[Dns],
+    DnsAnswerType "dns.answers.rrtype" Many EITHER &[Dns],
+    DnsAnswerTtl "dns.answers.ttl" Many EITHER &[Dns],
+    /// An address, a name (for MX too), the joined strings of TXT, the bytes of NULL, or the
+    /// parts of SOA and SRV with spaces between them. Other types are in hex.
+    DnsAnswerData "dns.answers.rdata" Many EITHER &[Dns],
+    DnsAuthorityName "dns.authorities.rrname" Many EITHER &[Dns],
+    DnsAuthorityType "dns.authorities.rrtype" Many EITHER &[Dns],
+    DnsAuthorityTtl "dns.authorities.ttl" Many EITHER &[Dns],
+    DnsAuthorityData "dns.authorities.rdata" Many EITHER &[Dns],
+    DnsAdditionalName "dns.additionals.rrname" Many EITHER &[Dns],
+    DnsAdditionalType "dns.additionals.rrtype" Many EITHER &[Dns],
+    DnsAdditionalTtl "dns.additionals.ttl" Many EITHER &[Dns],
+    DnsAdditionalData "dns.additionals.rdata" Many EITHER &[Dns],
 
     TlsSni "tls.sni" Once SERVER &[Tls],
     /// `sslv2`, `sslv3`, `1.0`, `1.1`, `1.2` or `1.3`.
@@ -123,6 +144,11 @@ fields! {
     TlsCertSerial "tls.cert_serial" Once EITHER &[Tls],
     TlsCertFingerprint "tls.cert_fingerprint" Once EITHER &[Tls],
     TlsCertChainLen "tls.cert_chain_len" Once EITHER &[Tls],
+    /// In Unix seconds, which may be negative.
+    TlsCertNotBefore "tls.cert_notbefore" Once EITHER &[Tls],
+    TlsCertNotAfter "tls.cert_notafter" Once EITHER &[Tls],
+    TlsSubjectAltName "tls.subjectaltname" Many EITHER &[Tls],
+    TlsAlpn "tls.alpn" Many EITHER HELLO,
     Ja3Hash "ja3.hash" Once SERVER HELLO,
     Ja3String "ja3.string" Once SERVER HELLO,
     Ja3sHash "ja3s.hash" Once CLIENT HELLO,

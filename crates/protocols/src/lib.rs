@@ -3,18 +3,23 @@
 
 mod anomaly;
 mod buffer;
+mod dns;
 mod field;
 #[allow(dead_code, reason = "its callers, the parsers, are on their way")]
 mod file;
+mod framer;
 mod parser;
 mod pools;
 mod protocol;
+mod reader;
 mod registry;
 mod session;
 mod sink;
 #[cfg(test)]
 #[allow(dead_code, reason = "its callers, the parsers, are on their way")]
 mod testing;
+mod text;
+mod tls;
 
 pub use anomaly::ANOMALIES;
 pub use buffer::{Buffer, BufferPool};

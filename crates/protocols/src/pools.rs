@@ -42,6 +42,8 @@ impl<T, const MAX: usize> Spares<T, MAX> {
 #[derive(Default)]
 pub struct Pools {
     pub buffers: BufferPool,
+    /// Where a field's value is built.
+    pub(crate) text: Vec<u8>,
     pub(crate) parsers: [Spares<dyn Parser>; Protocol::ALL.len()],
     pub(crate) files: Spares<OpenFile>,
 }

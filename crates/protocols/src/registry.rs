@@ -1,7 +1,7 @@
 //! The protocols that can be recognised, in the order in which they are tried.
 
-use crate::Protocol;
 use crate::parser::{Parser, Probe, Recognition};
+use crate::{Protocol, dns, tls};
 
 pub(crate) struct Entry {
     pub(crate) protocol: Protocol,
@@ -9,4 +9,16 @@ pub(crate) struct Entry {
     pub(crate) parser: fn() -> Box<dyn Parser>,
 }
 
-pub(crate) const REGISTRY: &[Entry] = &[];
+pub(crate) const REGISTRY: &[Entry] = &[
+    Entry {
+        protocol: Protocol::Tls,
+        recognise: tls::recognise,
+        parser: || Box::<tls::Tls>::default(),
+    },
+    // Last, since it has no signature.
+    Entry {
+        protocol: Protocol::Dns,
+        recognise: dns::recognise,
+        parser: || Box::<dns::Dns>::default(),
+    },
+];

@@ -1,13 +1,16 @@
 //! One flow's application layer: recognises the protocol, then drives its parser.
 
+mod opening;
+#[cfg(test)]
+mod tests;
+
 use ngfwd_wire::Direction;
 
-use crate::parser::{Context, Parser, Probe, Recognition, Step};
+use self::opening::Opening;
+use crate::parser::{Context, Parser, Probe, Step};
 use crate::registry::REGISTRY;
-use crate::{Buffer, Limit, Pools, Protocol, Sink, Transport};
+use crate::{Limit, Pools, Protocol, Sink, Transport};
 
-/// A direction that is still undecided after this many bytes is not recognised.
-const MAX_PROBE_BYTES: usize = 4096;
 /// Tunnels within tunnels, each of which recognises its payload afresh.
 const MAX_SWITCHES: u8 = 8;
 
@@ -22,9 +25,7 @@ pub enum Phase {
 
 #[derive(Default)]
 struct Side {
-    /// The first bytes, kept until the protocol is known.
-    held: Buffer,
-    unrecognised: bool,
+    opening: Opening,
     lost: Option<Limit>,
 }
 
@@ -54,7 +55,7 @@ impl Session {
 
     /// The protocol may yet be recognised from this direction's bytes.
     pub fn undecided(&self, direction: Direction) -> bool {
-        self.phase == Phase::Recognising && !self.sides[direction.index()].unrecognised
+        self.phase == Phase::Recognising && self.sides[direction.index()].opening.undecided()
     }
 
     pub fn between_messages(&self, direction: Direction) -> bool {
@@ -69,23 +70,29 @@ impl Session {
         pools: &mut Pools,
         sink: &mut dyn Sink,
     ) {
-        match self.phase {
-            Phase::Recognising => self.recognise(direction, data, pools, sink),
-            Phase::Parsing => match self.sides[direction.index()].lost {
-                Some(limit) => sink.limit(limit, data.len()),
-                None => {
-                    self.drive(direction, data, pools, sink, |parser, cx| parser.feed(data, cx))
-                }
-            },
-            Phase::Unknown | Phase::Encrypted => {}
+        if data.is_empty() {
+            return;
+        }
+        self.catch_up(direction, pools, sink);
+        if self.phase == Phase::Recognising {
+            if self.recognise(direction, data, pools, sink) {
+                self.feed(direction, data, pools, sink);
+            }
+            return;
+        }
+        match self.sides[direction.index()].lost {
+            Some(limit) if self.phase == Phase::Parsing => sink.limit(limit, data.len()),
+            _ => self.drive(direction, data, pools, sink, |parser, cx| parser.feed(data, cx)),
         }
     }
 
     /// `len` bytes of the stream will never be seen.
     pub fn gap(&mut self, direction: Direction, len: u64, pools: &mut Pools, sink: &mut dyn Sink) {
-        let side = &mut self.sides[direction.index()];
-        side.held.release(&mut pools.buffers);
-        if self.phase == Phase::Parsing && side.lost.is_none() {
+        self.catch_up(direction, pools, sink);
+        if self.phase == Phase::Recognising {
+            self.sides[direction.index()].opening.miss(len, &mut pools.buffers);
+            self.give_up_if_hopeless(pools);
+        } else if self.sides[direction.index()].lost.is_none() {
             self.drive(direction, &[], pools, sink, |parser, cx| parser.gap(len, cx));
         }
     }
@@ -98,7 +105,9 @@ impl Session {
         pools: &mut Pools,
         sink: &mut dyn Sink,
     ) {
+        self.catch_up(direction, pools, sink);
         if let Some((_, parser)) = &mut self.parser {
+            let whole = whole && self.sides[direction.index()].lost.is_none();
             parser.close(whole, &mut Context { direction, transport: self.transport, sink, pools });
         }
     }
@@ -106,7 +115,7 @@ impl Session {
     /// Gives back the parser and all buffers.
     pub fn release(&mut self, pools: &mut Pools) {
         self.retire_parser(pools);
-        self.sides.iter_mut().for_each(|side| side.held.release(&mut pools.buffers));
+        self.sides.iter_mut().for_each(|side| side.opening.held.release(&mut pools.buffers));
     }
 
     fn recognise(
@@ -115,38 +124,37 @@ impl Session {
         data: &[u8],
         pools: &mut Pools,
         sink: &mut dyn Sink,
-    ) {
-        let side = &mut self.sides[direction.index()];
-        if side.unrecognised {
+    ) -> bool {
+        let probe =
+            Probe { data, direction, transport: self.transport, server_port: self.server_port };
+        let found = self.sides[direction.index()].opening.recognise(probe, &mut pools.buffers);
+        match found {
+            Some(protocol) => self.start(protocol, pools, sink),
+            None => self.give_up_if_hopeless(pools),
+        }
+        found.is_some()
+    }
+
+    fn give_up_if_hopeless(&mut self, pools: &mut Pools) {
+        if self.sides.iter().all(|side| side.opening.hopeless()) {
+            self.phase = Phase::Unknown;
+            self.release(pools);
+        }
+    }
+
+    /// Tells the parser what came in this direction before the protocol was known. That has to
+    /// wait for the direction's next turn, since the sink listens to one direction at a time.
+    #[inline]
+    fn catch_up(&mut self, direction: Direction, pools: &mut Pools, sink: &mut dyn Sink) {
+        let opening = &mut self.sides[direction.index()].opening;
+        if self.phase != Phase::Parsing || (opening.held.is_empty() && opening.missed == 0) {
             return;
         }
-        let mut held = std::mem::take(&mut side.held);
-        if !held.is_empty() {
-            held.extend(data, &mut pools.buffers);
-        }
-        let bytes = if held.is_empty() { data } else { &held };
-        let (transport, server_port) = (self.transport, self.server_port);
-        let probe = Probe { data: bytes, direction, transport, server_port };
-        let mut need_more = false;
-        let found = REGISTRY.iter().find(|entry| {
-            let answer = (entry.recognise)(&probe);
-            need_more |= answer == Recognition::NeedMore;
-            answer == Recognition::Yes
+        let Opening { mut held, missed, .. } = std::mem::take(opening);
+        self.drive(direction, &held, pools, sink, |parser, cx| match missed {
+            0 => parser.feed(&held, cx),
+            _ => parser.gap(missed, cx),
         });
-        if let Some(entry) = found {
-            self.start(entry.protocol, pools, sink);
-            self.feed(direction, bytes, pools, sink);
-        } else if need_more && transport == Transport::Tcp && bytes.len() < MAX_PROBE_BYTES {
-            if held.is_empty() {
-                held.extend(data, &mut pools.buffers);
-            }
-            std::mem::swap(&mut side.held, &mut held);
-        } else {
-            side.unrecognised = true;
-            if self.sides.iter().all(|side| side.unrecognised) {
-                self.phase = Phase::Unknown;
-            }
-        }
         held.release(&mut pools.buffers);
     }
 
@@ -168,17 +176,10 @@ impl Session {
     ) {
         let Some((_, parser)) = &mut self.parser else { return };
         let mut cx = Context { direction, transport: self.transport, sink, pools };
-        // Bytes held while the other direction decided the protocol come first.
-        let mut held = std::mem::take(&mut self.sides[direction.index()].held);
-        let mut step = if held.is_empty() { Step::Continue } else { parser.feed(&held, &mut cx) };
-        held.release(&mut cx.pools.buffers);
-        if step == Step::Continue {
-            step = call(parser.as_mut(), &mut cx);
-        }
-        match step {
+        match call(parser.as_mut(), &mut cx) {
             Step::Continue => {}
             Step::Encrypted => {
-                self.retire_parser(pools);
+                self.release(pools);
                 self.phase = Phase::Encrypted;
             }
             Step::Lost(limit) => {
@@ -187,9 +188,7 @@ impl Session {
             }
             Step::Switch { to, rest } => {
                 self.switch(to, pools, sink);
-                if rest != 0 {
-                    self.feed(direction, &data[data.len().saturating_sub(rest)..], pools, sink);
-                }
+                self.feed(direction, &data[data.len().saturating_sub(rest)..], pools, sink);
             }
         }
     }
