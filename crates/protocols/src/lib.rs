@@ -3,11 +3,16 @@
 
 mod anomaly;
 mod buffer;
+mod coding;
 mod dns;
 mod field;
 #[allow(dead_code, reason = "its callers, the parsers, are on their way")]
 mod file;
 mod framer;
+mod gather;
+mod headers;
+mod http;
+mod mime;
 mod parser;
 mod pools;
 mod protocol;

@@ -1,4 +1,8 @@
+use crate::coding::Codecs;
 use crate::file::OpenFile;
+use crate::headers::Headers;
+use crate::http::body::OpenBody;
+use crate::mime::OpenMime;
 use crate::parser::Parser;
 use crate::{BufferPool, Protocol};
 
@@ -46,4 +50,8 @@ pub struct Pools {
     pub(crate) text: Vec<u8>,
     pub(crate) parsers: [Spares<dyn Parser>; Protocol::ALL.len()],
     pub(crate) files: Spares<OpenFile>,
+    pub(crate) bodies: Spares<OpenBody>,
+    pub(crate) mimes: Spares<OpenMime>,
+    pub(crate) headers: Spares<Headers>,
+    pub(crate) codecs: Codecs,
 }

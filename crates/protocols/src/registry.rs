@@ -1,7 +1,7 @@
 //! The protocols that can be recognised, in the order in which they are tried.
 
 use crate::parser::{Parser, Probe, Recognition};
-use crate::{Protocol, dns, tls};
+use crate::{Protocol, dns, http, tls};
 
 pub(crate) struct Entry {
     pub(crate) protocol: Protocol,
@@ -10,6 +10,11 @@ pub(crate) struct Entry {
 }
 
 pub(crate) const REGISTRY: &[Entry] = &[
+    Entry {
+        protocol: Protocol::Http,
+        recognise: http::recognise,
+        parser: || Box::<http::Http>::default(),
+    },
     Entry {
         protocol: Protocol::Tls,
         recognise: tls::recognise,

@@ -39,6 +39,8 @@ impl File {
         self.0 = Some(cx.pools.files.boxed(new));
     }
 
+    pub(crate) fn declare_script(&mut self) {}
+
     /// Takes the next bytes. False when nothing more of the file is wanted: the caller may then
     /// stop decoding, and reports what it passes over to `Sink::skipped`.
     pub(crate) fn write(&mut self, data: &[u8], cx: &mut Context<'_>) -> bool {

@@ -1,0 +1,91 @@
+//! Request and status lines: telling them from other bytes, and splitting them.
+
+use memchr::{memchr, memmem};
+use ngfwd_wire::Direction;
+
+use crate::Transport;
+use crate::gather::{after, chomp, number, split_where};
+use crate::parser::{Probe, Recognition};
+
+/// A line whose first word has not ended this far in is no start line.
+const MAX_FIRST_WORD: usize = 64;
+
+#[rustfmt::skip]
+const METHODS: &[&str] = &[
+    "GET", "POST", "HEAD", "PUT", "DELETE", "CONNECT", "OPTIONS", "TRACE", "PATCH", "PROPFIND",
+    "PROPPATCH", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK", "VERSION-CONTROL", "REPORT",
+    "CHECKOUT", "CHECKIN", "UNCHECKOUT", "MKWORKSPACE", "UPDATE", "LABEL", "MERGE", "SEARCH",
+    "BASELINE-CONTROL", "MKACTIVITY", "ORDERPATCH", "ACL",
+];
+
+/// The first two words of a line, and all that follows them.
+pub(super) fn split(line: &[u8]) -> [&[u8]; 3] {
+    let (first, rest) = split_where(line.trim_ascii_start(), u8::is_ascii_whitespace);
+    let rest = rest.trim_ascii_start();
+    // Other white space is part of a URI, unless there is no space to end it.
+    let (second, rest) = match memchr(b' ', rest) {
+        Some(space) => rest.split_at(space),
+        None => split_where(rest, u8::is_ascii_whitespace),
+    };
+    [first, second, rest.trim_ascii_start()]
+}
+
+pub(super) fn status_code(code: &[u8]) -> Option<u64> {
+    number(code, 10).filter(|code| (100..1000).contains(code))
+}
+
+/// False as soon as no continuation can make these bytes a start line. Takes constant time.
+pub(super) fn may_start(direction: Direction, bytes: &[u8]) -> bool {
+    let window = &bytes[..bytes.len().min(MAX_FIRST_WORD)];
+    let (word, rest) = split_where(window.trim_ascii_start(), u8::is_ascii_whitespace);
+    if rest.is_empty() && window.len() == MAX_FIRST_WORD {
+        return false;
+    }
+    match direction {
+        Direction::ToServer => word.iter().all(|b| b.is_ascii_graphic() && !b"={<\"".contains(b)),
+        Direction::ToClient => word.iter().zip(b"HTTP").all(|(a, b)| a.eq_ignore_ascii_case(b)),
+    }
+}
+
+/// Whether a whole line starts a message.
+pub(super) fn starts(direction: Direction, line: &[u8]) -> bool {
+    let (word, rest) = split_where(line.trim_ascii_start(), u8::is_ascii_whitespace);
+    may_start(direction, line)
+        && match direction {
+            Direction::ToServer => is_method(word) || memmem::rfind(rest, b"HTTP/").is_some(),
+            Direction::ToClient => word.len() >= 4,
+        }
+}
+
+fn is_method(word: &[u8]) -> bool {
+    METHODS.iter().any(|method| word.eq_ignore_ascii_case(method.as_bytes()))
+}
+
+pub(crate) fn recognise(probe: &Probe<'_>) -> Recognition {
+    let blank = probe.data.iter().take(MAX_FIRST_WORD).take_while(|b| b"\r\n".contains(b)).count();
+    let data = &probe.data[blank..];
+    if probe.transport != Transport::Tcp || !may_start(probe.direction, data) {
+        return Recognition::No;
+    }
+    let (word, rest) = split_where(data.trim_ascii_start(), u8::is_ascii_whitespace);
+    if probe.direction == Direction::ToClient {
+        return match after(word, "HTTP/") {
+            Some(_) => Recognition::Yes,
+            None if word.len() < 5 && rest.is_empty() => Recognition::NeedMore,
+            None => Recognition::No,
+        };
+    }
+    // SIP and RTSP have some of the same methods, but no target that is a bare path.
+    if is_method(word) && rest.trim_ascii_start().starts_with(b"/") {
+        return Recognition::Yes;
+    }
+    let Some(end) = memchr(b'\n', data) else {
+        let long_absolute = is_method(word) && after(rest.trim_ascii_start(), "http").is_some();
+        return if long_absolute { Recognition::Yes } else { Recognition::NeedMore };
+    };
+    let last = chomp(&data[..end]).rsplit(u8::is_ascii_whitespace).next().unwrap_or_default();
+    let other = ["SIP/", "RTSP/", "ICAP/"].iter().any(|name| after(last, name).is_some());
+    let versioned = word != b"PRI" && after(last, "HTTP/").is_some();
+    let familiar = !other && is_method(word) && last.len() != word.len();
+    if versioned || familiar { Recognition::Yes } else { Recognition::No }
+}
