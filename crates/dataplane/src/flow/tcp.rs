@@ -288,6 +288,8 @@ impl Tcp {
             receiver.acknowledged = acknowledgement;
         } else {
             advance(&mut receiver.acknowledged, acknowledgement);
+            // Only where packets were missed can this be ahead of what was seen to be sent.
+            advance(&mut receiver.end, acknowledgement);
             advance(&mut receiver.limit, acknowledgement.wrapping_add(window));
         }
         if !self.established {

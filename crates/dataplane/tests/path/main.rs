@@ -1,0 +1,14 @@
+//! The whole packet path, through memory ports and on virtual time.
+
+mod allocation;
+mod capture;
+mod flows;
+mod fragments;
+mod frames;
+mod lab;
+mod link;
+mod policy;
+mod properties;
+mod tcp;
+mod wire;
+mod workers;
