@@ -105,6 +105,10 @@ fields! {
     FileSha256 "file.sha256" PerFile EITHER FILES,
     FileSha1 "file.sha1" PerFile EITHER FILES,
     FileMd5 "file.md5" PerFile EITHER FILES,
+    ZipMemberName "zip.member.name" Many EITHER FILES,
+    /// The contents of all the members of a file, one after another.
+    ZipMemberData "zip.member.data" FileStream EITHER FILES,
+    ZipMemberSha256 "zip.member.sha256" Many EITHER FILES,
 
     DnsQuery "dns.query" Many SERVER &[Dns],
     DnsOpcode "dns.opcode" Once EITHER &[Dns],

@@ -6,12 +6,12 @@ mod buffer;
 mod coding;
 mod dns;
 mod field;
-#[allow(dead_code, reason = "its callers, the parsers, are on their way")]
 mod file;
 mod framer;
 mod gather;
 mod headers;
 mod http;
+mod http2;
 mod mime;
 mod parser;
 mod pools;
@@ -20,6 +20,7 @@ mod reader;
 mod registry;
 mod session;
 mod sink;
+mod smtp;
 #[cfg(test)]
 #[allow(dead_code, reason = "its callers, the parsers, are on their way")]
 mod testing;

@@ -1,5 +1,5 @@
 use crate::coding::Codecs;
-use crate::file::OpenFile;
+use crate::file::{OpenFile, ZipReader};
 use crate::headers::Headers;
 use crate::http::body::OpenBody;
 use crate::mime::OpenMime;
@@ -50,6 +50,7 @@ pub struct Pools {
     pub(crate) text: Vec<u8>,
     pub(crate) parsers: [Spares<dyn Parser>; Protocol::ALL.len()],
     pub(crate) files: Spares<OpenFile>,
+    pub(crate) archives: Spares<ZipReader>,
     pub(crate) bodies: Spares<OpenBody>,
     pub(crate) mimes: Spares<OpenMime>,
     pub(crate) headers: Spares<Headers>,

@@ -1,7 +1,7 @@
 //! The protocols that can be recognised, in the order in which they are tried.
 
 use crate::parser::{Parser, Probe, Recognition};
-use crate::{Protocol, dns, http, tls};
+use crate::{Protocol, dns, http, http2, smtp, tls};
 
 pub(crate) struct Entry {
     pub(crate) protocol: Protocol,
@@ -10,6 +10,16 @@ pub(crate) struct Entry {
 }
 
 pub(crate) const REGISTRY: &[Entry] = &[
+    Entry {
+        protocol: Protocol::Http2,
+        recognise: http2::recognise,
+        parser: || Box::<http2::Http2>::default(),
+    },
+    Entry {
+        protocol: Protocol::Smtp,
+        recognise: smtp::recognise,
+        parser: || Box::<smtp::Smtp>::default(),
+    },
     Entry {
         protocol: Protocol::Http,
         recognise: http::recognise,

@@ -93,7 +93,7 @@ fn decodes_no_more_than_is_wanted() {
     let message = response("gzip", &gzip(text.as_bytes()));
     let mut flow = Flow::new(Transport::Tcp, 80);
     flow.sink.depth = Some(100);
-    flow.sink.unwanted = vec![FileSize, FileMd5, FileSha1, FileSha256, JsData];
+    flow.sink.unwanted = vec![FileSize, FileMd5, FileSha1, FileSha256, JsData, FileMagic];
     message.chunks(1000).for_each(|segment| flow.feed(DOWN, segment));
     assert_eq!(flow.sink.text(FileData), [&text[..100]]);
     assert_eq!(flow.sink.skipped, message.len() - 1000);

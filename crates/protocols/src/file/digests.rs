@@ -4,6 +4,8 @@ use md5::Md5;
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
+use crate::parser::Context;
+use crate::text::{LOWER, Text};
 use crate::{Field, Sink, Tx};
 
 #[derive(Default)]
@@ -22,6 +24,10 @@ impl Digests {
         }
     }
 
+    pub(super) fn of_member(sink: &dyn Sink) -> Self {
+        Self { sha256: sink.wants(Field::ZipMemberSha256).then(Sha256::new), ..Self::default() }
+    }
+
     pub(super) fn any(&self) -> bool {
         self.md5.is_some() || self.sha1.is_some() || self.sha256.is_some()
     }
@@ -32,18 +38,16 @@ impl Digests {
         self.sha256.iter_mut().for_each(|digest| digest.update(data));
     }
 
-    pub(super) fn finish(&mut self, tx: Tx, sink: &mut dyn Sink) {
-        give(self.md5.take(), tx, Field::FileMd5, sink);
-        give(self.sha1.take(), tx, Field::FileSha1, sink);
-        give(self.sha256.take(), tx, Field::FileSha256, sink);
+    /// Gives the digests, that of SHA-256 as the field `sha256`.
+    pub(super) fn finish(&mut self, tx: Tx, sha256: Field, cx: &mut Context<'_>) {
+        give(self.md5.take(), tx, Field::FileMd5, cx);
+        give(self.sha1.take(), tx, Field::FileSha1, cx);
+        give(self.sha256.take(), tx, sha256, cx);
     }
 }
 
-fn give(digest: Option<impl Digest>, tx: Tx, field: Field, sink: &mut dyn Sink) {
-    let Some(digest) = digest.map(Digest::finalize) else { return };
-    let mut text = [0; 64];
-    let text = &mut text[..digest.len() * 2];
-    if hex::encode_to_slice(digest, text).is_ok() {
-        sink.field(tx, field, text);
+fn give(digest: Option<impl Digest>, tx: Tx, field: Field, cx: &mut Context<'_>) {
+    if let Some(digest) = digest {
+        cx.give_text(tx, field, |out| out.hex(&digest.finalize(), LOWER));
     }
 }

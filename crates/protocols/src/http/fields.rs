@@ -47,8 +47,8 @@ pub(crate) fn target(tx: Tx, method: &[u8], raw: &[u8], cx: &mut Context<'_>) ->
     path
 }
 
-/// Gives all that is made from the headers and the start `line`.
-pub(crate) fn head(tx: Tx, line: &[u8], headers: &Headers, cx: &mut Context<'_>) {
+/// Gives all that is made from the headers and the pieces of the start `line`.
+pub(crate) fn head(tx: Tx, line: &[&[u8]], headers: &Headers, cx: &mut Context<'_>) {
     let values = if cx.direction == ToServer { REQUEST_VALUES } else { RESPONSE_VALUES };
     for &(known, field) in values.iter().chain(COMMON_VALUES) {
         if let Some(value) = headers.get(known) {
@@ -64,7 +64,10 @@ pub(crate) fn head(tx: Tx, line: &[u8], headers: &Headers, cx: &mut Context<'_>)
         }
         append(out, &[ending, ending]);
     });
-    cx.give_text(tx, Field::HttpStart, |out| append(out, &[line, b"\r\n", headers.text(), ending]));
+    cx.give_text(tx, Field::HttpStart, |out| {
+        append(out, line);
+        append(out, &[b"\r\n", headers.text(), ending]);
+    });
 }
 
 /// Gives the fields that trailers have too.

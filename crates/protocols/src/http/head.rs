@@ -164,7 +164,7 @@ impl Http {
 
 fn request(tx: Tx, line: &[u8], headers: &Headers, cx: &mut Context<'_>) -> Next {
     let [method, target, protocol] = split(line);
-    fields::head(tx, line, headers, cx);
+    fields::head(tx, &[line], headers, cx);
     fields::request(tx, method, target, headers, cx);
     if protocol == b"HTTP/1.1" && headers.get(Known::Host).is_none() {
         cx.give_anomaly(tx, "http.missing_host_header");
@@ -186,7 +186,7 @@ fn response(tx: Tx, line: &[u8], method: Method, headers: &Headers, cx: &mut Con
         }
         status_fields(tx, line, cx);
     }
-    fields::head(tx, line, headers, cx);
+    fields::head(tx, &[line], headers, cx);
     match (code, method) {
         (Some(101), _) if !declares_data => {
             Next::Switch(headers.begins(Known::Upgrade, "h2c").then_some(Protocol::Http2))

@@ -1,0 +1,90 @@
+//! Finds the JavaScript in a file: all of a script file, or the `<script>` elements of any other.
+
+use arrayvec::ArrayVec;
+use memchr::memchr;
+
+use super::javascript::Normaliser;
+use crate::parser::Context;
+use crate::{Field, Tx};
+
+/// Scripts are looked for this far into a file.
+const MAX_SOURCE_BYTES: usize = 1 << 20;
+const OPEN: &[u8] = b"<script";
+const CLOSE: &[u8] = b"</script";
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Place {
+    #[default]
+    Markup,
+    /// Within the start tag, and the quote that is open there.
+    Tag(Option<u8>),
+    Element,
+    ScriptFile,
+}
+
+#[derive(Default)]
+pub(super) struct Scripts {
+    place: Place,
+    /// The beginning of what may be a tag.
+    partial: ArrayVec<u8, { CLOSE.len() }>,
+    normaliser: Normaliser,
+    read: usize,
+}
+
+impl Scripts {
+    pub(super) fn declare_script(&mut self) {
+        self.place = Place::ScriptFile;
+    }
+
+    /// False when no more is wanted.
+    pub(super) fn write(&mut self, tx: Tx, data: &[u8], cx: &mut Context<'_>) -> bool {
+        let mut data = &data[..data.len().min(MAX_SOURCE_BYTES - self.read)];
+        self.read += data.len();
+        let out = &mut cx.pools.text;
+        out.clear();
+        while let [byte, rest @ ..] = data {
+            match self.place {
+                Place::ScriptFile => self.normaliser.write(std::mem::take(&mut data), out),
+                Place::Tag(quote) => {
+                    self.place = match (quote, *byte) {
+                        (None, b'>') => Place::Element,
+                        (None, b'"' | b'\'') => Place::Tag(Some(*byte)),
+                        _ => Place::Tag(quote.filter(|quote| quote != byte)),
+                    };
+                    data = rest;
+                }
+                Place::Markup | Place::Element => data = self.seek_tag(data, out),
+            }
+        }
+        (out.is_empty() || cx.sink.stream(tx, Field::JsData, out)) && self.read < MAX_SOURCE_BYTES
+    }
+
+    fn seek_tag<'a>(&mut self, data: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {
+        let inside = self.place == Place::Element;
+        let tag = if inside { CLOSE } else { OPEN };
+        if !data[0].eq_ignore_ascii_case(&tag[self.partial.len()]) {
+            let (text, rest) = data.split_at(memchr(b'<', data).unwrap_or(data.len()));
+            if inside {
+                self.normaliser.write(&self.partial, out);
+                self.normaliser.write(text, out);
+            }
+            self.partial.clear();
+            return rest;
+        }
+        self.partial.push(data[0]);
+        if self.partial.len() == tag.len() {
+            self.partial.clear();
+            self.normaliser.finish(out);
+            self.place = if inside { Place::Markup } else { Place::Tag(None) };
+        }
+        &data[1..]
+    }
+
+    pub(super) fn end(&mut self, tx: Tx, cx: &mut Context<'_>) {
+        cx.pools.text.clear();
+        self.normaliser.finish(&mut cx.pools.text);
+        if !cx.pools.text.is_empty() {
+            cx.sink.stream(tx, Field::JsData, &cx.pools.text);
+        }
+    }
+}
