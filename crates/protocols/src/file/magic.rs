@@ -134,7 +134,7 @@ fn windows_program(head: &[u8]) -> Option<[&'static str; 4]> {
 
 fn text(head: &[u8]) -> Option<[&'static str; 3]> {
     // No early exit, so that it compiles to vector code.
-    if head.iter().fold(false, |binary, byte| binary | matches!(byte, ..=6 | 14..=26 | 28..=31)) {
+    if head.iter().fold(false, |binary, byte| binary | matches!(byte, 0..=6 | 14..=26 | 28..=31)) {
         return None;
     }
     let encoding = match std::str::from_utf8(head) {
