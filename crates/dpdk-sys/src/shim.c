@@ -1,10 +1,16 @@
 #include "shim.h"
 
+#include <rte_cycles.h>
 #include <rte_thash.h>
 
 int ngfwd_errno(void)
 {
 	return rte_errno;
+}
+
+uint64_t ngfwd_cycles(void)
+{
+	return rte_rdtsc();
 }
 
 uint16_t ngfwd_rx_burst(uint16_t port, uint16_t queue, struct rte_mbuf **mbufs, uint16_t count)

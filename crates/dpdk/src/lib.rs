@@ -11,7 +11,7 @@ mod queue;
 mod rss;
 mod start;
 
-pub use cpu::{attach_worker, default_core};
+pub use cpu::{attach_worker, cycles, default_core};
 pub use error::Error;
 pub use interface::Doorbell;
 pub use mbuf::Mbuf;

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use ngfwd_wire::Link;
+use ngfwd_wire::{Link, Loss, Losses};
 
 use crate::ethdev::Ethdev;
 use crate::interface::Interface;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Loss {
+pub(crate) enum Mishap {
     /// Linux left work to the hardware that cannot be done without knowing more.
     RxOffloaded,
     RxNoBuffer,
@@ -18,50 +18,55 @@ pub(crate) enum Loss {
 
 /// Shared by a port's workers, which touch it only to drop a packet.
 #[derive(Default)]
-pub(crate) struct Losses([AtomicU64; 3]);
+pub(crate) struct Mishaps([AtomicU64; 3]);
 
-impl Losses {
-    pub(crate) fn count(&self, loss: Loss) {
-        self.0[loss as usize].fetch_add(1, Relaxed);
+impl Mishaps {
+    pub(crate) fn count(&self, mishap: Mishap) {
+        self.0[mishap as usize].fetch_add(1, Relaxed);
     }
 
-    fn get(&self, loss: Loss) -> u64 {
-        self.0[loss as usize].load(Relaxed)
+    fn get(&self, mishap: Mishap) -> u64 {
+        self.0[mishap as usize].load(Relaxed)
     }
 }
 
 pub struct Nic {
     pub(crate) device: Arc<Ethdev>,
     pub(crate) interface: Option<Interface>,
-    pub(crate) losses: Arc<Losses>,
+    pub(crate) mishaps: Arc<Mishaps>,
     pub(crate) mtu: u16,
 }
 
-impl Nic {
-    /// Frames lost before or after the pipeline, by reason.
-    pub fn losses(&mut self) -> [(&'static str, u64); 6] {
+impl Losses for Nic {
+    fn losses(&mut self) -> Vec<Loss> {
         let device = self.device.statistics();
         let kernel = self.interface.as_mut().map_or(0, Interface::missed);
-        [
-            ("rx_queue_full", device.imissed + kernel),
-            ("rx_error", device.ierrors),
-            ("rx_no_buffer", device.rx_nombuf + self.losses.get(Loss::RxNoBuffer)),
-            ("rx_offloaded", self.losses.get(Loss::RxOffloaded)),
-            ("tx_error", device.oerrors),
-            ("tx_over_mtu", self.losses.get(Loss::TxOverMtu)),
-        ]
-    }
-
-    /// What the operator can do about a kind of loss.
-    pub fn remedy(loss: &str) -> Option<&'static str> {
-        match loss {
-            "rx_offloaded" => Some(
-                "Linux delivered a UDP batch, tunnel or SCTP packet with work left for the \
-                 hardware; run `ethtool -K INTERFACE tx off` on the interface that sent it",
+        let loss = |reason, frames, advice| Loss { reason, frames, advice };
+        vec![
+            loss(
+                "rx_queue_full",
+                device.imissed + kernel,
+                "frames came faster than the workers took them",
             ),
-            "tx_over_mtu" => Some("a frame was too long to send; raise `mtu` on both ports"),
-            _ => None,
-        }
+            loss("rx_error", device.ierrors, "frames arrived damaged or longer than `mtu`"),
+            loss(
+                "rx_no_buffer",
+                device.rx_nombuf + self.mishaps.get(Mishap::RxNoBuffer),
+                "no packet buffer was free, or large enough",
+            ),
+            loss(
+                "rx_offloaded",
+                self.mishaps.get(Mishap::RxOffloaded),
+                "Linux delivered a UDP batch, tunnel, SCTP or outsize packet that it had not \
+                 finished; run `ethtool -K INTERFACE tx off` on the interface that sent it",
+            ),
+            loss("tx_error", device.oerrors, "the device failed to send"),
+            loss(
+                "tx_over_mtu",
+                self.mishaps.get(Mishap::TxOverMtu),
+                "frames were too long to send; raise `mtu` on both ports of the wire",
+            ),
+        ]
     }
 }
 

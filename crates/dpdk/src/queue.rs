@@ -7,14 +7,14 @@ use ngfwd_wire::{BURST, Burst, Packet, Port};
 use crate::ethdev::{RxQueue, TxQueue};
 use crate::interface;
 use crate::mbuf::Mbuf;
-use crate::nic::{Loss, Losses};
+use crate::nic::{Mishap, Mishaps};
 
 pub struct Queue {
     pub(crate) receiver: Receiver,
     pub(crate) transmitter: TxQueue,
     pub(crate) mtu: usize,
     pub(crate) is_interface: bool,
-    pub(crate) losses: Arc<Losses>,
+    pub(crate) mishaps: Arc<Mishaps>,
 }
 
 pub(crate) enum Receiver {
@@ -47,7 +47,7 @@ impl Port for Queue {
         match &mut self.receiver {
             Receiver::None => {}
             Receiver::Direct(queue) => queue.receive(burst, BURST),
-            Receiver::Interface(receiver) => receiver.receive(burst, &self.losses),
+            Receiver::Interface(receiver) => receiver.receive(burst, &self.mishaps),
         }
     }
 
@@ -56,7 +56,7 @@ impl Port for Queue {
         burst.retain(|packet| {
             let fits = self.fits(packet);
             if !fits {
-                self.losses.count(Loss::TxOverMtu);
+                self.mishaps.count(Mishap::TxOverMtu);
             }
             fits
         });

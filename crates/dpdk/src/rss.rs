@@ -1,11 +1,12 @@
 //! The NIC's redirection table, filled so that a packet arrives where its bucket starts out.
 
 use ngfwd_dpdk_sys as sys;
+use ngfwd_lb::first_owner;
 use ngfwd_wire::rss;
 
 const GROUP: usize = sys::RTE_ETH_RETA_GROUP_SIZE as usize;
 
-/// Bucket `b` starts on worker `b % workers`. When that worker does not receive from this port,
+/// When a bucket's owner does not receive from this port,
 /// its buckets are spread over those that do, which hand the packets over.
 pub(crate) fn redirection_table(
     entries: usize,
@@ -14,7 +15,7 @@ pub(crate) fn redirection_table(
 ) -> Vec<sys::rte_eth_rss_reta_entry64> {
     let queue = |entry: usize| {
         let bucket = rss::bucket(entry as u32);
-        let own = receivers.iter().position(|&worker| worker == bucket % workers);
+        let own = receivers.iter().position(|&worker| worker == first_owner(bucket, workers));
         own.unwrap_or(bucket / workers % receivers.len()) as u16
     };
     (0..entries.div_ceil(GROUP))
@@ -76,7 +77,7 @@ mod tests {
             for tuple in tuples() {
                 let entry = nic_hash(&tuple) as usize % entries;
                 let arrives = receivers[usize::from(table[entry / GROUP].reta[entry % GROUP])];
-                let owner = rss::bucket(rss::hash(&tuple)) % 3;
+                let owner = first_owner(rss::bucket(rss::hash(&tuple)), 3);
                 assert_eq!(arrives == owner, receivers.contains(&owner));
             }
         }

@@ -142,12 +142,12 @@ impl Builder {
         }
         let mtu =
             interface.as_ref().map_or_else(|| device.mtu(), |interface| Ok(interface.mtu()))?;
-        let nic = Nic { device, interface, losses: Arc::default(), mtu };
+        let nic = Nic { device, interface, mishaps: Arc::default(), mtu };
         for ((queues, _), (receiver, transmitter)) in
             self.done.workers.iter_mut().zip(receivers.into_iter().zip(tx))
         {
-            let losses = nic.losses.clone();
-            queues.push(Queue { receiver, transmitter, mtu: mtu.into(), is_interface, losses });
+            let mishaps = nic.mishaps.clone();
+            queues.push(Queue { receiver, transmitter, mtu: mtu.into(), is_interface, mishaps });
         }
         self.done.nics.push(nic);
         Ok(())

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ngfwd_config::Config;
-use ngfwd_wire::{Burst, Link, Packet, Port};
+use ngfwd_wire::{Burst, Link, Losses, Packet, Port};
 
 #[test]
 fn packets_cross_virtual_devices() {
@@ -37,6 +37,7 @@ fn packets_cross_virtual_devices() {
     }
 
     let nic = &mut ports.nics[1];
-    assert!(nic.losses().contains(&("tx_over_mtu", 20_000)));
+    let losses = nic.losses().into_iter().filter(|loss| loss.frames > 0);
+    assert!(losses.map(|loss| (loss.reason, loss.frames)).eq([("tx_over_mtu", 20_000)]));
     assert!(nic.is_up() && nic.set_up(false) && !nic.is_up());
 }

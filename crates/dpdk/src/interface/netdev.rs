@@ -27,8 +27,8 @@ impl Netdev {
         check_os("open a packet socket", socket)
             .map_err(|error| error.hint("an interface port needs root"))?;
         // SAFETY: the descriptor is new, and nothing else owns it.
-        let netdev =
-            Self { name: name.to_owned(), socket: unsafe { OwnedFd::from_raw_fd(socket) } };
+        let socket = unsafe { OwnedFd::from_raw_fd(socket) };
+        let netdev = Self { name: name.to_owned(), socket };
         let address = netdev.ask("find", libc::SIOCGIFHWADDR, |_| {})?;
         // SAFETY: this request fills in this member.
         if unsafe { address.ifru_hwaddr.sa_family } != libc::ARPHRD_ETHER {

@@ -9,7 +9,7 @@ use super::restore::Restorer;
 use super::ring::{Note, Ring};
 use crate::ethdev::RxQueue;
 use crate::mbuf::{Mbuf, Pool};
-use crate::nic::{Loss, Losses};
+use crate::nic::{Mishap, Mishaps};
 
 pub(crate) struct Receiver {
     ring: Arc<Ring>,
@@ -28,7 +28,7 @@ impl Receiver {
         Self { ring, queue, taken: 0, restorer: Restorer::new(mtu), pool, ready }
     }
 
-    pub(crate) fn receive(&mut self, burst: &mut Burst<Mbuf>, losses: &Losses) {
+    pub(crate) fn receive(&mut self, burst: &mut Burst<Mbuf>, mishaps: &Mishaps) {
         let mut staged = Burst::new();
         for _ in 0..BURST {
             if self.ready.len() >= burst.remaining_capacity() {
@@ -38,18 +38,18 @@ impl Receiver {
             self.queue.receive(&mut staged, 1);
             let Some(frame) = staged.pop() else { break };
             self.taken += 1;
-            self.restore(frame.frame(), &note, losses);
+            self.restore(frame.frame(), &note, mishaps);
         }
         let count = burst.remaining_capacity().min(self.ready.len());
         burst.extend(self.ready.drain(..count));
     }
 
-    fn restore(&mut self, frame: &[u8], note: &Note, losses: &Losses) {
+    fn restore(&mut self, frame: &[u8], note: &Note, mishaps: &Mishaps) {
         let tag = note.tag.as_ref().map_or(&[][..], |tag| tag);
         let mut deliver = |frame: &[u8], has_good_checksums: bool| {
             let (addresses, rest) = frame.split_at(frame.len().min(12));
             let Some(mut packet) = self.pool.allocate(&[addresses, tag, rest]) else {
-                return losses.count(Loss::RxNoBuffer);
+                return mishaps.count(Mishap::RxNoBuffer);
             };
             if has_good_checksums {
                 packet.vouch_for_checksums();
@@ -58,7 +58,7 @@ impl Receiver {
         };
         if note.is_truncated || self.restorer.restore(frame, note.checksum, &mut deliver).is_none()
         {
-            losses.count(Loss::RxOffloaded);
+            mishaps.count(Mishap::RxOffloaded);
         }
     }
 }

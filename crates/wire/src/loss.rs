@@ -1,0 +1,14 @@
+/// Frames that a port lost for one reason, before or after the pipeline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Loss {
+    pub reason: &'static str,
+    pub frames: u64,
+    /// What happened, and what the operator can do.
+    pub advice: &'static str,
+}
+
+/// A port's own counts. Reading them may be slow, so it belongs on the control thread.
+pub trait Losses {
+    /// Every reason, always in the same order.
+    fn losses(&mut self) -> Vec<Loss>;
+}
