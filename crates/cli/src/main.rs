@@ -1,0 +1,38 @@
+//! The `ngfwd` binary.
+
+mod check;
+mod replay;
+mod rules;
+mod run;
+mod summary;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(name = "ngfwd", version, about, long_about = None)]
+enum Command {
+    /// Forward, filter and inspect live traffic until SIGTERM or SIGINT
+    Run(run::Arguments),
+    /// Check a configuration and rules, without touching any device
+    Check(check::Arguments),
+    /// Put a capture through the same pipeline as live traffic; needs no root
+    Replay(replay::Arguments),
+}
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Run(arguments) => run::run(&arguments),
+        Command::Check(arguments) => check::run(&arguments),
+        Command::Replay(arguments) => replay::run(&arguments),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::error(&error);
+            ExitCode::FAILURE
+        }
+    }
+}

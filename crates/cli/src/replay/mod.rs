@@ -1,0 +1,101 @@
+//! `ngfwd replay`.
+
+mod capture;
+mod entry;
+mod link;
+mod outputs;
+mod progress;
+mod source;
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use ngfwd_config::EventKind;
+use ngfwd_dataplane::{Counter, Replay, Snapshot};
+
+use self::capture::Capture;
+use self::entry::Entrances;
+use self::outputs::Outputs;
+use self::progress::Progress;
+use self::source::Source;
+use crate::rules::{self, Sources, Traffic};
+use crate::summary::Summary;
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// A pcap or pcapng file, gzipped or not; - is standard input
+    capture: PathBuf,
+    #[command(flatten)]
+    sources: Sources,
+    /// Write events to this file, replacing it
+    #[arg(long, value_name = "FILE")]
+    eve: Option<PathBuf>,
+    /// The kinds of event to write [default: the configuration's, or all]
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = event_kind(), ignore_case = true)]
+    events: Option<Vec<EventKind>>,
+    /// Write the frames that would be sent to this pcap file, replacing it
+    #[arg(long, short, value_name = "FILE.pcap")]
+    write: Option<PathBuf>,
+    /// Threads to share the flows between
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=64))]
+    workers: u8,
+}
+
+fn event_kind() -> impl TypedValueParser<Value = EventKind> {
+    PossibleValuesParser::new(EventKind::NAMES.map(|(name, _)| name)).try_map(|given| {
+        let known =
+            EventKind::NAMES.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(&given));
+        known.map(|(_, kind)| kind).ok_or("unknown kind")
+    })
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<()> {
+    let name = arguments.capture.display();
+    let config = arguments.sources.load()?;
+    let source = Source::open(&arguments.capture).with_context(|| format!("cannot read {name}"))?;
+    let mut progress = Progress::new(source.gauge());
+    let capture = Capture::open(source).with_context(|| format!("cannot read {name}"))?;
+    outputs::refuse_clashes(arguments, &config)?;
+    let (engine, census) = rules::prepare(&config.ips, Traffic::Captured)?;
+    let entrances = Entrances::new(&config)?;
+
+    let logged = match arguments.eve {
+        Some(_) => arguments.events.as_ref().unwrap_or(&config.log.events).clone(),
+        None => Vec::new(),
+    };
+    // The summary lists alerts whether or not they are logged.
+    let raised = [&logged[..], &[EventKind::Alert]].concat();
+    let snapshot = match arguments.sources.config {
+        Some(_) => Snapshot::new(&config, engine, &raised),
+        None => Snapshot::permissive(engine, &raised),
+    };
+    let mut replay = Replay::new(&snapshot, arguments.workers.into())?;
+    let mut outputs = Outputs::create(arguments, &config, logged.contains(&EventKind::Alert))?;
+
+    let started = Instant::now();
+    let ending = capture.read(|record| {
+        let entry = entrances.choose(record.interface, &record.packet);
+        replay.feed(entry, record.packet, record.time, &mut outputs);
+        progress.count_frame();
+        outputs.is_healthy()
+    });
+    let totals = replay.finish(&mut outputs);
+    let seconds = started.elapsed().as_secs_f64();
+    drop(progress);
+    outputs.flush()?;
+
+    terminal::warnings(ending.warnings.iter().map(|warning| format!("{name}: {warning}")));
+    let mut summary = Summary::new(&census, &totals);
+    let gigabits = totals.get(Counter::ReceivedBytes) as f64 * 8e-9;
+    summary
+        .line("time", format!("{seconds:.2} s after start-up, {:.2} Gbit/s", gigabits / seconds));
+    summary.section("most frequent alerts", outputs.most_frequent_alerts());
+    summary.drops_and_counters(&totals);
+    terminal::print(&summary.0)?;
+    ending
+        .failure
+        .map_or(Ok(()), |failure| Err(failure.context(format!("cannot read all of {name}"))))
+}

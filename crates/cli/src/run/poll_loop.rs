@@ -1,0 +1,72 @@
+//! What a worker's thread does.
+
+use std::sync::RwLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+use std::time::Duration;
+
+use ngfwd_config::{Config, Device};
+use ngfwd_control::{Clock, Load, LoadReading};
+use ngfwd_dataplane::Worker;
+use ngfwd_dpdk::{Doorbell, Queue, cycles};
+
+/// A worker keeps polling for this long after its last packet, so steady traffic never waits.
+const SPIN: Duration = Duration::from_micros(200);
+
+/// What the workers share.
+pub(super) struct Crew {
+    clock: Clock,
+    longest_sleep: Duration,
+    stopping: AtomicBool,
+    /// Held for reading by each worker that may still hand packets off. A panic lets go too.
+    polling: RwLock<()>,
+}
+
+/// Stops the workers when dropped.
+pub(super) struct Stopper<'a>(&'a AtomicBool);
+
+impl Drop for Stopper<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+impl Crew {
+    pub(super) fn new(config: &Config, clock: Clock) -> Self {
+        // An interface wakes its worker. Any other device has to queue what arrives meanwhile.
+        let all_wake = config.ports.iter().all(|port| matches!(port.device, Device::Interface(_)));
+        let longest_sleep = Duration::from_micros(if all_wake { 1000 } else { 50 });
+        Self { clock, longest_sleep, stopping: AtomicBool::new(false), polling: RwLock::new(()) }
+    }
+
+    pub(super) fn stopper(&self) -> Stopper<'_> {
+        Stopper(&self.stopping)
+    }
+
+    pub(super) fn work(&self, mut worker: Worker<Queue>, mut doorbell: Doorbell, load: &Load) {
+        let polling = self.polling.read();
+        let (mut reading, mut last_work) = (LoadReading::default(), self.clock.now());
+        let mut mark = cycles();
+        while !self.stopping.load(Relaxed) {
+            let now = self.clock.now();
+            let was_busy = worker.poll(now);
+            if was_busy {
+                last_work = self.clock.now();
+            } else if let Some(idle) = now.since(last_work).checked_sub(SPIN) {
+                doorbell.wait((idle / 8).min(self.longest_sleep));
+            }
+            let spent = cycles().saturating_sub(mark);
+            mark += spent;
+            reading.total += spent;
+            reading.busy += if was_busy { spent } else { 0 };
+            load.publish(reading);
+        }
+
+        // Once all have stopped, every packet on a ring is there to be counted.
+        drop(polling);
+        drop(self.polling.write());
+        while !worker.shut_down(self.clock.now()) {
+            thread::yield_now();
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! The control thread's loop.
+
+use std::io;
+use std::time::Duration;
+
+use ngfwd_config::Config;
+use ngfwd_dataplane::{Counter, Counters, Events};
+use ngfwd_wire::{Link, Losses};
+use tokio::runtime::{self, Runtime};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::{self, Interval, MissedTickBehavior};
+use tracing::{info, warn};
+
+use crate::ports::PortWatch;
+use crate::{Clock, EveLog, Load, LoadReading};
+
+pub struct Controller {
+    runtime: Runtime,
+    terminate: Signal,
+    interrupt: Signal,
+    hang_up: Signal,
+}
+
+/// What the control thread looks after.
+pub struct Duties<'a, P> {
+    pub config: &'a Config,
+    pub clock: Clock,
+    pub ports: &'a mut [P],
+    pub events: Events,
+    pub log: Option<EveLog>,
+    pub counters: &'a Counters,
+    pub loads: &'a [Load],
+    /// How many workers have not ended.
+    pub running: &'a dyn Fn() -> usize,
+    /// Asks the workers to end their flows and return.
+    pub stop: &'a dyn Fn(),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Outcome {
+    pub events_written: u64,
+    /// Lost to a slow or failing log.
+    pub events_unwritten: u64,
+}
+
+impl Controller {
+    /// From here on a signal waits for [`run`](Self::run) instead of ending the process.
+    pub fn new() -> io::Result<Self> {
+        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+        let _context = runtime.enter();
+        // Once caught, even unheard, a file size limit is a write error like a full disk.
+        drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+            hang_up: signal(SignalKind::hangup())?,
+            runtime,
+        })
+    }
+
+    /// Returns once every worker has ended, after a signal or after one of them failed.
+    pub fn run<P: Link + Losses>(mut self, duties: Duties<'_, P>) -> Outcome {
+        let Duties { config, clock, ports, mut events, mut log, counters, loads, running, stop } =
+            duties;
+        let mut watch = PortWatch::new(config, ports, clock.now());
+        let mut statistics = Statistics {
+            counters,
+            loads,
+            earlier: loads.iter().map(Load::read).collect(),
+            received: 0,
+        };
+        let mut drain = || match &mut log {
+            Some(log) => log.submit(events.drain(), clock.skew()),
+            None => events.drain().for_each(drop),
+        };
+        self.runtime.block_on(async {
+            let [mut draining, mut links, mut losses, mut reports] = [10, 100, 1000, 60_000].map(every);
+            while running() == loads.len() {
+                tokio::select! {
+                    _ = self.terminate.recv() => break,
+                    _ = self.interrupt.recv() => break,
+                    _ = self.hang_up.recv() => warn!("SIGHUP ignored: restart to change the configuration"),
+                    _ = draining.tick() => drain(),
+                    _ = links.tick() => watch.check_links(clock.now()),
+                    _ = losses.tick() => watch.check_losses(),
+                    _ = reports.tick() => statistics.report(),
+                }
+            }
+            info!("stopping");
+            stop();
+            while running() > 0 {
+                drain();
+                time::sleep(Duration::from_millis(1)).await;
+            }
+            drain();
+        });
+        watch.finish();
+        log.map(EveLog::close).unwrap_or_default()
+    }
+}
+
+fn every(milliseconds: u64) -> Interval {
+    let mut interval = time::interval(Duration::from_millis(milliseconds));
+    interval.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    interval
+}
+
+struct Statistics<'a> {
+    counters: &'a Counters,
+    loads: &'a [Load],
+    earlier: Vec<LoadReading>,
+    received: u64,
+}
+
+impl Statistics<'_> {
+    /// Silent while there is no traffic.
+    fn report(&mut self) {
+        let load = |(load, earlier): (&Load, &mut LoadReading)| {
+            let reading = load.read();
+            format!("{:.1}%", reading.percent_since(std::mem::replace(earlier, reading)))
+        };
+        let loads: Vec<String> = self.loads.iter().zip(&mut self.earlier).map(load).collect();
+        let totals = self.counters.totals();
+        let received = totals.get(Counter::Received);
+        if received != std::mem::replace(&mut self.received, received) {
+            info!(
+                received,
+                dropped = totals.dropped(),
+                flows = totals.get(Counter::FlowsActive),
+                alerts = totals.get(Counter::Alerts),
+                events_lost = totals.get(Counter::EventsLost),
+                busy = %loads.join(","),
+            );
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! The fields of each kind of event.
+
+use ngfwd_config::Config;
+use ngfwd_dataplane::{Detail, Event, FlowEnd, FlowSummary, PacketSummary};
+use ngfwd_wire::{Direction, DropReason, Time, protocol};
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+
+use super::text::{Flags, Hex, Protocol, Timestamp};
+
+#[derive(Default)]
+pub struct EveFormat {
+    /// Empty for a replay without a configuration.
+    ports: Vec<String>,
+    /// Nanoseconds to add to the workers' time to get the wall clock's.
+    pub(super) skew: i64,
+}
+
+impl EveFormat {
+    pub fn new(config: &Config) -> Self {
+        Self { ports: config.ports.iter().map(|port| port.name.clone()).collect(), skew: 0 }
+    }
+
+    /// Appends one whole line.
+    pub fn append(&self, event: &Event, out: &mut Vec<u8>) {
+        let line = Line { format: self, event };
+        serde_json::to_writer(&mut *out, &line)
+            .expect("writing plain values to memory cannot fail");
+        out.push(b'\n');
+    }
+
+    fn timestamp(&self, time: Time) -> Timestamp {
+        Timestamp(Time::from_nanos(time.nanos().saturating_add_signed(self.skew)))
+    }
+
+    fn flow(&self, flow: &FlowSummary, end: Option<FlowEnd>) -> Flow {
+        Flow {
+            pkts_toserver: flow.packets[0],
+            pkts_toclient: flow.packets[1],
+            bytes_toserver: flow.bytes[0],
+            bytes_toclient: flow.bytes[1],
+            start: self.timestamp(flow.start),
+            ending: end.map(|end| Ending {
+                end: self.timestamp(flow.last),
+                age: flow.last.since(flow.start).as_secs(),
+                state: flow.phase.name(),
+                reason: end.name(),
+                alerted: flow.alerted,
+                action: flow.blocked.then_some("drop"),
+            }),
+        }
+    }
+}
+
+struct Line<'a> {
+    format: &'a EveFormat,
+    event: &'a Event,
+}
+
+impl Serialize for Line<'_> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let mut map = out.serialize_map(None)?;
+        self.common_fields(&mut map)?;
+        self.own_fields(&mut map)?;
+        map.end()
+    }
+}
+
+impl Line<'_> {
+    fn common_fields<M: SerializeMap>(&self, map: &mut M) -> Result<(), M::Error> {
+        let Self { format, event } = self;
+        let (tuple, is_flow) = (&event.tuple, matches!(event.detail, Detail::Flow { .. }));
+        let kind = match event.detail {
+            Detail::Alert { .. } => "alert",
+            Detail::Drop { .. } => "drop",
+            Detail::Flow { .. } => "flow",
+        };
+        let vlans = match &event.vlans {
+            [0, 0] => None,
+            [_, 0] => Some(&event.vlans[..1]),
+            both => Some(&both[..]),
+        };
+        let direction = event.direction.filter(|_| !is_flow).map(|direction| match direction {
+            Direction::ToServer => "to_server",
+            Direction::ToClient => "to_client",
+        });
+        map.serialize_entry("timestamp", &format.timestamp(event.time))?;
+        optional(map, "flow_id", event.flow.map(|flow| flow.id))?;
+        optional(map, "in_iface", format.ports.get(event.port))?;
+        map.serialize_entry("event_type", kind)?;
+        optional(map, "vlan", vlans)?;
+        map.serialize_entry("src_ip", &tuple.source())?;
+        optional(map, "src_port", tuple.has_ports().then_some(tuple.ports[0]))?;
+        map.serialize_entry("dest_ip", &tuple.destination())?;
+        optional(map, "dest_port", tuple.has_ports().then_some(tuple.ports[1]))?;
+        map.serialize_entry("proto", &Protocol(tuple))?;
+        optional(map, "icmp_type", event.icmp.map(|[kind, _]| kind))?;
+        optional(map, "icmp_code", event.icmp.map(|[_, code]| code))?;
+        optional(map, "app_proto", event.app_proto)?;
+        optional(map, "direction", direction)?;
+        optional(map, "policy", event.policy.as_deref())
+    }
+
+    fn own_fields<M: SerializeMap>(&self, map: &mut M) -> Result<(), M::Error> {
+        let Self { format, event } = self;
+        match &event.detail {
+            Detail::Alert { signature, blocked } => {
+                let alert = Alert {
+                    action: if *blocked { "blocked" } else { "allowed" },
+                    gid: signature.gid,
+                    signature_id: signature.sid,
+                    rev: signature.rev,
+                    signature: &signature.message,
+                    category: &signature.category,
+                    severity: signature.severity,
+                };
+                map.serialize_entry("alert", &alert)?;
+                optional(map, "flow", event.flow.map(|flow| format.flow(&flow, None)))
+            }
+            Detail::Drop { reason, packet } => {
+                map.serialize_entry("drop", &Dropped::new(*reason, packet, event.tuple.ipv6))
+            }
+            Detail::Flow { end } => {
+                optional(map, "flow", event.flow.map(|flow| format.flow(&flow, Some(*end))))?;
+                let tcp = event.flow.filter(|_| event.tuple.protocol == protocol::TCP);
+                optional(map, "tcp", tcp.map(|flow| FlowTcp::new(flow.tcp_flags)))
+            }
+        }
+    }
+}
+
+fn optional<M: SerializeMap>(
+    map: &mut M,
+    key: &str,
+    value: Option<impl Serialize>,
+) -> Result<(), M::Error> {
+    value.map_or(Ok(()), |value| map.serialize_entry(key, &value))
+}
+
+#[derive(Serialize)]
+struct Alert<'a> {
+    action: &'static str,
+    gid: u32,
+    signature_id: u32,
+    rev: u32,
+    signature: &'a str,
+    category: &'a str,
+    severity: u8,
+}
+
+#[derive(Serialize)]
+struct Dropped {
+    len: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ttl: Option<u8>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hoplimit: Option<u8>,
+    #[serde(flatten)]
+    tcp: Option<DroppedTcp>,
+    reason: &'static str,
+}
+
+#[derive(Serialize)]
+struct DroppedTcp {
+    tcpseq: u32,
+    tcpack: u32,
+    tcpwin: u16,
+    #[serde(flatten)]
+    flags: Flags,
+}
+
+impl Dropped {
+    fn new(reason: DropReason, packet: &PacketSummary, ipv6: bool) -> Self {
+        Self {
+            len: packet.length,
+            ttl: (!ipv6).then_some(packet.ttl),
+            hoplimit: ipv6.then_some(packet.ttl),
+            tcp: packet.tcp.map(|tcp| DroppedTcp {
+                tcpseq: tcp.sequence,
+                tcpack: tcp.acknowledgement,
+                tcpwin: tcp.window,
+                flags: Flags(tcp.flags),
+            }),
+            reason: reason.name(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Flow {
+    pkts_toserver: u64,
+    pkts_toclient: u64,
+    bytes_toserver: u64,
+    bytes_toclient: u64,
+    start: Timestamp,
+    #[serde(flatten)]
+    ending: Option<Ending>,
+}
+
+#[derive(Serialize)]
+struct Ending {
+    end: Timestamp,
+    age: u64,
+    state: &'static str,
+    reason: &'static str,
+    alerted: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    action: Option<&'static str>,
+}
+
+#[derive(Serialize)]
+struct FlowTcp {
+    tcp_flags: Hex,
+    tcp_flags_ts: Hex,
+    tcp_flags_tc: Hex,
+    #[serde(flatten)]
+    flags: Flags,
+}
+
+impl FlowTcp {
+    fn new([to_server, to_client]: [u8; 2]) -> Self {
+        let both = to_server | to_client;
+        Self {
+            tcp_flags: Hex(both),
+            tcp_flags_ts: Hex(to_server),
+            tcp_flags_tc: Hex(to_client),
+            flags: Flags(both),
+        }
+    }
+}
+
+#[cfg(test)]
+#[path = "format_tests.rs"]
+pub(super) mod tests;

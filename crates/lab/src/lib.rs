@@ -1,0 +1,16 @@
+//! A small network around the real daemon, and made-up captures, for the demo and the tests.
+//! It builds without DPDK or Hyperscan.
+
+mod capture;
+mod daemon;
+mod host;
+mod network;
+mod server;
+mod tap;
+
+pub use capture::{conversation, pcap};
+pub use daemon::{Daemon, wait_until};
+pub use host::{Host, is_root};
+pub use network::{CLIENT, CLIENT6, Network, SERVER, SERVER6, config};
+pub use server::{Server, download};
+pub use tap::Tap;

@@ -1,0 +1,69 @@
+//! System packages and toolchain components.
+
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::process::{cargo, run, succeeds};
+
+const HYPERSCAN: &str =
+    if cfg!(target_arch = "x86_64") { "libhyperscan-dev" } else { "libvectorscan-dev" };
+
+/// Each package, and a command that succeeds when it or an equivalent is installed.
+pub(crate) type Needs = [(&'static str, &'static str)];
+
+pub(crate) const TO_BUILD: &Needs = &[
+    ("build-essential", "c++ --version"),
+    ("pkg-config", "pkg-config --version"),
+    ("libclang-dev", "dpkg --verify libclang-dev"),
+    ("libdpdk-dev", "pkg-config --exists libdpdk"),
+    (HYPERSCAN, "pkg-config --exists libhs"),
+    ("libpcre2-dev", "pkg-config --exists libpcre2-8"),
+];
+pub(crate) const FOR_NAMESPACES: &Needs = &[("iproute2", "ip -V"), ("curl", "curl --version")];
+pub(crate) const FOR_TESTS: &Needs = &[("iputils-ping", "ping -V")];
+
+pub(crate) fn install(needs: &[&Needs]) -> Result<()> {
+    let missing: Vec<&str> = needs
+        .concat()
+        .into_iter()
+        .filter(|(_, probe)| !succeeds(&mut command(probe)))
+        .map(|(package, _)| package)
+        .collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let missing = missing.join(" ");
+    if !succeeds(&mut command("apt-get --version")) {
+        eprintln!("There is no apt-get here. If the build fails, install the like of: {missing}");
+        return Ok(());
+    }
+    eprintln!("Installing missing system packages: {missing}");
+    let sudo = if ngfwd_lab::is_root() { "" } else { "sudo " };
+    let apt =
+        format!("{sudo}env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300");
+    // One broken source fails the update, though the others may well have what is needed.
+    if let Err(error) = run(&mut command(&format!("{apt} update"))) {
+        eprintln!("warning: {error:#}");
+    }
+    run(&mut command(&format!("{apt} install -y --no-install-recommends {missing}")))
+        .with_context(|| format!("as root, run `apt-get install {missing}`, then try again"))?;
+    Ok(())
+}
+
+pub(crate) fn install_lints() -> Result<()> {
+    for (component, probe) in [("rustfmt", "fmt --version"), ("clippy", "clippy --version")] {
+        if !succeeds(&mut cargo(probe)) {
+            eprintln!("Installing the missing Rust component {component}");
+            run(&mut command(&format!("rustup component add {component}")))?;
+        }
+    }
+    Ok(())
+}
+
+fn command(line: &str) -> Command {
+    let mut words = line.split(' ');
+    let mut command = Command::new(words.next().unwrap_or_default());
+    command.args(words);
+    command
+}
