@@ -67,7 +67,7 @@ fn lookup(flows: usize, mut random: Rng) -> impl FnMut() -> f64 {
             for burst in batch.chunks(BURST) {
                 let located = burst.iter().map(&locate);
                 keys.extend(located.inspect(|(bucket, key)| tables[*bucket].prefetch_index(key)));
-                keys.iter().for_each(|(bucket, key)| tables[*bucket].prefetch_entry(key));
+                keys.iter_mut().for_each(|(bucket, key)| tables[*bucket].prefetch_entry(key));
                 assert!(keys.drain(..).all(|(bucket, key)| tables[bucket].find(&key).is_some()));
             }
         })

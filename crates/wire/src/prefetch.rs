@@ -10,8 +10,8 @@ pub fn prefetch<T>(value: &T) {
 #[inline(always)]
 pub fn prefetch_all<T>(value: &T) {
     let last = size_of::<T>().saturating_sub(1);
-    for offset in (0..last).step_by(64).chain([last]) {
-        line(std::ptr::from_ref(value).cast::<i8>().wrapping_add(offset));
+    for step in 0..=last.div_ceil(64) {
+        line(std::ptr::from_ref(value).cast::<i8>().wrapping_add(last.min(64 * step)));
     }
 }
 

@@ -2,7 +2,6 @@
 
 use ngfwd_wire::{Datagram, FlowKey, Fragment, Layout, Packet, RxChecksum, Time, rss};
 
-use crate::defrag;
 use crate::table::{self, Second};
 
 pub(super) enum Kind<P> {
@@ -25,18 +24,11 @@ pub(crate) struct Arrival<P> {
     pub(super) port: u16,
     /// A capture did not say, so the port proves nothing about the sender.
     pub(super) port_is_guess: bool,
-    /// The steering hash.
-    pub(super) hash: u32,
     /// The receiving worker's. It travels along so that timers do not depend on who is ahead.
     pub(crate) clock: Time,
 }
 
 impl<P> Arrival<P> {
-    #[inline]
-    pub(super) fn bucket(&self) -> usize {
-        rss::bucket(self.hash)
-    }
-
     #[inline]
     pub(super) fn second(&self) -> Second {
         table::second(self.clock)
@@ -67,7 +59,7 @@ impl<P: Packet> Arrival<P> {
         port_is_guess: bool,
         clock: Time,
     ) -> Self {
-        Self { packet, layout, kind, port, port_is_guess, hash: 0, clock }
+        Self { packet, layout, kind, port, port_is_guess, clock }
     }
 
     #[inline]
@@ -96,19 +88,22 @@ impl<P: Packet> Arrival<P> {
         (earlier + self.packet.frame().len()) as u64
     }
 
-    /// The steering hash, the table key, and whether the tuple is the reverse of the key's.
+    /// A whole packet's bucket and flow key, and whether its tuple is the reverse of the key's.
     /// An ICMP error goes where the packet that it quotes went.
-    #[inline]
-    pub(super) fn identify(&self, wire: u16) -> (u32, FlowKey, bool) {
+    #[inline(always)]
+    pub(super) fn identify(&self, wire: u16) -> (usize, FlowKey, bool) {
         let layout = &self.layout;
-        if let Kind::Fragment(Fragment { id, .. }) = self.kind {
-            let key = defrag::key(layout, id, self.port);
-            return (rss::fragment_hash(&layout.tuple, id), key, false);
-        }
         let quoted = if layout.tuple.has_ports() { None } else { self.datagram().quoted() };
         let tuple = quoted.as_ref().map_or(&layout.tuple, |(tuple, _)| tuple);
         let (key, reversed) = FlowKey::new(tuple, wire, layout.vlans);
-        (rss::hash(tuple), key, reversed)
+        (rss::bucket(rss::hash(tuple)), key, reversed)
+    }
+
+    /// Whether the NIC should have computed our hash for this packet, and did not.
+    pub(super) fn contradicts_rss(&self) -> bool {
+        let tuple = &self.layout.tuple;
+        let comparable = matches!(self.kind, Kind::Plain) && tuple.has_ports();
+        comparable && self.packet.rss_hash().is_some_and(|hash| hash != rss::hash(tuple))
     }
 
     #[inline]

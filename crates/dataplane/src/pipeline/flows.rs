@@ -12,10 +12,10 @@ use crate::table;
 use crate::{Counter, FlowEnd};
 
 impl<P: Packet> Pipeline<P> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn judge(&mut self, arrival: &Arrival<P>, lookup: &Lookup) -> Result<(), Dropped> {
         let found = self.find(arrival, lookup);
-        let (out, flows) = (&mut self.out, &mut own(&mut self.buckets, arrival).flows);
+        let (out, flows) = (&mut self.out, own(&mut self.buckets, lookup));
         let Some(at) = found else {
             return match Flow::may_open(&arrival.datagram(), out.snapshot.tracking) {
                 Ok(()) => self.open(arrival, lookup),
@@ -32,7 +32,7 @@ impl<P: Packet> Pipeline<P> {
             Err(DropReason::WrongPort)
         };
         match step {
-            Ok(Step::Accept) => self.pass(arrival, at, direction, before),
+            Ok(Step::Accept) => self.pass(arrival, lookup, at, direction, before),
             Ok(Step::Stray) => Ok(()),
             Ok(Step::Reopen) => self.open(arrival, lookup),
             Err(reason) => Err(out.refuse(arrival, Some((Context::of(entry), direction)), reason)),
@@ -40,9 +40,9 @@ impl<P: Packet> Pipeline<P> {
     }
 
     /// The arrival's flow, unless that has expired, and judged by the current policy.
-    #[inline]
+    #[inline(always)]
     fn find(&mut self, arrival: &Arrival<P>, lookup: &Lookup) -> Option<usize> {
-        let flows = &mut own(&mut self.buckets, arrival).flows;
+        let flows = own(&mut self.buckets, lookup);
         let at = flows.find(&lookup.key)?;
         let entry = flows.entry(at);
         if entry.is_expired(arrival.second()) {
@@ -79,23 +79,23 @@ impl<P: Packet> Pipeline<P> {
         }
         let (timeout, evictable) = flow.lease(snapshot);
 
-        let flows = &mut own(&mut self.buckets, arrival).flows;
+        let flows = own(&mut self.buckets, lookup);
         if let Some(old) = flows.find(&lookup.key) {
             self.out.end_flow(&mut self.inspector, flows.remove(old), FlowEnd::Reused, now);
         } else if self.out.tally[Counter::FlowsActive] >= self.max_flows {
             // Its own bucket pays first, so that a flood aimed at one bucket spares the others.
-            let mut buckets = self.buckets.owned_from(arrival.bucket());
+            let mut buckets = self.buckets.owned_from(lookup.bucket);
             let Some(victim) = buckets.find_map(|bucket| bucket.flows.evict()) else {
                 return Err(self.out.refuse(arrival, refused, DropReason::FlowTableFull));
             };
             self.out.end_flow(&mut self.inspector, victim, FlowEnd::Evicted, now);
         }
         let deadline = table::deadline(arrival.second(), timeout);
-        let flows = &mut own(&mut self.buckets, arrival).flows;
+        let flows = own(&mut self.buckets, lookup);
         let at = flows.insert(&lookup.key, flow, deadline, evictable);
         self.out.tally[Counter::FlowsOpened] += 1;
         self.out.tally[Counter::FlowsActive] += 1;
-        self.pass(arrival, at, direction, None)
+        self.pass(arrival, lookup, at, direction, None)
     }
 
     /// Treats a packet that tracking has accepted. If inspection drops that packet alone, the
@@ -104,12 +104,13 @@ impl<P: Packet> Pipeline<P> {
     fn pass(
         &mut self,
         arrival: &Arrival<P>,
+        lookup: &Lookup,
         at: usize,
         direction: Direction,
         before: Option<Tcp>,
     ) -> Result<(), Dropped> {
         let (out, inspector) = (&mut self.out, &mut self.inspector);
-        let flows = &mut own(&mut self.buckets, arrival).flows;
+        let flows = own(&mut self.buckets, lookup);
         let entry = flows.entry(at);
         entry.value.count(direction, arrival.packets(), arrival.bytes(), arrival.time());
         let payload = arrival.datagram().payload().len();
@@ -139,6 +140,7 @@ impl<P: Packet> Pipeline<P> {
         dropped.map_or(Ok(()), Err)
     }
 
+    #[inline(never)]
     pub(super) fn judge_icmp(
         &mut self,
         arrival: &Arrival<P>,
@@ -168,7 +170,7 @@ impl<P: Packet> Pipeline<P> {
             }
             return Err(self.out.refuse(arrival, None, DropReason::IcmpUnrelated));
         };
-        let entry = own(&mut self.buckets, arrival).flows.entry(at);
+        let entry = own(&mut self.buckets, lookup).entry(at);
         let flow = &entry.value;
         let direction = flow.direction(lookup.reversed).reverse();
         let sequence = u32::from_be_bytes([start[4], start[5], start[6], start[7]]);
@@ -183,7 +185,7 @@ impl<P: Packet> Pipeline<P> {
                 return Ok(());
             }
             Treatment::Inspect | Treatment::Bypass(_) => {
-                return self.inspect_alone(arrival, Some(at), direction);
+                return self.inspect_alone(arrival, Some((lookup, at)), direction);
             }
         };
         Err(self.out.refuse(arrival, Some((Context::of(entry), direction)), reason))
@@ -193,10 +195,10 @@ impl<P: Packet> Pipeline<P> {
     fn inspect_alone(
         &mut self,
         arrival: &Arrival<P>,
-        about: Option<usize>,
+        about: Option<(&Lookup, usize)>,
         direction: Direction,
     ) -> Result<(), Dropped> {
-        let about = about.map(|at| &*own(&mut self.buckets, arrival).flows.entry(at));
+        let about = about.map(|(lookup, at)| &*own(&mut self.buckets, lookup).entry(at));
         match self.out.inspect_alone(&mut self.inspector, about, arrival, direction) {
             Verdict::Forward | Verdict::Bypass(_) => Ok(()),
             Verdict::DropPacket(cause) | Verdict::DropFlow(cause, _) => {

@@ -1,12 +1,12 @@
 //! Holds fragments until their datagram is whole, then sends it down the ordinary path.
 
 use ngfwd_config::EventKind;
-use ngfwd_wire::{DropReason, Fragment, Packet, Time};
+use ngfwd_wire::{DropReason, Fragment, Packet, Time, rss};
 
 use super::arrival::{Arrival, Kind, Whole};
-use super::{Output, Pipeline, own, report};
-use crate::defrag::{Partial, Piece};
-use crate::table::{self, Hashed};
+use super::{Bucket, Output, Pipeline, report};
+use crate::defrag::{self, Partial, Piece};
+use crate::table;
 use crate::{Counter, Detail, PacketSummary};
 
 /// For each worker. Held fragments pin receive buffers, which a port must not run out of.
@@ -14,10 +14,18 @@ pub const MAX_HELD_FRAGMENTS: usize = 1024;
 
 impl<P: Packet> Pipeline<P> {
     #[inline(never)]
-    pub(super) fn collect(&mut self, arrival: Arrival<P>, place: Fragment, key: &Hashed) {
+    pub(super) fn collect(&mut self, arrival: Arrival<P>, place: Fragment) {
+        let bucket = rss::bucket(rss::fragment_hash(&arrival.layout.tuple, place.id));
+        if let Err(owner) = self.buckets.get(bucket) {
+            return self.out.hand_off(owner, arrival);
+        }
+        if self.out.screen(&arrival).is_err() {
+            return;
+        }
         let now = arrival.time();
-        self.make_room(arrival.bucket(), now);
-        let datagrams = &mut own(&mut self.buckets, &arrival).datagrams;
+        self.make_room(bucket, now);
+        let Ok(Bucket { datagrams, .. }) = self.buckets.get(bucket) else { return };
+        let key = &self.hasher.hash(defrag::key(&arrival.layout, place.id, arrival.port));
         let second = arrival.second();
         if let Some(stale) =
             datagrams.find(key).filter(|&at| datagrams.entry(at).is_expired(second))
@@ -57,11 +65,7 @@ impl<P: Packet> Pipeline<P> {
         let mut earlier: Vec<P> = partial.pieces.into_iter().map(|piece| piece.packet).collect();
         if let Some(last) = earlier.pop() {
             let kind = Kind::Reassembled(Box::new(Whole { frame, earlier }));
-            let mut whole = Arrival::new(last, layout, kind, port, port_is_guess, clock);
-            match self.steer(&mut whole) {
-                Some(lookup) => self.process(whole, &lookup),
-                None => self.hand_off(whole),
-            }
+            self.accept(Arrival::new(last, layout, kind, port, port_is_guess, clock));
         }
     }
 

@@ -8,11 +8,12 @@ mod output;
 mod report;
 mod timers;
 
+use std::mem::take;
 use std::sync::Arc;
 
 use ngfwd_inspect::{Error, Inspector};
 use ngfwd_lb::Buckets;
-use ngfwd_wire::rss::{self, BUCKETS};
+use ngfwd_wire::rss::BUCKETS;
 use ngfwd_wire::{BURST, DropReason, Frame, Packet, Time};
 
 use crate::counters::{Board, Counters};
@@ -23,6 +24,7 @@ use crate::{Counter, Snapshot};
 pub(crate) use arrival::Arrival;
 use arrival::Kind;
 pub use fragments::MAX_HELD_FRAGMENTS;
+use output::Dropped;
 pub(crate) use output::Output;
 use timers::Sweep;
 
@@ -42,13 +44,22 @@ impl<P> Default for Bucket<P> {
 struct Lookup {
     key: Hashed,
     reversed: bool,
+    bucket: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Fate {
+    Forward,
+    Drop,
+    HandOff { owner: u16 },
 }
 
 pub(crate) struct Pipeline<P> {
     buckets: Buckets<Bucket<P>>,
     hasher: KeyHasher,
-    /// Arrivals for this worker's buckets, waiting for the rest of their burst.
-    staged: Vec<(Arrival<P>, Lookup)>,
+    /// Whole packets waiting for the rest of their burst, and a lookup for each while it runs.
+    staged: Vec<Arrival<P>>,
+    lookups: Vec<Lookup>,
     inspector: Inspector,
     max_flows: u64,
     sweep: Sweep,
@@ -71,6 +82,7 @@ impl<P: Packet> Pipeline<P> {
                 buckets: Buckets::new(BUCKETS, worker, workers),
                 hasher: hasher.clone(),
                 staged: Vec::with_capacity(BURST),
+                lookups: Vec::with_capacity(BURST),
                 board: Board::new(&inspector),
                 inspector,
                 max_flows: snapshot.max_flows.div_ceil(workers) as u64,
@@ -84,7 +96,7 @@ impl<P: Packet> Pipeline<P> {
         Ok((team, counters))
     }
 
-    /// Parses a packet from a port and steers it. `clock` drives timers and never steps back.
+    /// Parses a packet from a port. `clock` drives timers and never steps back.
     #[inline]
     pub(crate) fn admit(&mut self, packet: P, port: usize, port_is_guess: bool, clock: Time) {
         let out = &mut self.out;
@@ -93,85 +105,82 @@ impl<P: Packet> Pipeline<P> {
         let Some(plan) = out.snapshot.ports.get(port) else {
             return out.tally[DropReason::NoRoute] += 1;
         };
-        let (layout, kind) = match ngfwd_wire::parse(packet.frame()) {
-            Ok(Frame::Ip(layout)) => (layout, Kind::Plain),
-            Ok(Frame::Fragment(layout, place)) => (layout, Kind::Fragment(place)),
+        let arrival = |packet, layout, kind| {
+            Arrival::new(packet, layout, kind, port as u16, port_is_guess, clock)
+        };
+        match ngfwd_wire::parse(packet.frame()) {
+            Ok(Frame::Ip(layout)) => self.stage(|| arrival(packet, layout, Kind::Plain)),
+            Ok(Frame::Fragment(layout, at)) => {
+                self.accept(arrival(packet, layout, Kind::Fragment(at)))
+            }
             Ok(Frame::Other(ethertype))
                 if !out.snapshot.is_tolerant() && !out.snapshot.ethertypes.contains(&ethertype) =>
             {
-                return out.tally[DropReason::NotIp] += 1;
+                out.tally[DropReason::NotIp] += 1;
             }
-            Ok(Frame::LinkControl | Frame::Other(_)) => return out.sent.push((plan.peer, packet)),
-            Err(reason) => return out.tally[reason] += 1,
-        };
-        let arrival = Arrival::new(packet, layout, kind, port as u16, port_is_guess, clock);
-        self.accept(arrival);
-    }
-
-    /// Stages an arrival for this worker's buckets, and queues any other for its owner.
-    #[inline]
-    pub(crate) fn accept(&mut self, mut arrival: Arrival<P>) {
-        if let Some(lookup) = self.steer(&mut arrival) {
-            self.staged.push((arrival, lookup));
-            if self.staged.len() == BURST {
-                self.run();
-            }
-        } else {
-            self.hand_off(arrival);
+            Ok(Frame::LinkControl | Frame::Other(_)) => out.sent.push((plan.peer, packet)),
+            Err(reason) => out.tally[reason] += 1,
         }
     }
 
-    /// Finds the arrival's bucket and, if that is here, starts the lookup.
-    #[inline]
-    fn steer(&mut self, arrival: &mut Arrival<P>) -> Option<Lookup> {
-        let (hash, key, reversed) = arrival.identify(self.out.snapshot.port(arrival.port).wire);
-        arrival.hash = hash;
-        let bucket = self.buckets.get(rss::bucket(hash)).ok()?;
-        let key = self.hasher.hash(key);
-        bucket.flows.prefetch_index(&key);
-        Some(Lookup { key, reversed })
+    /// Takes a packet that has been parsed already, here or by another worker.
+    pub(crate) fn accept(&mut self, arrival: Arrival<P>) {
+        match arrival.kind {
+            Kind::Fragment(place) => self.collect(arrival, place),
+            _ => self.stage(|| arrival),
+        }
     }
 
-    fn hand_off(&mut self, arrival: Arrival<P>) {
-        if let Err(owner) = self.buckets.get(arrival.bucket()) {
-            let differs = arrival.packet.rss_hash().is_some_and(|hash| hash != arrival.hash);
-            self.out.tally[Counter::RssMismatch] += u64::from(differs);
-            self.out.tally[Counter::HandedOff] += arrival.packets();
-            self.out.handed.push_back((owner, arrival));
+    /// Extending from a closure makes room first, so the arrival is written straight to its place.
+    #[inline(always)]
+    fn stage(&mut self, arrival: impl FnOnce() -> Arrival<P>) {
+        self.staged.extend(std::iter::once_with(arrival));
+        if self.staged.len() == BURST {
+            self.run();
         }
     }
 
     /// Takes the staged arrivals to their verdicts. Each pass starts the memory loads that the
     /// next one needs, so that a burst's cache misses overlap.
     pub(crate) fn run(&mut self) {
-        let mut staged = std::mem::take(&mut self.staged);
-        for (arrival, lookup) in &staged {
-            if let Ok(bucket) = self.buckets.get(arrival.bucket()) {
-                bucket.flows.prefetch_entry(&lookup.key);
+        if self.staged.is_empty() {
+            return;
+        }
+        let (mut staged, mut lookups) = (take(&mut self.staged), take(&mut self.lookups));
+        lookups.extend(staged.iter().map(|arrival| {
+            let (bucket, key, reversed) =
+                arrival.identify(self.out.snapshot.port(arrival.port).wire);
+            Lookup { key: self.hasher.hash(key), reversed, bucket }
+        }));
+        for lookup in &lookups {
+            if let Ok(bucket) = self.buckets.get(lookup.bucket) {
+                bucket.flows.prefetch_index(&lookup.key);
             }
         }
-        for (arrival, lookup) in staged.drain(..) {
-            self.process(arrival, &lookup);
+        for lookup in &mut lookups {
+            if let Ok(bucket) = self.buckets.get(lookup.bucket) {
+                bucket.flows.prefetch_entry(&mut lookup.key);
+            }
         }
-        self.staged = staged;
+        let mut fates = [Fate::Drop; BURST];
+        for ((arrival, lookup), fate) in staged.iter().zip(&lookups).zip(&mut fates) {
+            *fate = match self.buckets.get(lookup.bucket) {
+                Ok(_) => self.process(arrival, lookup).map_or(Fate::Drop, |()| Fate::Forward),
+                Err(owner) => Fate::HandOff { owner: owner as u16 },
+            };
+        }
+        self.out.dispatch(&mut staged, &fates[..lookups.len()]);
+        lookups.clear();
+        (self.staged, self.lookups) = (staged, lookups);
     }
 
     #[inline]
-    fn process(&mut self, arrival: Arrival<P>, lookup: &Lookup) {
-        let (snapshot, datagram) = (&self.out.snapshot, arrival.datagram());
-        let outcome = if snapshot.verify_checksums && !arrival.checksums_are_valid() {
-            Err(self.out.refuse(&arrival, None, DropReason::BadChecksum))
-        } else if arrival.layout.source_routed && !snapshot.is_tolerant() {
-            Err(self.out.refuse(&arrival, None, DropReason::SourceRoute))
-        } else if let Kind::Fragment(place) = arrival.kind {
-            return self.collect(arrival, place, &lookup.key);
-        } else if datagram.icmp().is_some() {
-            self.judge_icmp(&arrival, lookup)
+    fn process(&mut self, arrival: &Arrival<P>, lookup: &Lookup) -> Result<(), Dropped> {
+        self.out.screen(arrival)?;
+        if arrival.datagram().icmp().is_some() {
+            self.judge_icmp(arrival, lookup)
         } else {
-            self.judge(&arrival, lookup)
-        };
-        if outcome.is_ok() {
-            self.out.forward(arrival);
+            self.judge(arrival, lookup)
         }
     }
 
@@ -185,8 +194,8 @@ impl<P: Packet> Pipeline<P> {
     }
 }
 
-/// The bucket of an arrival that `steer` has found to be here.
-#[inline]
-fn own<'a, P>(buckets: &'a mut Buckets<Bucket<P>>, arrival: &Arrival<P>) -> &'a mut Bucket<P> {
-    buckets.get(arrival.bucket()).expect("buckets stay put while their packets are staged")
+/// The flows of a bucket that `run` has found to be here.
+#[inline(always)]
+fn own<'a, P>(buckets: &'a mut Buckets<Bucket<P>>, lookup: &Lookup) -> &'a mut Table<Flow> {
+    &mut buckets.get(lookup.bucket).expect("buckets stay put during a burst").flows
 }

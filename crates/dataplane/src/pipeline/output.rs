@@ -7,6 +7,7 @@ use ngfwd_config::EventKind;
 use ngfwd_inspect::Notify;
 use ngfwd_wire::{BURST, Direction, DropReason, Packet};
 
+use super::Fate;
 use super::arrival::{Arrival, Kind};
 use super::report::{self, Context, Findings};
 use crate::counters::Tally;
@@ -31,6 +32,7 @@ pub(crate) struct Output<P> {
     pub(super) findings: Findings,
     /// Datagrams being collected, refused ones included.
     pub(super) partials: u64,
+    injected: Vec<(u16, P)>,
     /// The current second, and how many rejects it has seen.
     rejects: (Second, u32),
     scratch: Vec<u8>,
@@ -46,18 +48,52 @@ impl<P: Packet> Output<P> {
             tally: Tally::default(),
             findings: Findings::default(),
             partials: 0,
+            injected: Vec::new(),
             rejects: (0, 0),
             scratch: Vec::new(),
         }
     }
 
-    #[inline]
-    pub(super) fn forward(&mut self, arrival: Arrival<P>) {
-        let egress = self.snapshot.port(arrival.port).peer;
-        if let Kind::Reassembled(whole) = arrival.kind {
-            self.sent.extend(whole.earlier.into_iter().map(|packet| (egress, packet)));
+    /// Refuses what is wrong whatever its flow, before it can touch any state.
+    #[inline(always)]
+    pub(super) fn screen(&mut self, arrival: &Arrival<P>) -> Result<(), Dropped> {
+        if self.snapshot.verify_checksums && !arrival.checksums_are_valid() {
+            Err(self.refuse(arrival, None, DropReason::BadChecksum))
+        } else if arrival.layout.source_routed && !self.snapshot.is_tolerant() {
+            Err(self.refuse(arrival, None, DropReason::SourceRoute))
+        } else {
+            Ok(())
         }
-        self.sent.push((egress, arrival.packet));
+    }
+
+    /// Empties a burst. What it caused to be injected follows it, so no reset overtakes data.
+    pub(super) fn dispatch(&mut self, burst: &mut Vec<Arrival<P>>, fates: &[Fate]) {
+        let mut arrivals = burst.drain(..);
+        for fate in fates {
+            // Taking an arrival in each arm lets the common one copy no more than the packet.
+            match *fate {
+                Fate::Forward => {
+                    let Some(Arrival { packet, kind, port, .. }) = arrivals.next() else { break };
+                    let egress = self.snapshot.port(port).peer;
+                    if let Kind::Reassembled(whole) = kind {
+                        self.sent.extend(whole.earlier.into_iter().map(|packet| (egress, packet)));
+                    }
+                    self.sent.extend(std::iter::once_with(|| (egress, packet)));
+                }
+                Fate::Drop => drop(arrivals.next()),
+                Fate::HandOff { owner } => {
+                    let Some(arrival) = arrivals.next() else { break };
+                    self.hand_off(owner.into(), arrival);
+                }
+            }
+        }
+        self.sent.append(&mut self.injected);
+    }
+
+    pub(super) fn hand_off(&mut self, owner: usize, arrival: Arrival<P>) {
+        self.tally[Counter::RssMismatch] += u64::from(arrival.contradicts_rss());
+        self.tally[Counter::HandedOff] += arrival.packets();
+        self.handed.push_back((owner, arrival));
     }
 
     /// Counts and reports the drop of a packet, which goes the given way in its flow if it has one.
@@ -103,7 +139,7 @@ impl<P: Packet> Output<P> {
                 continue;
             };
             let peer = self.snapshot.port(arrival.port).peer;
-            self.sent.push((if end == End::Sender { arrival.port } else { peer }, packet));
+            self.injected.push((if end == End::Sender { arrival.port } else { peer }, packet));
             self.rejects.1 += 1;
             self.tally[Counter::Injected] += 1;
         }

@@ -162,6 +162,7 @@ impl<P: Packet> Output<P> {
     }
 
     /// Takes leave of a flow that has been removed from its table.
+    #[inline(never)]
     pub(super) fn end_flow(
         &mut self,
         inspector: &mut Inspector,

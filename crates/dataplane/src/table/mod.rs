@@ -44,7 +44,7 @@ impl KeyHasher {
 
     #[inline]
     pub fn hash(&self, key: FlowKey) -> Hashed {
-        Hashed { key, hash: self.0.hash_one(key) as u32 }
+        Hashed { key, hash: self.0.hash_one(key) as u32, likely: u32::MAX }
     }
 }
 
@@ -52,6 +52,8 @@ impl KeyHasher {
 pub struct Hashed {
     key: FlowKey,
     hash: u32,
+    /// Where `prefetch_entry` saw the hash. The table may have changed since.
+    likely: u32,
 }
 
 impl Hashed {
@@ -80,6 +82,7 @@ impl<T> Entry<T> {
 }
 
 /// A position from `find` or `insert` is good until the next removal.
+#[repr(C, align(64))] // What a lookup reads shares one cache line.
 pub struct Table<T> {
     index: Index,
     entries: Vec<Entry<T>>,
@@ -101,22 +104,24 @@ impl<T> Table<T> {
 
     /// The second step, once the first has had time.
     #[inline]
-    pub fn prefetch_entry(&self, key: &Hashed) {
-        let likely = self.index.find(key.hash, |_| true);
-        if let Some(entry) = likely.and_then(|at| self.entries.get(at)) {
-            prefetch_all(entry);
+    pub fn prefetch_entry(&self, key: &mut Hashed) {
+        if let Some(at) = self.index.find(key.hash, |_| true) {
+            key.likely = at as u32;
+            prefetch_all(&self.entries[at]);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, key: &Hashed) -> Option<usize> {
-        self.index.find(key.hash, |at| self.entries[at].key == key.key)
+        let is_at = |at: usize| self.entries.get(at).is_some_and(|entry| entry.key == key.key);
+        let likely = key.likely as usize;
+        if is_at(likely) { Some(likely) } else { self.index.find(key.hash, is_at) }
     }
 
     /// `key` must not be in the table. Only an `evictable` entry can give way in a full one.
     pub fn insert(&mut self, key: &Hashed, value: T, deadline: u32, evictable: bool) -> usize {
         let at = self.entries.len();
-        let &Hashed { key, hash } = key;
+        let &Hashed { key, hash, .. } = key;
         self.entries.push(Entry { key, value, hash, deadline, links: Links::default() });
         self.index.insert(hash, at);
         self.wheel.file(&mut self.entries, at, evictable);
@@ -135,9 +140,14 @@ impl<T> Table<T> {
         let refile = deadline < entry.deadline || evictable != entry.links.is_evictable();
         entry.deadline = deadline;
         if refile {
-            self.wheel.unfile(&mut self.entries, at);
-            self.wheel.file(&mut self.entries, at, evictable);
+            self.refile(at, evictable);
         }
+    }
+
+    #[inline(never)]
+    fn refile(&mut self, at: usize, evictable: bool) {
+        self.wheel.unfile(&mut self.entries, at);
+        self.wheel.file(&mut self.entries, at, evictable);
     }
 
     pub(crate) fn remove(&mut self, at: usize) -> Entry<T> {
@@ -173,9 +183,7 @@ impl<T> Table<T> {
             if self.entries[at].is_expired(now) {
                 return Some(self.remove(at));
             }
-            let evictable = self.entries[at].links.is_evictable();
-            self.wheel.unfile(&mut self.entries, at);
-            self.wheel.file(&mut self.entries, at, evictable);
+            self.refile(at, self.entries[at].links.is_evictable());
         }
         None
     }
