@@ -1,6 +1,7 @@
 //! One worker on a wire between two memory ports.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use ngfwd_config::Config;
 use ngfwd_dataplane::{Counter, Snapshot, Team};
@@ -17,6 +18,15 @@ a = { interface = "a", zone = "inside", wire = "b" }
 b = { interface = "b", zone = "outside" }
 "#;
 
+pub(crate) fn engine(rules: Option<&str>) -> Arc<Engine> {
+    let file = tempfile::NamedTempFile::with_suffix(".rules").unwrap();
+    std::fs::write(&file, rules.unwrap_or_default()).unwrap();
+    let paths = rules.map(|_| file.path().into()).into_iter().collect();
+    let rules = RuleSet::load(&RuleOptions { paths, ..RuleOptions::default() }).unwrap();
+    assert!(rules.rejected().is_empty(), "{:?}", rules.rejected());
+    Engine::compile(rules, Settings::default()).unwrap()
+}
+
 pub(crate) struct Firewall {
     team: Team<MemoryPort>,
     now: Time,
@@ -27,13 +37,7 @@ impl Firewall {
     pub(crate) fn new(rules: Option<&str>) -> Self {
         let mut config = Config::parse(CONFIG, Path::new("bench.toml")).unwrap();
         config.policy[0].inspect = rules.is_some();
-        let file = tempfile::NamedTempFile::with_suffix(".rules").unwrap();
-        std::fs::write(&file, rules.unwrap_or_default()).unwrap();
-        let paths = rules.map(|_| file.path().into()).into_iter().collect();
-        let rules = RuleSet::load(&RuleOptions { paths, ..RuleOptions::default() }).unwrap();
-        assert!(rules.rejected().is_empty(), "{:?}", rules.rejected());
-        let snapshot =
-            Snapshot::new(&config, Engine::compile(rules, Settings::default()).unwrap(), &[]);
+        let snapshot = Snapshot::new(&config, engine(rules), &[]);
         let ports = vec![MemoryPort::default(), MemoryPort::default()];
         Self {
             team: Team::new(&snapshot, vec![ports]).unwrap(),

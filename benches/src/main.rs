@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use criterion::Criterion;
 use fastrand::Rng;
-use ngfwd_dataplane::{KeyHasher, Table};
+use ngfwd_dataplane::{Entry, Event, KeyHasher, Replay, Sink, Snapshot, Table};
 use ngfwd_wire::protocol::{TCP, UDP};
 use ngfwd_wire::tcp::ACK;
-use ngfwd_wire::{BURST, FlowKey, Packet, rss};
+use ngfwd_wire::{BURST, FlowKey, HeapPacket, Packet, Time, rss};
 
 use cycles::Cycles;
 use firewall::Firewall;
@@ -110,6 +110,27 @@ fn scan(rules: usize, segment: usize, mut random: Rng) -> impl FnMut() -> f64 {
     }
 }
 
+/// What `ngfwd replay` spends on a frame apart from reading and inspecting it, the copy included.
+fn replay(mut random: Rng) -> impl FnMut() -> f64 {
+    struct Discard;
+    impl Sink for Discard {
+        fn frame(&mut self, _port: usize, _packet: &HeapPacket) {}
+        fn event(&mut self, _event: Event) {}
+    }
+    let mut replay = Replay::new(&Snapshot::permissive(firewall::engine(None), &[]), 1).unwrap();
+    let mut all = [(); FLOW_COUNTS[0]].map(|()| Conversation::new(TCP, &mut random));
+    move || {
+        let batch =
+            [(); BATCH].map(|()| all[random.usize(..all.len())].smallest(random.usize(..2)));
+        cycles::per_packet(BATCH, || {
+            for packet in &batch {
+                let copy = HeapPacket::new(packet.frame());
+                replay.feed(Entry::Known(0), copy, Time::default(), &mut Discard);
+            }
+        })
+    }
+}
+
 fn main() {
     let criterion = &mut Criterion::default()
         .with_measurement(Cycles)
@@ -129,6 +150,7 @@ fn main() {
         let name = format!("uninspected/{name}/{flows}-flows");
         measure(criterion, &name, |random| uninspected(protocol, flows, random));
     }
+    measure(criterion, "replay/no-rules", replay);
     for (rules, segment) in [(100, 1460), (5000, 1460), (5000, 64)] {
         let name = format!("scan/{rules}-rules/{segment}-bytes");
         measure(criterion, &name, |random| scan(rules, segment, random));

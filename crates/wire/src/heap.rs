@@ -17,7 +17,8 @@ thread_local! {
 #[derive(Debug)]
 pub struct HeapPacket {
     bytes: Vec<u8>,
-    timestamp: Option<Time>,
+    timestamp: Time,
+    /// Zero for a packet that is not from a capture.
     number: u64,
 }
 
@@ -37,14 +38,14 @@ impl HeapPacket {
             bytes.extend_from_slice(header);
         }
         bytes.extend_from_slice(rest);
-        Self { bytes, timestamp: None, number: 0 }
+        Self { bytes, timestamp: Time::default(), number: 0 }
     }
 
-    /// Marks this as frame `number` of a capture. Packets allocated from it inherit the mark.
+    /// Marks this as frame `number` of a capture, counting from 1. Its offspring inherit the mark.
     #[inline]
     pub fn captured(mut self, number: u64, timestamp: Time) -> Self {
         self.number = number;
-        self.timestamp = Some(timestamp);
+        self.timestamp = timestamp;
         self
     }
 
@@ -67,7 +68,7 @@ impl Packet for HeapPacket {
 
     #[inline]
     fn timestamp(&self) -> Option<Time> {
-        self.timestamp
+        (self.number != 0).then_some(self.timestamp)
     }
 }
 

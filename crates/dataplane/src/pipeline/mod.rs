@@ -109,7 +109,7 @@ impl<P: Packet> Pipeline<P> {
             Arrival::new(packet, layout, kind, port as u16, port_is_guess, clock)
         };
         match ngfwd_wire::parse(packet.frame()) {
-            Ok(Frame::Ip(layout)) => self.stage(|| arrival(packet, layout, Kind::Plain)),
+            Ok(Frame::Ip(layout)) => self.stage(arrival(packet, layout, Kind::Plain)),
             Ok(Frame::Fragment(layout, at)) => {
                 self.accept(arrival(packet, layout, Kind::Fragment(at)))
             }
@@ -127,14 +127,13 @@ impl<P: Packet> Pipeline<P> {
     pub(crate) fn accept(&mut self, arrival: Arrival<P>) {
         match arrival.kind {
             Kind::Fragment(place) => self.collect(arrival, place),
-            _ => self.stage(|| arrival),
+            _ => self.stage(arrival),
         }
     }
 
-    /// Extending from a closure makes room first, so the arrival is written straight to its place.
     #[inline(always)]
-    fn stage(&mut self, arrival: impl FnOnce() -> Arrival<P>) {
-        self.staged.extend(std::iter::once_with(arrival));
+    fn stage(&mut self, arrival: Arrival<P>) {
+        push(&mut self.staged, arrival);
         if self.staged.len() == BURST {
             self.run();
         }
@@ -192,6 +191,19 @@ impl<P: Packet> Pipeline<P> {
     pub(crate) fn publish(&self) {
         self.board.publish(&self.out.tally, &self.inspector);
     }
+}
+
+/// Where a push cannot reallocate, the compiler builds the value in its place. Otherwise it goes
+/// by the stack, and reading it back whole just after its fields were written stalls the core.
+#[inline(always)]
+fn push<T>(queue: &mut Vec<T>, value: T) {
+    if queue.len() < queue.capacity() { queue.push(value) } else { push_growing(queue, value) }
+}
+
+#[cold]
+#[inline(never)]
+fn push_growing<T>(queue: &mut Vec<T>, value: T) {
+    queue.push(value);
 }
 
 /// The flows of a bucket that `run` has found to be here.

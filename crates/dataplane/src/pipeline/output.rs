@@ -7,9 +7,9 @@ use ngfwd_config::EventKind;
 use ngfwd_inspect::Notify;
 use ngfwd_wire::{BURST, Direction, DropReason, Packet};
 
-use super::Fate;
 use super::arrival::{Arrival, Kind};
 use super::report::{self, Context, Findings};
+use super::{Fate, push};
 use crate::counters::Tally;
 use crate::reject::{self, End};
 use crate::table::Second;
@@ -78,7 +78,7 @@ impl<P: Packet> Output<P> {
                     if let Kind::Reassembled(whole) = kind {
                         self.sent.extend(whole.earlier.into_iter().map(|packet| (egress, packet)));
                     }
-                    self.sent.extend(std::iter::once_with(|| (egress, packet)));
+                    push(&mut self.sent, (egress, packet));
                 }
                 Fate::Drop => drop(arrivals.next()),
                 Fate::HandOff { owner } => {
