@@ -72,11 +72,11 @@ impl Framing {
                         (Some(_), Some(0x1_0000_0000..)) => return Piece::Invalid,
                         (Some(digit), _) => size = Some(size.unwrap_or(0) << 4 | u64::from(digit)),
                         (None, None) if byte.is_ascii_whitespace() => {}
-                        (None, None) => return Piece::Invalid,
-                        (None, Some(size)) => {
+                        (None, Some(size)) if byte.is_ascii_whitespace() || *byte == b';' => {
                             *self = Self::ChunkLine(size);
                             return Piece::Nothing;
                         }
+                        (None, _) => return Piece::Invalid,
                     }
                     *data = rest;
                 }

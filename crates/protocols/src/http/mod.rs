@@ -265,7 +265,10 @@ impl Parser for Http {
     }
 
     fn gap(&mut self, len: u64, cx: &mut Context<'_>) -> Step {
+        // A gap where a response should begin has taken that response's head.
+        let awaited = self.exchanges.front().filter(|_| cx.direction == ToClient).map(|e| e.tx);
         let side = self.side(cx);
+        side.tx = side.tx.or(awaited);
         side.body.gap(cx.pools);
         if let State::Body(framing) = &mut side.state
             && framing.pass(len)

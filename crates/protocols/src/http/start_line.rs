@@ -75,17 +75,16 @@ pub(crate) fn recognise(probe: &Probe<'_>) -> Recognition {
             None => Recognition::No,
         };
     }
-    // SIP and RTSP have some of the same methods, but no target that is a bare path.
-    if is_method(word) && rest.trim_ascii_start().starts_with(b"/") {
+    let target = rest.trim_ascii_start();
+    // Other protocols have these words too, or have methods in lower case.
+    let shared = [&b"OPTIONS"[..], b"UPDATE", b"SEARCH", b"ACL"].contains(&word)
+        || word.iter().any(u8::is_ascii_lowercase);
+    let web_target = target.starts_with(b"/") || after(target, "http").is_some();
+    if is_method(word) && matches!(rest, [b' ' | b'\t', ..]) && (web_target || !shared) {
         return Recognition::Yes;
     }
-    let Some(end) = memchr(b'\n', data) else {
-        let long_absolute = is_method(word) && after(rest.trim_ascii_start(), "http").is_some();
-        return if long_absolute { Recognition::Yes } else { Recognition::NeedMore };
-    };
+    let Some(end) = memchr(b'\n', data) else { return Recognition::NeedMore };
     let last = chomp(&data[..end]).rsplit(u8::is_ascii_whitespace).next().unwrap_or_default();
-    let other = ["SIP/", "RTSP/", "ICAP/"].iter().any(|name| after(last, name).is_some());
     let versioned = word != b"PRI" && after(last, "HTTP/").is_some();
-    let familiar = !other && is_method(word) && last.len() != word.len();
-    if versioned || familiar { Recognition::Yes } else { Recognition::No }
+    if versioned { Recognition::Yes } else { Recognition::No }
 }

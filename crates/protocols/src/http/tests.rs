@@ -198,6 +198,15 @@ fn steps_over_gaps() {
 }
 
 #[test]
+fn stays_paired_when_a_whole_response_is_lost() {
+    let mut flow = Flow::new(Transport::Tcp, 80);
+    flow.feed(UP, b"GET /1 HTTP/1.1\r\n\r\nGET /2 HTTP/1.1\r\n\r\n");
+    flow.gap(DOWN, 40);
+    flow.feed(DOWN, OK);
+    assert_eq!(flow.finish().text(FileName), ["/2"]);
+}
+
+#[test]
 fn recovers_from_an_oversized_head() {
     let huge = format!("GET /1 HTTP/1.1\r\nHost: a\r\nX: {}\r\n\r\n", "x".repeat(70_000));
     let seen = play(Transport::Tcp, 80, &[(UP, huge.as_bytes()), (UP, GET)]);
@@ -207,7 +216,7 @@ fn recovers_from_an_oversized_head() {
 
 #[test]
 fn leaves_other_protocols_alone() {
-    for line in ["OPTIONS rtsp://a/b RTSP/1.0\r\n", "hello there\r\n"] {
+    for line in ["OPTIONS rtsp://a/b RTSP/1.0\r\n", "hello there\r\n", "get key\r\n"] {
         assert_eq!(play(Transport::Tcp, 80, &[(UP, line.as_bytes())]).protocols, []);
     }
 }
