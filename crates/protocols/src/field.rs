@@ -160,6 +160,9 @@ fields! {
     Ja4Hash "ja4.hash" Once SERVER HELLO,
 
     QuicSni "quic.sni" Once SERVER &[Quic],
+    /// Only Google's early versions send it in the clear.
+    QuicUserAgent "quic.ua" Once SERVER &[Quic],
+    /// The four bytes on the wire.
     QuicVersion "quic.version" Once EITHER &[Quic],
 
     SshProto "ssh.proto" Once EITHER &[Ssh],
@@ -182,6 +185,8 @@ fields! {
 
     SmbShare "smb.share" Once SERVER &[Smb],
     SmbNamedPipe "smb.named_pipe" Once SERVER &[Smb],
+    /// `1` or `2`, which stands for 3 as well.
+    SmbVersion "smb.version" Once EITHER &[Smb],
     /// The interface that a call is bound to: its lower-case UUID, a space and its major version.
     DceInterface "dcerpc.interface" Many EITHER RPC,
     DceOpnum "dcerpc.opnum" Once EITHER RPC,
@@ -198,6 +203,12 @@ fields! {
     SipStatMsg "sip.stat_msg" Once CLIENT &[Sip],
     SipHeader "sip.header" Once EITHER &[Sip],
     SipBody "sip.body" Once EITHER &[Sip],
+    SipFrom "sip.from" Many EITHER &[Sip],
+    SipTo "sip.to" Many EITHER &[Sip],
+    SipVia "sip.via" Many EITHER &[Sip],
+    SipUserAgent "sip.user_agent" Many EITHER &[Sip],
+    SipContentType "sip.content_type" Many EITHER &[Sip],
+    SipContentLength "sip.content_length" Many EITHER &[Sip],
 
     /// Something irregular, by one of the names in [`ANOMALIES`](crate::ANOMALIES).
     Anomaly "anomaly" Many EITHER &Protocol::ALL,

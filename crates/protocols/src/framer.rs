@@ -4,10 +4,14 @@
 use crate::parser::{Context, Step};
 use crate::{Buffer, Limit, Pools};
 
+#[derive(Clone, Copy)]
 pub(crate) enum Frame {
     /// Nothing was done; ask again with this many bytes, which is more than were given.
     Need(usize),
+    /// Nothing was done; ask again after the next line feed, or with this many bytes.
+    NeedLine(usize),
     /// The first `head` bytes, at least one, were parsed, and `body` more belong to the message.
+    /// A head is never shorter than what was needed for it.
     Parsed {
         head: usize,
         body: usize,
@@ -34,6 +38,8 @@ pub(crate) struct Framer {
     /// The start of a head, always shorter than `needed`.
     held: Buffer,
     needed: usize,
+    /// A line feed ends the wait as well.
+    needs_line: bool,
     body_left: usize,
     adrift: bool,
 }
@@ -64,14 +70,17 @@ impl Framer {
             }
             let in_place = self.held.is_empty();
             if !in_place {
-                let missing = take_up_to(&mut data, self.needed - self.held.len());
-                self.held.extend(missing, &mut cx.pools.buffers);
-                if self.held.len() < self.needed {
+                let missing = &data[..data.len().min(self.needed - self.held.len())];
+                let line_end = self.needs_line.then(|| memchr::memchr(b'\n', missing)).flatten();
+                let len = line_end.map_or(missing.len(), |end| end + 1);
+                self.held.extend(take_up_to(&mut data, len), &mut cx.pools.buffers);
+                if self.held.len() < self.needed && line_end.is_none() {
                     break;
                 }
             }
             match messages.head(if in_place { data } else { &self.held }, cx) {
-                Frame::Need(needed) => {
+                frame @ (Frame::Need(needed) | Frame::NeedLine(needed)) => {
+                    self.needs_line = matches!(frame, Frame::NeedLine(_));
                     if in_place {
                         self.held.extend(std::mem::take(&mut data), &mut cx.pools.buffers);
                     }
@@ -86,7 +95,12 @@ impl Framer {
                 }
                 Frame::Stop(step) => {
                     self.reset(cx.pools);
-                    return step;
+                    return match step {
+                        Step::Switch { to, .. } if !in_place => {
+                            Step::Switch { to, rest: data.len() }
+                        }
+                        step => step,
+                    };
                 }
             }
         }
@@ -98,6 +112,11 @@ impl Framer {
         let left = usize::try_from(len).ok().and_then(|len| self.body_left.checked_sub(len));
         self.reset(pools);
         (self.body_left, self.adrift) = (left.unwrap_or(0), left.is_none());
+    }
+
+    /// A message's start has yet to be found.
+    pub(crate) fn adrift(&self) -> bool {
+        self.adrift
     }
 
     pub(crate) fn between_messages(&self) -> bool {

@@ -4,25 +4,32 @@
 mod anomaly;
 mod buffer;
 mod coding;
+mod dcerpc;
+mod dialogue;
 mod dns;
 mod field;
 mod file;
 mod framer;
+mod ftp;
 mod gather;
 mod headers;
 mod http;
 mod http2;
+mod mailbox;
 mod mime;
 mod parser;
 mod pools;
 mod protocol;
+mod quic;
 mod reader;
 mod registry;
 mod session;
 mod sink;
+mod sip;
+mod smb;
 mod smtp;
+mod ssh;
 #[cfg(test)]
-#[allow(dead_code, reason = "its callers, the parsers, are on their way")]
 mod testing;
 mod text;
 mod tls;

@@ -27,6 +27,9 @@ pub(crate) enum Step {
 
 /// Both directions of one flow. The fields given must not depend on how the stream is cut up.
 pub(crate) trait Parser: Send {
+    /// The flow was announced with this note. Comes before any data.
+    fn announced(&mut self, _note: &[u8], _pools: &mut Pools) {}
+
     /// Takes the next bytes of a stream, or one datagram.
     fn feed(&mut self, data: &[u8], cx: &mut Context<'_>) -> Step;
 

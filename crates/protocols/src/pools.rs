@@ -1,4 +1,5 @@
 use crate::coding::Codecs;
+use crate::dcerpc::Dcerpc;
 use crate::file::{OpenFile, ZipReader};
 use crate::headers::Headers;
 use crate::http::body::OpenBody;
@@ -49,6 +50,7 @@ pub struct Pools {
     /// Where a field's value is built.
     pub(crate) text: Vec<u8>,
     pub(crate) parsers: [Spares<dyn Parser>; Protocol::ALL.len()],
+    pub(crate) pipes: Spares<Dcerpc>,
     pub(crate) files: Spares<OpenFile>,
     pub(crate) archives: Spares<ZipReader>,
     pub(crate) bodies: Spares<OpenBody>,

@@ -1,7 +1,8 @@
 //! The protocols that can be recognised, in the order in which they are tried.
 
+use crate::Protocol::{self, *};
 use crate::parser::{Parser, Probe, Recognition};
-use crate::{Protocol, dns, http, http2, smtp, tls};
+use crate::{dcerpc, dns, ftp, http, http2, mailbox, quic, sip, smb, smtp, ssh, tls};
 
 pub(crate) struct Entry {
     pub(crate) protocol: Protocol,
@@ -9,31 +10,31 @@ pub(crate) struct Entry {
     pub(crate) parser: fn() -> Box<dyn Parser>,
 }
 
+const fn entry<P: Parser + Default + 'static>(
+    protocol: Protocol,
+    recognise: fn(&Probe<'_>) -> Recognition,
+) -> Entry {
+    Entry { protocol, recognise, parser: || Box::<P>::default() }
+}
+
+/// An entry that needs more bytes holds up those after it, so the slow to decide come last.
 pub(crate) const REGISTRY: &[Entry] = &[
-    Entry {
-        protocol: Protocol::Http2,
-        recognise: http2::recognise,
-        parser: || Box::<http2::Http2>::default(),
-    },
-    Entry {
-        protocol: Protocol::Smtp,
-        recognise: smtp::recognise,
-        parser: || Box::<smtp::Smtp>::default(),
-    },
-    Entry {
-        protocol: Protocol::Http,
-        recognise: http::recognise,
-        parser: || Box::<http::Http>::default(),
-    },
-    Entry {
-        protocol: Protocol::Tls,
-        recognise: tls::recognise,
-        parser: || Box::<tls::Tls>::default(),
-    },
-    // Last, since it has no signature.
-    Entry {
-        protocol: Protocol::Dns,
-        recognise: dns::recognise,
-        parser: || Box::<dns::Dns>::default(),
-    },
+    // A message's id is its sender's choice, and could be made to look like a signature below.
+    entry::<dns::Dns>(Dns, dns::recognise_on_its_port),
+    entry::<tls::Tls>(Tls, tls::recognise),
+    entry::<quic::Quic>(Quic, quic::recognise),
+    entry::<ssh::Ssh>(Ssh, ssh::recognise),
+    entry::<smb::Smb>(Smb, smb::recognise),
+    entry::<dcerpc::Dcerpc>(Dcerpc, dcerpc::recognise),
+    entry::<http2::Http2>(Http2, http2::recognise),
+    entry::<sip::Sip>(Sip, sip::recognise),
+    entry::<mailbox::Mailbox>(Imap, mailbox::recognise_imap),
+    entry::<mailbox::Mailbox>(Pop3, mailbox::recognise_pop3),
+    entry::<ftp::Ftp>(Ftp, ftp::recognise),
+    entry::<smtp::Smtp>(Smtp, smtp::recognise),
+    entry::<dns::Dns>(Dns, dns::recognise_elsewhere),
+    entry::<http::Http>(Http, http::recognise),
+    entry::<smb::Smb>(Smb, smb::recognise_midstream),
+    // Only ever announced.
+    entry::<ftp::FtpData>(FtpData, |_| Recognition::No),
 ];

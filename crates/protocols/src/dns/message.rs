@@ -1,7 +1,5 @@
 //! One DNS message (RFC 1035, 4.1).
 
-use std::net::Ipv6Addr;
-
 use super::name::{self, Names};
 use crate::Field::{self, *};
 use crate::parser::Context;
@@ -147,7 +145,7 @@ impl<'a> Message<'a> {
         match rrtype {
             // A, AAAA
             1 => out.join(data, b".", |out, &byte| out.decimal(byte)),
-            28 => out.format(format_args!("{}", Ipv6Addr::from(Reader(data).array::<16>()?))),
+            28 => out.join(data.chunks(2), b":", |out, group| out.hex(group, LOWER)),
             // NS, CNAME, PTR, DNAME
             2 | 5 | 12 | 39 => self.names.write(onwards, out),
             // SOA

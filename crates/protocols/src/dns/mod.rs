@@ -17,9 +17,36 @@ const PORT: u16 = 53;
 const NETBIOS_PORT: u16 = 137;
 const MDNS_AND_LLMNR_PORTS: [u16; 2] = [5353, 5355];
 
-/// DNS has no signature. On its own port a header that fits the message will do; elsewhere the
-/// message must open with one ordinary question.
-pub(crate) fn recognise(probe: &Probe<'_>) -> Recognition {
+/// DNS has no signature. On its own port, a header that fits the message will do.
+pub(crate) fn recognise_on_its_port(probe: &Probe<'_>) -> Recognition {
+    if probe.server_port != PORT {
+        return Recognition::No;
+    }
+    match recognise(probe, |_, _| Some(true)) {
+        // One bad datagram must not hide the queries behind it.
+        Recognition::No if probe.transport == Transport::Udp => Recognition::NeedMore,
+        answer => answer,
+    }
+}
+
+/// Elsewhere, the first message must be short and open with one ordinary question.
+pub(crate) fn recognise_elsewhere(probe: &Probe<'_>) -> Recognition {
+    let long = probe.transport == Transport::Tcp && matches!(probe.data, [0x20..=0xff, ..]);
+    if long || probe.server_port == NETBIOS_PORT {
+        return Recognition::No;
+    }
+    let shared_port = MDNS_AND_LLMNR_PORTS.contains(&probe.server_port);
+    recognise(probe, |header, rest| {
+        let ordinary = header.is_ordinary() && (header.wants_recursion() || !shared_port);
+        Some(ordinary && is_ordinary_question(rest)?)
+    })
+}
+
+/// `plausible` gives `None` when it needs more bytes.
+fn recognise(
+    probe: &Probe<'_>,
+    plausible: impl Fn(Header, Reader<'_>) -> Option<bool>,
+) -> Recognition {
     let mut reader = Reader(probe.data);
     let tcp = probe.transport == Transport::Tcp;
     let len = if tcp { reader.length(2) } else { Some(probe.data.len()) };
@@ -28,18 +55,11 @@ pub(crate) fn recognise(probe: &Probe<'_>) -> Recognition {
             return Some(false);
         }
         let header = Header::read(&mut reader)?;
-        Some(match probe.server_port {
-            PORT => header.fits(len),
-            NETBIOS_PORT => false,
-            port if MDNS_AND_LLMNR_PORTS.contains(&port) && !header.wants_recursion() => false,
-            _ => header.fits(len) && header.is_ordinary() && is_ordinary_question(reader)?,
-        })
+        Some(header.fits(len) && plausible(header, reader)?)
     });
     match answer {
         Some(true) => Recognition::Yes,
         None if tcp => Recognition::NeedMore,
-        // One bad datagram must not hide the queries behind it.
-        _ if !tcp && probe.server_port == PORT => Recognition::NeedMore,
         _ => Recognition::No,
     }
 }

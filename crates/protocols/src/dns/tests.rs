@@ -41,7 +41,8 @@ fn gives_questions_and_records_on_any_port() {
     assert_eq!(seen.text(DnsAnswerName)[2..5], ["cdn.example.org", "", "example.org"]);
     assert_eq!(
         seen.text(DnsAnswerData).join("|"),
-        "cdn.example.org|192.0.2.7|2001:db8::1|abc|mx.example.org|1 2 5060 wWw.example.org"
+        "cdn.example.org|192.0.2.7|2001:0db8:0000:0000:0000:0000:0000:0001|abc|\
+         mx.example.org|1 2 5060 wWw.example.org"
     );
     assert_eq!(seen.text(DnsAuthorityData), ["ns.example.org h.example.org 1 2 3 4 5"]);
     assert!(seen.bytes(Anomaly).is_empty() && seen.transactions.iter().all(|tx| tx.ended));

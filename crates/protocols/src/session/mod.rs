@@ -45,8 +45,11 @@ impl Session {
     }
 
     /// Makes this the connection that another announced with `note`. Call it before any data.
-    pub fn announced(&mut self, _note: &[u8], pools: &mut Pools, sink: &mut dyn Sink) {
+    pub fn announced(&mut self, note: &[u8], pools: &mut Pools, sink: &mut dyn Sink) {
         self.start(Protocol::FtpData, pools, sink);
+        if let Some((_, parser)) = &mut self.parser {
+            parser.announced(note, pools);
+        }
     }
 
     pub fn phase(&self) -> Phase {

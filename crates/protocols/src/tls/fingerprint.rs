@@ -39,8 +39,12 @@ pub(super) fn ja3(hello: &Hello<'_>, out: &mut Vec<u8>) {
 
 pub(super) fn ja4(hello: &Hello<'_>, transport: Transport, out: &mut Vec<u8>) {
     out.push(if transport == Transport::Tcp { b't' } else { b'q' });
-    let offered = real(hello.versions.u16s()).max();
-    out.extend_from_slice(match offered.unwrap_or(hello.legacy_version) {
+    // Suricata looks at all the versions offered over QUIC, but only the first over TCP.
+    let offered = match transport {
+        Transport::Tcp => hello.version(),
+        Transport::Udp => real(hello.versions.u16s()).max().unwrap_or(0),
+    };
+    out.extend_from_slice(match offered.max(hello.legacy_version) {
         0x0300 => b"s3",
         0x0301 => b"10",
         0x0302 => b"11",
