@@ -17,7 +17,6 @@ mod worker;
 pub use counters::{Counter, Counters, Totals};
 pub use event::{Detail, Event, FlowEnd, FlowPhase, FlowSummary, PacketSummary, TcpSummary};
 pub use link::{LinkChange, LinkMirror};
-pub use ngfwd_lb::first_owner;
 pub use pipeline::MAX_HELD_FRAGMENTS;
 pub use replay::{Entry, Replay, Sink};
 pub use snapshot::Snapshot;

@@ -134,9 +134,14 @@ impl Tcp {
             _ if tolerant => Ok(Step::Accept),
             _ => self.check_segment(direction, header, payload),
         });
+        let is_bare_syn = header.has(SYN) && payload == 0;
         match step {
             Ok(Step::Accept) => self.record(direction, header, payload, tolerant),
-            // In a capture the odd segment is still inspected, though it changes no state.
+            // Inspection would take a SYN that does not fit for the start of the stream.
+            Ok(Step::Stray) | Err(TcpState | TcpWindow) if tolerant && is_bare_syn => {
+                return Ok(Step::Stray);
+            }
+            // In a capture any other odd segment is inspected, though it changes no state.
             Ok(Step::Stray) | Err(_) if tolerant => return Ok(Step::Accept),
             Ok(Step::Stray) if payload > 0 => return Err(TcpState),
             _ => {}

@@ -25,15 +25,17 @@ impl<P: Packet> Pipeline<P> {
         let entry = flows.entry(at);
         let flow = &mut entry.value;
         let direction = flow.direction(lookup.reversed);
-        let before = (flow.treatment == Treatment::Inspect).then_some(flow.tcp);
+        // In a capture, the ends go on as if they had received what inspection drops.
+        let revocable = flow.treatment == Treatment::Inspect && !out.snapshot.is_tolerant();
+        let before = revocable.then_some(flow.tcp);
         let step = if enters_rightly(arrival, flow, direction) {
             flow.track(direction, &arrival.datagram(), out.snapshot.tracking)
         } else {
             Err(DropReason::WrongPort)
         };
         match step {
-            Ok(Step::Accept) => self.pass(arrival, lookup, at, direction, before),
-            Ok(Step::Stray) => Ok(()),
+            Ok(Step::Stray) if flow.treatment != Treatment::Block => Ok(()),
+            Ok(Step::Accept | Step::Stray) => self.pass(arrival, lookup, at, direction, before),
             Ok(Step::Reopen) => self.open(arrival, lookup),
             Err(reason) => Err(out.refuse(arrival, Some((Context::of(entry), direction)), reason)),
         }
