@@ -94,7 +94,8 @@ impl Handshake {
         if let Some(versions) = line.text.strip_prefix(b"SSH-") {
             let (protocol, software) = split_at_byte(versions, b'-');
             cx.sink.field(tx, SshProto, protocol);
-            cx.sink.field(tx, SshSoftware, software);
+            // A comment may follow the software's name.
+            cx.sink.field(tx, SshSoftware, split_at_byte(software, b' ').0);
             self.stages[side] = Stage::Offer;
             if !line.whole {
                 cx.give_anomaly(tx, "ssh.long_banner");
@@ -171,7 +172,7 @@ mod tests {
         let script = [(UP, &client[..]), (DOWN, &server)];
         let seen = any_segmentation(2222, &script);
         assert_eq!(seen.text(SshProto), ["2.0", "1.99"]);
-        assert_eq!(seen.text(SshSoftware), ["A-1 note", "B"]);
+        assert_eq!(seen.text(SshSoftware), ["A-1", "B"]);
         assert_eq!(seen.text(SshHasshString), ["a;c;e;g"]);
         assert_eq!(seen.text(SshHassh), ["1dcec95d22563622775f87b354bc5ccc"]);
         assert_eq!(seen.text(SshHasshServerString), ["a;d;f;h"]);

@@ -43,7 +43,12 @@ pub(crate) fn recognise(probe: &Probe<'_>) -> Recognition {
 
 /// The version, a type of PDU, its flags and a known representation of data.
 pub(crate) fn starts_stream(data: &[u8]) -> bool {
-    matches!(data, [5, 0 | 1, 0..=20, _, 0 | 1 | 0x10 | 0x11, 0..=3, ..])
+    // A call in EBCDIC would be hard to tell from the start of SOCKS 5.
+    matches!(
+        data,
+        [VERSION, 0 | 1, REQUEST | RESPONSE | FAULT, _, 0 | 0x10, 0..=3, ..]
+            | [VERSION, 0 | 1, BIND..=20, _, 0 | 1 | 0x10 | 0x11, 0..=3, ..]
+    )
 }
 
 /// Reads numbers in the byte order that the sender chose.
@@ -161,7 +166,7 @@ impl Messages for Association {
 
     fn body(&mut self, piece: &[u8], last: bool, cx: &mut Context<'_>) -> Step {
         if let Some((tx, fragment)) = self.passing[cx.direction.index()] {
-            if cx.sink.wants(Field::DceStubData) {
+            if !piece.is_empty() && cx.sink.wants(Field::DceStubData) {
                 cx.sink.stream(tx, Field::DceStubData, piece);
             }
             if last {

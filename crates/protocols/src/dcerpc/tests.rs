@@ -63,6 +63,13 @@ fn reads_big_endian_calls() {
 }
 
 #[test]
+fn socks_is_something_else() {
+    let client = b"\x05\x01\0\x05\x01\0\x01\xc0\0\x02\x01\0\x50";
+    let server = b"\x05\0\x05\0\0\x01\xc0\0\x02\x02\0\x50";
+    assert_eq!(any_segmentation(1080, &[(UP, client), (DOWN, server)]).protocols, []);
+}
+
+#[test]
 fn joins_datagrams() {
     let datagram = |kind, flags, number, stub: &[u8]| {
         let call = [0, 0, 0, 0, 1, 0, 0, 0, 9, 0, 0, 0, 7, 0, 0, 0, 0, 0, 2, 0, number, 0, 0, 0];

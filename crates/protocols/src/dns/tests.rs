@@ -83,6 +83,14 @@ fn a_flow_picked_up_at_a_response_gives_no_query_for_it() {
 }
 
 #[test]
+fn a_query_cannot_pass_for_another_protocol_by_its_id() {
+    let mut query = QUERY.to_vec();
+    query[..2].copy_from_slice(&[4, 0]);
+    query.resize(100, 0);
+    assert_eq!(play(Udp, 53, &[(UP, &query)]).text(DnsQuery), ["wWw.example.org"]);
+}
+
+#[test]
 fn leaves_lookalikes_alone() {
     let mut multicast = QUERY.to_vec();
     multicast[2] = 0;

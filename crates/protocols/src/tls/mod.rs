@@ -35,8 +35,8 @@ const MAX_MESSAGE_LEN: usize = 256 << 10;
 pub(crate) fn recognise(probe: &Probe<'_>) -> Recognition {
     match (probe.transport, probe.direction, probe.data) {
         (Transport::Udp, ..) => Recognition::No,
-        (.., [HANDSHAKE, 3, 0..=4, ..])
-        | (_, Direction::ToClient, [ALERT | APPLICATION_DATA, 3, 0..=4, ..])
+        (.., [HANDSHAKE | APPLICATION_DATA, 3, 0..=4, ..])
+        | (_, Direction::ToClient, [ALERT, 3, 0..=4, ..])
         | (.., [0x80..=0xbf, _, SSL2_CLIENT_HELLO, 0, 2, ..])
         | (.., [0x80..=0xbf, _, SSL2_CLIENT_HELLO, 3, 0..=4, ..]) => Recognition::Yes,
         (.., [ALERT..=APPLICATION_DATA] | [ALERT..=APPLICATION_DATA, 3]) => Recognition::NeedMore,

@@ -130,7 +130,7 @@ fn only_the_server_lets_inspection_end() {
     assert_eq!(phase(&[(UP, &hello), (DOWN, &answer), (DOWN, &change)]), Phase::Parsing);
     assert_eq!(phase(&[(UP, &hello), (DOWN, &answer), (UP, &data)]), Phase::Encrypted);
     assert_eq!(phase(&[(UP, &hello), (DOWN, &answer), (DOWN, &data)]), Phase::Encrypted);
-    assert_eq!(phase(&[(UP, &data)]), Phase::Recognising);
+    assert_eq!(phase(&[(UP, &data)]), Phase::Parsing);
     assert_eq!(phase(&[(UP, &data), (DOWN, &data)]), Phase::Encrypted);
 }
 
