@@ -110,6 +110,9 @@ impl Ring {
         }
         let ring = Self { socket, map, geometry };
         ring.ignore_outgoing()?;
+        // With less than the ring holds, frames would wait for the next burst and the driver block.
+        let room = (geometry.slots * SLOT) as c_int;
+        ring.set("size a packet socket", libc::SOL_SOCKET, libc::SO_SNDBUFFORCE, &room)?;
         // Unlike the interface's flag, a membership ends with the process, however that ends.
         let membership = libc::packet_mreq {
             mr_ifindex: interface,
