@@ -100,7 +100,8 @@ impl Controller {
 }
 
 fn every(milliseconds: u64) -> Interval {
-    let mut interval = time::interval(Duration::from_millis(milliseconds));
+    let period = Duration::from_millis(milliseconds);
+    let mut interval = time::interval_at(time::Instant::now() + period, period);
     interval.set_missed_tick_behavior(MissedTickBehavior::Delay);
     interval
 }
