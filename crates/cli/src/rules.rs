@@ -38,7 +38,7 @@ pub(crate) fn load_config(path: &Path) -> Result<Config> {
 }
 
 pub(crate) fn options(ips: &Ips) -> RuleOptions {
-    RuleOptions { paths: ips.rules.clone(), variables: ips.variables.clone() }
+    RuleOptions { paths: ips.rules.clone(), variables: ips.variables.clone(), dialect: None }
 }
 
 /// What became of the rules.
@@ -84,8 +84,16 @@ pub(crate) fn compile(rules: RuleSet, ips: &Ips, traffic: Traffic) -> Result<Arc
         stream_depth: ips.stream_depth.unwrap_or(stock.stream_depth),
         body_depth: ips.body_depth.unwrap_or(stock.body_depth),
         skip_acknowledged_gaps: traffic == Traffic::Captured,
+        cache_dir: cache_dir(),
+        ..stock
     };
     Ok(Engine::compile(rules, settings)?)
+}
+
+/// The folder that systemd's `CacheDirectory=` made, or else one in the user's own cache.
+fn cache_dir() -> Option<PathBuf> {
+    let of_service = std::env::var_os("CACHE_DIRECTORY").map(PathBuf::from);
+    of_service.or_else(|| Some(dirs::cache_dir()?.join("ngfwd")))
 }
 
 /// Loads and compiles, with a warning for each rejected rule.

@@ -15,6 +15,8 @@ pub struct Input<'a> {
     /// TCP: the handshake is complete (its last ACK counts), or the flow was picked up
     /// mid-stream. Others: both sides have sent, this packet included.
     pub established: bool,
+    /// It was put together from fragments.
+    pub reassembled: bool,
     pub source: IpAddr,
     pub destination: IpAddr,
     /// The IP protocol after any extension headers.
@@ -69,6 +71,7 @@ pub enum Skip {
     PassRule,
     Encrypted,
     StreamDepth,
+    Memory,
 }
 
 /// What an alert event says about its rule.

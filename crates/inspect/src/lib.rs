@@ -1,7 +1,24 @@
-//! Rules, stream reassembly, protocol parsers and matching.
+//! The intrusion prevention engine.
+//!
+//! [`RuleSet::load`] reads rules of any dialect, [`Engine::compile`] prepares them for matching,
+//! and each worker's [`Inspector`] gives a [`Verdict`] on every packet of an inspected flow.
 
 mod api;
-mod outline;
+mod counters;
+mod engine;
+mod error;
+mod ffi;
+mod load;
+mod matching;
+mod rule;
+mod run;
+mod settings;
+mod shared;
+mod stream;
 
 pub use api::{Alert, Cause, Input, Notify, Report, Signature, Skip, Verdict};
-pub use outline::{Engine, Error, FlowState, Inspector, Rejected, RuleOptions, RuleSet, Settings};
+pub use engine::Engine;
+pub use error::Error;
+pub use load::{Dialect, Rejected, RuleOptions, RuleSet};
+pub use run::{FlowState, Inspector};
+pub use settings::{Limit, Settings};

@@ -91,6 +91,7 @@ fn input<P: Packet>(arrival: &Arrival<P>, direction: Direction, established: boo
         now: arrival.time(),
         direction,
         established,
+        reassembled: arrival.packets() > 1,
         source: tuple.source(),
         destination: tuple.destination(),
         protocol: tuple.protocol,

@@ -1,0 +1,113 @@
+//! The rules that one buffer, in one direction, can trigger.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::anchors::Anchors;
+use super::cache::Cache;
+use super::trigger::Method;
+use super::{Gates, HeaderMask, Trigger};
+use crate::Error;
+use crate::ffi::hyperscan::{Database, Literal, Mode};
+use crate::rule::{Rule, Transform};
+
+#[derive(Debug, Default)]
+pub(crate) struct Group {
+    pub(crate) transforms: Box<[Transform]>,
+    pub(crate) scanner: Option<Scanner>,
+    pub(crate) anchors: Anchors,
+    pub(crate) gates: Gates,
+}
+
+#[derive(Debug)]
+pub(crate) struct Scanner {
+    /// Its place in [`Engine::databases`](super::Engine::databases).
+    pub(crate) id: usize,
+    pub(crate) database: Arc<Database>,
+    pub(crate) headers: HeaderMask,
+    /// Where each literal's targets start, and then where the last one's end.
+    starts: Box<[u32]>,
+    targets: Box<[Target]>,
+}
+
+/// A rule, with what is needed to dismiss it without reading it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Target {
+    pub(crate) rule: u32,
+    pub(crate) header_bit: u8,
+    /// From the start of the needle to the end of the part that was found.
+    pub(crate) reach: u16,
+}
+
+impl Scanner {
+    pub(crate) fn literals(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    pub(crate) fn targets(&self, literal: u32) -> &[Target] {
+        let literal = literal as usize;
+        &self.targets[self.starts[literal] as usize..self.starts[literal + 1] as usize]
+    }
+}
+
+#[derive(Default)]
+pub(super) struct GroupBuilder {
+    literals: HashMap<Literal, Vec<Target>, ahash::RandomState>,
+    anchors: Anchors,
+    gates: Gates,
+}
+
+impl GroupBuilder {
+    pub(super) fn add(
+        &mut self,
+        index: u32,
+        rule: &Rule,
+        trigger: Option<&Trigger>,
+        header_bit: u8,
+    ) {
+        let target = |reach| Target { rule: index, header_bit, reach };
+        if let Some(trigger) = trigger
+            && let Method::Scan(part) = &trigger.method
+            && let Some(literal) = trigger.literal(rule, part)
+        {
+            self.literals.entry(literal).or_default().push(target(part.end));
+        } else if let Some(trigger) = trigger
+            && let Method::Anchor(offsets) = &trigger.method
+            && let Some(content) = trigger.content(rule)
+        {
+            offsets
+                .clone()
+                .for_each(|offset| self.anchors.add(offset, &content.needle, index, header_bit));
+        } else {
+            self.gates.add(index, rule, header_bit);
+        }
+    }
+
+    pub(super) fn build(
+        self,
+        transforms: Box<[Transform]>,
+        mode: Mode,
+        cache: &mut Cache<'_>,
+    ) -> Result<Group, Error> {
+        let mut entries: Vec<_> = self.literals.into_iter().collect();
+        entries.sort_unstable_by(|(a, _), (b, _)| (&a.bytes, a.nocase).cmp(&(&b.bytes, b.nocase)));
+        let (mut starts, mut targets, mut headers) = (vec![0], Vec::new(), HeaderMask::default());
+        let mut literals = Vec::with_capacity(entries.len());
+        for (literal, own) in entries {
+            own.iter().for_each(|target| headers.add(target.header_bit));
+            targets.extend(own);
+            starts.push(targets.len() as u32);
+            literals.push(literal);
+        }
+        let compiled =
+            (!literals.is_empty()).then(|| cache.database(&literals, mode)).transpose()?;
+        let scanner = compiled.map(|(id, database)| Scanner {
+            id,
+            database,
+            headers,
+            starts: starts.into(),
+            targets: targets.into(),
+        });
+        Ok(Group { transforms, scanner, anchors: self.anchors, gates: self.gates })
+    }
+}

@@ -1,0 +1,171 @@
+//! Chooses the one content of a rule whose appearance makes the rule worth trying.
+
+use std::ops::{Range, RangeInclusive};
+
+use ngfwd_protocols::Field;
+use ngfwd_wire::Direction;
+
+use crate::ffi::hyperscan::Literal;
+use crate::rule::{Content, Op, Rule, Section, Source, Transform, rarity};
+
+/// Longer literals find hardly fewer candidates, and make each stream's state larger.
+const MAX_STREAM_LITERAL: usize = 24;
+const MAX_FIELD_LITERAL: usize = 48;
+/// Anything shorter or commoner slows the scan of every byte several times over.
+const MIN_STREAM_LITERAL: usize = 4;
+const MIN_STREAM_SCORE: u32 = 12;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Trigger {
+    section: u8,
+    op: u8,
+    pub(super) method: Method,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Method {
+    /// Hyperscan looks for this part of the needle.
+    Scan(Range<u16>),
+    /// The needle can start only at these offsets, which are looked at directly.
+    Anchor(RangeInclusive<u8>),
+    /// The needle is searched for by itself, and only while the rule's other conditions hold.
+    Probe,
+}
+
+impl Trigger {
+    pub(crate) fn section(&self) -> usize {
+        self.section.into()
+    }
+
+    pub(crate) fn op(&self) -> usize {
+        self.op.into()
+    }
+
+    pub(crate) fn content<'a>(&self, rule: &'a Rule) -> Option<&'a Content> {
+        match &rule.sections[self.section()].ops[self.op()] {
+            Op::Content(content) => Some(content),
+            _ => None,
+        }
+    }
+
+    pub(super) fn is_probed(&self) -> bool {
+        self.method == Method::Probe
+    }
+
+    /// What the buffer goes through before it is scanned.
+    pub(super) fn transforms<'a>(&self, rule: &'a Rule) -> &'a [Transform] {
+        let section = &rule.sections[self.section()];
+        if shows_through(section) { &[] } else { &section.transforms }
+    }
+
+    pub(super) fn literal(&self, rule: &Rule, part: &Range<u16>) -> Option<Literal> {
+        let needle = &self.content(rule)?.needle;
+        let recased =
+            |transform| matches!(transform, &Transform::Lowercase | &Transform::Uppercase);
+        let section = &rule.sections[self.section()];
+        let nocase =
+            needle.nocase() || shows_through(section) && section.transforms.iter().any(recased);
+        Some(Literal { bytes: needle.bytes()[part.start.into()..part.end.into()].into(), nocase })
+    }
+}
+
+pub(super) fn choose(rule: &Rule) -> Option<Trigger> {
+    let reads_fields = rule.reads_fields();
+    let can_trigger = |source: Source| match source {
+        Source::Field(field) => field.direction().is_none_or(|own| rule.directions[own.index()]),
+        Source::Payload => !reads_fields,
+        Source::Packet(_) => false,
+    };
+    let sections = (0..).zip(&rule.sections).filter(|(_, section)| can_trigger(section.source));
+    let candidates = sections.flat_map(|(section_index, section)| {
+        let undecoded =
+            (0..63).zip(&section.ops).take_while(|(_, op)| !matches!(op, Op::Base64 { .. }));
+        undecoded.filter_map(move |(op, step)| match step {
+            Op::Content(content) if !content.negated => {
+                let (score, method) = appraise(section, content)?;
+                Some((score, Trigger { section: section_index, op, method }))
+            }
+            _ => None,
+        })
+    });
+    candidates.max_by_key(|(score, _)| *score).map(|(_, trigger)| trigger)
+}
+
+/// For a rule without a trigger: the buffer at whose every change it is tried.
+pub(super) fn fallback_source(rule: &Rule, direction: Direction) -> Option<Source> {
+    let mut sources = rule.sections.iter().map(|section| section.source);
+    if !rule.reads_fields() {
+        return sources.find(|&source| source == Source::Payload);
+    }
+    let own = sources
+        .filter_map(Source::field)
+        .filter(|field| field.direction().is_none_or(|own| own == direction));
+    // A rule on a response that reads only its request is tried when the status comes.
+    Some(Source::Field(own.min_by_key(|field| !field.is_stream()).unwrap_or(Field::HttpStatCode)))
+}
+
+fn appraise(section: &Section, content: &Content) -> Option<(u32, Method)> {
+    let bytes = content.needle.bytes();
+    let bytes = &bytes[..bytes.len().min(1024)];
+    let dotted = shows_through(section) && section.transforms.contains(&Transform::DotPrefix);
+    let first = usize::from(dotted && bytes[0] == b'.');
+    let streamed = section.source.grows() && section.transforms.is_empty();
+    let len = (bytes.len() - first).min(if section.source.grows() {
+        MAX_STREAM_LITERAL
+    } else {
+        MAX_FIELD_LITERAL
+    });
+    let parts = (first..=bytes.len() - len).map(|start| (score(&bytes[start..start + len]), start));
+    let (score, start) = parts.max().filter(|_| len != 0)?;
+
+    let weak = streamed && (len < MIN_STREAM_LITERAL || score < MIN_STREAM_SCORE);
+    let anchor =
+        offsets(content).filter(|offsets| streamed && *offsets.end() < if weak { 96 } else { 16 });
+    let (score, method) = match anchor {
+        // One position in place of a whole packet's.
+        Some(offsets) if weak || offsets.len() == 1 => {
+            (self::score(&bytes[..len.min(8)]) + 10, Method::Anchor(offsets))
+        }
+        _ if weak => (score / 4, Method::Probe),
+        _ => (score, Method::Scan(start as u16..(start + len) as u16)),
+    };
+    Some(match section.source.field() {
+        _ if content.preferred && !weak => (1000 + score, method),
+        Some(field) if takes_few_values(field) => (score / 4, method),
+        _ => (score, method),
+    })
+}
+
+/// Roughly the bits of surprise in finding `bytes` at a given place.
+fn score(bytes: &[u8]) -> u32 {
+    let repeats = |at: usize| bytes[at.saturating_sub(2)..at].contains(&bytes[at]);
+    (0..bytes.len())
+        .map(|at| if repeats(at) { rarity(bytes[at]) / 3 } else { rarity(bytes[at]) })
+        .sum()
+}
+
+/// The few offsets at which a content can start, if there are few.
+fn offsets(content: &Content) -> Option<RangeInclusive<u8>> {
+    let first = u8::try_from(content.skip.fixed()?).ok().filter(|_| !content.relative)?;
+    let slack =
+        u8::try_from(i64::from(content.span?.fixed()?) - content.needle.len() as i64).ok()?;
+    Some(first..=first.checked_add(slack)?).filter(|_| slack <= 8)
+}
+
+/// The section's contents can be scanned for in the untransformed buffer.
+fn shows_through(section: &Section) -> bool {
+    use Transform::*;
+    let gentle =
+        |transform| matches!(transform, &(DotPrefix | Lowercase | Uppercase | UriPath | UriQuery));
+    section.transforms.iter().all(gentle)
+        && section.transforms.iter().filter(|t| **t == DotPrefix).count() <= 1
+}
+
+/// Ordinary traffic holds most of what rules look for in these.
+fn takes_few_values(field: Field) -> bool {
+    use Field::*;
+    matches!(
+        field,
+        HttpMethod | HttpProtocol | HttpStatCode | HttpStatMsg | HttpContentType | HttpConnection
+    ) || matches!(field, HttpHeaderNames | HttpAccept | HttpAcceptEnc | HttpAcceptLang | FileMagic)
+}

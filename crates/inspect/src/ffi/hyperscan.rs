@@ -1,0 +1,250 @@
+//! Hyperscan (or Vectorscan) as a matcher of many literals.
+
+use std::ffi::{CStr, c_int, c_uint, c_ulonglong, c_void};
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+
+use hyperscan_sys as hs;
+
+use crate::Error;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Literal {
+    pub(crate) bytes: Box<[u8]>,
+    pub(crate) nocase: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    /// Whole buffers; each literal is reported once at most.
+    Block,
+    Stream,
+}
+
+/// A literal's id is its index in the list that was compiled.
+#[derive(Debug)]
+pub(crate) struct Database(NonNull<hs::hs_database_t>);
+
+// SAFETY: a database is immutable once built, and Hyperscan lets any thread scan with it.
+unsafe impl Send for Database {}
+// SAFETY: as above.
+unsafe impl Sync for Database {}
+
+/// Scanning was refused: the scratch space was not sized for the database, or the mode is wrong.
+#[derive(Debug)]
+pub(crate) struct ScanFailed;
+
+/// Names everything besides its literals that a compiled database depends on.
+pub(crate) fn build_identity() -> String {
+    let mut platform =
+        hs::hs_platform_info { tune: 0, cpu_features: 0, reserved1: 0, reserved2: 0 };
+    // SAFETY: `platform` is valid to write, and the version is a static C string.
+    let version = unsafe {
+        hs::hs_populate_platform(&mut platform);
+        CStr::from_ptr(hs::hs_version())
+    };
+    format!("{version:?} {} {} {}", std::env::consts::ARCH, platform.tune, platform.cpu_features)
+}
+
+impl Database {
+    pub(crate) fn compile(literals: &[Literal], mode: Mode) -> Result<Self, Error> {
+        let (mode, common) = match mode {
+            Mode::Block => (hs::HS_MODE_BLOCK, hs::HS_FLAG_SINGLEMATCH),
+            Mode::Stream => (hs::HS_MODE_STREAM, 0),
+        };
+        // Hyperscan 5.4 refuses a literal that starts with NUL, so each is spelled as a regular
+        // expression, which compiles to the same literal matcher.
+        let spelled: Vec<String> = literals
+            .iter()
+            .map(|literal| {
+                literal
+                    .bytes
+                    .iter()
+                    .map(|byte| format!("\\x{byte:02x}"))
+                    .chain(["\0".into()])
+                    .collect()
+            })
+            .collect();
+        let expressions: Vec<_> = spelled.iter().map(|text| text.as_ptr().cast()).collect();
+        let flags: Vec<_> = literals
+            .iter()
+            .map(|l| common | if l.nocase { hs::HS_FLAG_CASELESS } else { 0 })
+            .collect();
+        let ids: Vec<c_uint> = (0..).take(literals.len()).collect();
+        let (mut database, mut error) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the three arrays have `ids.len()` elements, each expression ends in NUL, and
+        // all outlive the call. `error` is read only when set, and freed once.
+        unsafe {
+            hs::hs_compile_multi(
+                expressions.as_ptr(),
+                flags.as_ptr(),
+                ids.as_ptr(),
+                ids.len() as c_uint,
+                mode,
+                ptr::null(),
+                &mut database,
+                &mut error,
+            );
+            NonNull::new(database).map(Self).ok_or_else(|| {
+                let message = error
+                    .as_ref()
+                    .map(|e| CStr::from_ptr(e.message).to_string_lossy().into_owned());
+                hs::hs_free_compile_error(error);
+                Error::Hyperscan(message.unwrap_or_default())
+            })
+        }
+    }
+
+    pub(crate) fn serialize(&self) -> Option<Vec<u8>> {
+        let (mut bytes, mut len) = (ptr::null_mut(), 0);
+        // SAFETY: on success Hyperscan hands over `len` bytes from malloc, freed here once copied.
+        unsafe {
+            (hs::hs_serialize_database(self.0.as_ptr(), &mut bytes, &mut len) == 0).then(|| {
+                let copy = std::slice::from_raw_parts(bytes.cast::<u8>(), len).to_vec();
+                libc::free(bytes.cast());
+                copy
+            })
+        }
+    }
+
+    /// `None` when the bytes fail Hyperscan's version, platform or checksum test.
+    pub(crate) fn deserialize(bytes: &[u8]) -> Option<Self> {
+        let mut database = ptr::null_mut();
+        // SAFETY: the pointer and length describe `bytes`, which Hyperscan copies.
+        let status = unsafe {
+            hs::hs_deserialize_database(bytes.as_ptr().cast(), bytes.len(), &mut database)
+        };
+        NonNull::new(database).filter(|_| status == 0).map(Self)
+    }
+
+    /// Calls `on_match` with the id and end offset of each literal found.
+    pub(crate) fn scan<F: FnMut(u32, u64)>(
+        &self,
+        data: &[u8],
+        scratch: &mut Scratch,
+        mut on_match: F,
+    ) -> Result<(), ScanFailed> {
+        let len = c_uint::try_from(data.len()).map_err(|_| ScanFailed)?;
+        // SAFETY: the scratch is borrowed exclusively, Hyperscan checks that it fits the
+        // database, and the context is the `F` that the callback expects.
+        checked(unsafe {
+            let context = (&raw mut on_match).cast();
+            hs::hs_scan(
+                self.0.as_ptr(),
+                data.as_ptr().cast(),
+                len,
+                0,
+                scratch.0,
+                Some(relay::<F>),
+                context,
+            )
+        })
+    }
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        // SAFETY: the database is ours, and its streams keep it alive through an `Arc`.
+        unsafe { hs::hs_free_database(self.0.as_ptr()) };
+    }
+}
+
+/// One thread's working memory.
+#[derive(Debug)]
+pub(crate) struct Scratch(*mut hs::hs_scratch_t);
+
+// SAFETY: scratch space has no affinity to a thread; `&mut` keeps it to one at a time.
+unsafe impl Send for Scratch {}
+
+impl Scratch {
+    pub(crate) fn new<'a>(databases: impl Iterator<Item = &'a Database>) -> Result<Self, Error> {
+        let mut scratch = Self(ptr::null_mut());
+        for database in databases {
+            // SAFETY: the pointer is null or the scratch of an earlier call, which Hyperscan grows.
+            let status = unsafe { hs::hs_alloc_scratch(database.0.as_ptr(), &mut scratch.0) };
+            if status != 0 {
+                return Err(Error::Hyperscan(format!("no scratch space (error {status})")));
+            }
+        }
+        Ok(scratch)
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // SAFETY: the scratch is ours and not in use; null is allowed.
+        unsafe { hs::hs_free_scratch(self.0) };
+    }
+}
+
+/// The state that lets a literal match across pieces.
+#[derive(Debug)]
+pub(crate) struct Stream {
+    state: NonNull<hs::hs_stream_t>,
+    _database: Arc<Database>,
+}
+
+// SAFETY: a stream has no affinity to a thread; `&mut` keeps it to one at a time.
+unsafe impl Send for Stream {}
+
+impl Stream {
+    pub(crate) fn open(database: &Arc<Database>) -> Result<Self, ScanFailed> {
+        let mut state = ptr::null_mut();
+        // SAFETY: the database is valid, and the stream keeps it so.
+        checked(unsafe { hs::hs_open_stream(database.0.as_ptr(), 0, &mut state) })?;
+        Ok(Self { state: NonNull::new(state).ok_or(ScanFailed)?, _database: Arc::clone(database) })
+    }
+
+    /// As [`Database::scan`], with offsets counted from the last reset.
+    pub(crate) fn scan<F: FnMut(u32, u64)>(
+        &mut self,
+        data: &[u8],
+        scratch: &mut Scratch,
+        mut on_match: F,
+    ) -> Result<(), ScanFailed> {
+        let len = c_uint::try_from(data.len()).map_err(|_| ScanFailed)?;
+        // SAFETY: as in `Database::scan`; the stream is borrowed exclusively too.
+        checked(unsafe {
+            let (state, context) = (self.state.as_ptr(), (&raw mut on_match).cast());
+            hs::hs_scan_stream(
+                state,
+                data.as_ptr().cast(),
+                len,
+                0,
+                scratch.0,
+                Some(relay::<F>),
+                context,
+            )
+        })
+    }
+
+    pub(crate) fn reset(&mut self) {
+        // SAFETY: without a callback no scratch is needed.
+        unsafe {
+            hs::hs_reset_stream(self.state.as_ptr(), 0, ptr::null_mut(), None, ptr::null_mut())
+        };
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        // SAFETY: the stream is ours, and without a callback no scratch is needed.
+        unsafe { hs::hs_close_stream(self.state.as_ptr(), ptr::null_mut(), None, ptr::null_mut()) };
+    }
+}
+
+fn checked(status: c_int) -> Result<(), ScanFailed> {
+    if status == 0 { Ok(()) } else { Err(ScanFailed) }
+}
+
+unsafe extern "C" fn relay<F: FnMut(u32, u64)>(
+    id: c_uint,
+    _from: c_ulonglong,
+    to: c_ulonglong,
+    _flags: c_uint,
+    context: *mut c_void,
+) -> c_int {
+    // SAFETY: the scan that calls this passed an exclusive pointer to a live `F`.
+    unsafe { (*context.cast::<F>())(id, to) };
+    0
+}

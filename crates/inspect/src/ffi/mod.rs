@@ -1,0 +1,5 @@
+//! The two C libraries, behind safe types. All of this crate's `unsafe` is here.
+#![allow(unsafe_code)]
+
+pub(crate) mod hyperscan;
+pub(crate) mod pcre;

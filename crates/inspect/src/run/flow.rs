@@ -1,0 +1,180 @@
+//! What inspection remembers about a flow.
+
+use ngfwd_protocols::{Buffer, BufferPool, Protocol, Session, Transport};
+use ngfwd_wire::{Direction, Time};
+
+use super::candidates::Candidate;
+use super::scan::Progress;
+use super::tcp::Side;
+use super::transaction::Transactions;
+use crate::Input;
+use crate::engine::{Engine, HeaderMask};
+use crate::rule::{Carrier, Ends, NO_PORT, Track, address_key};
+
+/// A flow earns nanoseconds of rule matching by what it carries, so no sender chooses its own
+/// cost. Ordinary traffic spends a few per byte.
+const INITIAL_ALLOWANCE: i64 = 10_000_000;
+const MAX_ALLOWANCE: i64 = 50_000_000;
+const ALLOWANCE_PER_BUFFER: i64 = 2_000;
+const ALLOWANCE_PER_BYTE: i64 = 50;
+
+/// A flow's inspection state, which moves between workers with its bucket.
+#[derive(Default)]
+pub struct FlowState {
+    pub(super) flow: Option<Box<Flow>>,
+    pub(super) app: Option<Protocol>,
+}
+
+impl FlowState {
+    pub fn app_proto(&self) -> Option<&'static str> {
+        self.app.map(Protocol::name)
+    }
+}
+
+impl std::fmt::Debug for FlowState {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("FlowState").field("app", &self.app).finish_non_exhaustive()
+    }
+}
+
+pub(super) struct Flow {
+    pub(super) facts: Facts,
+    pub(super) sides: [Side; 2],
+    pub(super) payloads: [PayloadScan; 2],
+    pub(super) session: Session,
+    pub(super) transactions: Transactions,
+}
+
+/// The matching of one direction's raw stream.
+#[derive(Default)]
+pub(super) struct PayloadScan {
+    pub(super) progress: Progress,
+    pub(super) waiting: Vec<Candidate>,
+}
+
+/// What rules can ask about the flow as a whole.
+pub(super) struct Facts {
+    /// The client first.
+    pub(super) ends: Ends,
+    pub(super) masks: [HeaderMask; 2],
+    pub(super) carrier: Carrier,
+    pub(super) app: Option<Protocol>,
+    pub(super) began: Time,
+    pub(super) has_sent: [bool; 2],
+    /// Some block list has one of its addresses.
+    pub(super) is_listed: bool,
+    /// A rule has passed or dropped the whole flow.
+    pub(super) is_decided: bool,
+    pub(super) allowance: i64,
+    /// Flowbits, then flowints. Empty until one is set.
+    pub(super) marks: Buffer,
+}
+
+/// The source first.
+fn ends_of(packet: &Input<'_>) -> Ends {
+    let ports = match (Carrier::of(packet.protocol), packet.transport) {
+        (Carrier::Tcp | Carrier::Udp, &[a, b, c, d, ..]) => {
+            [[a, b], [c, d]].map(|port| u16::from_be_bytes(port).into())
+        }
+        _ => [NO_PORT; 2],
+    };
+    Ends { addresses: [packet.source, packet.destination].map(address_key), ports }
+}
+
+impl Flow {
+    pub(super) fn new(engine: &Engine, first: &Input<'_>) -> Self {
+        let carrier = Carrier::of(first.protocol);
+        let ends = if first.direction == Direction::ToServer {
+            ends_of(first)
+        } else {
+            ends_of(first).reversed()
+        };
+        let transport = if carrier == Carrier::Tcp { Transport::Tcp } else { Transport::Udp };
+        let facts = Facts {
+            ends,
+            masks: engine.headers.masks(carrier, ends),
+            carrier,
+            app: None,
+            began: first.now,
+            has_sent: [false; 2],
+            is_listed: ends
+                .addresses
+                .iter()
+                .any(|&address| engine.addresses.rules(address).next().is_some()),
+            is_decided: false,
+            allowance: INITIAL_ALLOWANCE,
+            marks: Buffer::default(),
+        };
+        Self {
+            facts,
+            sides: std::array::from_fn(|_| Side::new(&engine.settings, first)),
+            payloads: Default::default(),
+            session: Session::new(transport, ends.ports[1] as u16),
+            transactions: Transactions::default(),
+        }
+    }
+
+    /// Starts a released flow anew, keeping the space that its lists have grown.
+    pub(super) fn renew(&mut self, engine: &Engine, first: &Input<'_>) {
+        let (payloads, transactions) =
+            (std::mem::take(&mut self.payloads), std::mem::take(&mut self.transactions));
+        *self = Self { payloads, transactions, ..Self::new(engine, first) };
+    }
+}
+
+impl Facts {
+    /// The sender first.
+    pub(super) fn ends(&self, direction: Direction) -> Ends {
+        if direction == Direction::ToServer { self.ends } else { self.ends.reversed() }
+    }
+
+    /// The key of a count or a bit in a shared table.
+    pub(super) fn key(&self, track: Track, direction: Direction) -> (u128, u128, u64) {
+        let [source, destination] = self.ends(direction).addresses;
+        match track {
+            Track::Source => (source, 0, 0),
+            Track::Destination => (destination, 0, 0),
+            Track::Pair => (source.min(destination), source.max(destination), 1),
+            Track::Flow => {
+                let ports = u64::from(self.ends.ports[0]) << 32 | u64::from(self.ends.ports[1]);
+                (self.ends.addresses[0], self.ends.addresses[1], ports ^ self.began.nanos())
+            }
+            Track::Rule => (0, 0, 2),
+        }
+    }
+
+    pub(super) fn earn(&mut self, bytes: usize) {
+        self.allowance =
+            (self.allowance + ALLOWANCE_PER_BUFFER + ALLOWANCE_PER_BYTE * bytes as i64)
+                .min(MAX_ALLOWANCE);
+    }
+
+    pub(super) fn bit(&self, bit: u32) -> bool {
+        self.marks.get(bit as usize / 8).is_some_and(|byte| byte >> (bit % 8) & 1 != 0)
+    }
+
+    pub(super) fn set_bit(&mut self, bit: u32, value: bool, pool: &mut BufferPool) {
+        let [byte] = self.mark(bit as usize / 8, pool);
+        *byte = *byte & !(1 << (bit % 8)) | u8::from(value) << (bit % 8);
+    }
+
+    pub(super) fn int(&self, int: u32, engine: &Engine) -> Option<u32> {
+        let [is_set, value @ ..] =
+            *self.marks.get(int_offset(int, engine)..)?.first_chunk::<5>()?;
+        (is_set != 0).then_some(u32::from_ne_bytes(value))
+    }
+
+    pub(super) fn set_int(&mut self, int: u32, value: u32, engine: &Engine, pool: &mut BufferPool) {
+        let [is_set, bytes @ ..] = self.mark::<5>(int_offset(int, engine), pool);
+        (*is_set, *bytes) = (1, value.to_ne_bytes());
+    }
+
+    fn mark<const LEN: usize>(&mut self, at: usize, pool: &mut BufferPool) -> &mut [u8; LEN] {
+        self.marks.resize(self.marks.len().max(at + LEN), pool);
+        &mut self.marks[at..].as_chunks_mut().0[0]
+    }
+}
+
+fn int_offset(int: u32, engine: &Engine) -> usize {
+    engine.flow_bits.div_ceil(8) + 5 * int as usize
+}

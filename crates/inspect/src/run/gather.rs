@@ -1,0 +1,303 @@
+//! Finds the rules that new bytes make worth trying, and has the judge try them.
+
+use ngfwd_protocols::Field;
+
+use super::candidates::{Candidate, Wait};
+use super::flow::PayloadScan;
+use super::judge::Judge;
+use super::scan::Progress;
+use super::transaction::{Contents, Transaction};
+use crate::Limit;
+use crate::counters::Counter;
+use crate::engine::{Anchors, Gates, Group, Scanner};
+use crate::ffi::hyperscan::ScanFailed;
+use crate::matching::View;
+use crate::rule::{Carrier, Needle, Op, Source};
+
+/// A buffer that may grow, and the offset at which its new bytes start.
+#[derive(Clone, Copy)]
+struct Growth<'a> {
+    view: View<'a>,
+    fresh: u64,
+}
+
+impl<'a> Growth<'a> {
+    fn whole(bytes: &'a [u8]) -> Self {
+        Self { view: View::whole(bytes), fresh: 0 }
+    }
+
+    fn new_bytes(self) -> View<'a> {
+        View { bytes: self.view.from(self.fresh), origin: self.fresh, ..self.view }
+    }
+
+    /// The offset of the first occurrence of `needle` that ends in the new bytes.
+    fn find(self, needle: &Needle, work: &mut u64) -> Option<u64> {
+        let from = (self.fresh + 1).saturating_sub(needle.len() as u64).max(self.view.origin);
+        needle.find(self.view.from(from), work).map(|at| from + at as u64)
+    }
+}
+
+impl<'a> Judge<'a> {
+    /// Tries the rules about packets and raw payload.
+    pub(super) fn packet_rules(&mut self, scan: &mut PayloadScan) {
+        let (engine, payload) = (self.engine, self.scene.payload);
+        let (carrier, side) = (self.facts.carrier as usize, self.scene.direction.index());
+        let group = &engine.payloads[carrier][side];
+        let growth = self.payload_growth();
+        if let Some(growth) = growth {
+            self.note_buffer(growth.new_bytes().bytes.len());
+            if let Some(stream) = payload.stream {
+                self.resume(&mut scan.waiting, None);
+                self.scan_stream(group, &mut scan.progress, growth.new_bytes(), true);
+                self.anchors(&group.anchors, growth, 0);
+                if stream.turn != 0 {
+                    self.anchors(&group.anchors, growth, stream.turn);
+                }
+            } else if self.facts.carrier == Carrier::Tcp {
+                let mut progress = Progress::default();
+                self.scan_stream(group, &mut progress, growth.view, true);
+                self.work.scans.close(&mut progress);
+            } else {
+                self.scan_block(group, payload.packet);
+            }
+            if payload
+                .stream
+                .is_none_or(|stream| growth.view.end() - stream.turn != payload.packet.len() as u64)
+            {
+                // These hits are for the packet's own view, which takes no offsets from the stream.
+                let (mask, candidates, end) =
+                    (self.mask(), &mut self.work.candidates, growth.view.end());
+                group.anchors.find(payload.packet, 0, |target, _| {
+                    if mask.has(target.header_bit) {
+                        candidates.trigger(target.rule, growth.fresh, end, true);
+                    }
+                });
+            }
+        }
+        if self.facts.is_listed {
+            for rule in self
+                .facts
+                .ends
+                .addresses
+                .into_iter()
+                .flat_map(|address| engine.addresses.rules(address))
+            {
+                self.work.candidates.trigger(rule, 0, 0, false);
+            }
+        }
+        self.try_all(None, |judge| {
+            judge.open_gates(&engine.packets[carrier][side], None);
+            if growth.is_some() {
+                judge.open_gates(&group.gates, growth);
+            }
+        });
+        if payload.stream.is_some() {
+            self.park(&mut scan.waiting, false);
+        }
+        self.work.candidates.list.clear();
+    }
+
+    /// Tries the rules about what is new in a transaction.
+    pub(super) fn transaction_rules(&mut self, transaction: &mut Transaction) {
+        let Transaction { contents, scans, waiting, .. } = transaction;
+        let (engine, direction) = (self.engine, self.scene.direction);
+        let groups = |field: Field| &engine.fields[field as usize][direction.index()].groups;
+        let grown = || {
+            let bodies =
+                contents.bodies.iter().enumerate().filter(|(_, body)| body.direction == direction);
+            bodies.map(|(at, body)| {
+                (at, body.field, Growth { view: body.view(), fresh: body.inspected })
+            })
+        };
+        self.resume(&mut waiting[direction.index()], Some(contents));
+        for (field, value) in contents.new_values() {
+            self.note_buffer(value.len());
+            groups(field).iter().for_each(|group| self.scan_block(group, value));
+        }
+        for (at, field, growth) in grown().filter(|(_, _, growth)| growth.fresh < growth.view.end())
+        {
+            self.note_buffer(growth.new_bytes().bytes.len());
+            for group in groups(field) {
+                if group.transforms.is_empty() {
+                    self.scan_stream(group, &mut scans[at], growth.new_bytes(), false);
+                    self.anchors(&group.anchors, growth, 0);
+                } else {
+                    self.scan_block(group, growth.view.bytes);
+                }
+            }
+        }
+        self.try_all(Some(contents), |judge| {
+            for group in contents.new_values().flat_map(|(field, _)| groups(field)) {
+                judge.open_gates(&group.gates, None);
+            }
+            for (_, field, growth) in grown() {
+                groups(field).iter().for_each(|group| judge.open_gates(&group.gates, Some(growth)));
+            }
+        });
+        self.park(&mut waiting[direction.index()], true);
+        contents.mark_inspected();
+    }
+
+    fn payload_growth(&self) -> Option<Growth<'a>> {
+        let payload = self.scene.payload;
+        let packet = (!payload.packet.is_empty()).then(|| Growth::whole(payload.packet));
+        payload.stream.map(|stream| Growth { view: stream.window, fresh: stream.fresh }).or(packet)
+    }
+
+    fn note_buffer(&mut self, len: usize) {
+        self.work.counters.add(Counter::BufferBytes, len);
+        self.facts.earn(len);
+    }
+
+    /// A match can open a gate by setting a flowbit. Each round tries only rules that are new.
+    fn try_all(&mut self, contents: Option<&Contents>, open_gates: impl Fn(&mut Self)) {
+        loop {
+            open_gates(self);
+            if self.work.candidates.list.is_empty() || !self.try_due(contents) {
+                break;
+            }
+        }
+    }
+
+    fn scanner<'g>(&self, group: &'g Group) -> Option<&'g Scanner> {
+        group.scanner.as_ref().filter(|scanner| scanner.headers.meets(self.mask()))
+    }
+
+    fn scan_block(&mut self, group: &Group, bytes: &[u8]) {
+        let Some(scanner) = self.scanner(group) else { return };
+        let scans = &mut self.work.scans;
+        let scanned = self.work.matcher.transformed(&group.transforms, bytes, |_, bytes| {
+            (scans.block(scanner, bytes), bytes.len())
+        });
+        if let Some((result, len)) = scanned {
+            self.after_scan(scanner, result, len, true);
+        }
+    }
+
+    fn scan_stream(&mut self, group: &Group, progress: &mut Progress, new: View<'_>, wake: bool) {
+        let Some(scanner) = self.scanner(group) else { return };
+        let result = self.work.scans.stream(scanner, progress, new);
+        self.after_scan(scanner, result, new.bytes.len(), wake);
+    }
+
+    fn after_scan(
+        &mut self,
+        scanner: &Scanner,
+        result: Result<(), ScanFailed>,
+        len: usize,
+        wake: bool,
+    ) {
+        if result.is_err() {
+            self.work.hit_limit(Limit::Memory, self.engine);
+        }
+        self.work.counters.add(Counter::ScannedBytes, len);
+        self.work.scans.trigger(scanner, self.mask(), wake, &mut self.work.candidates);
+    }
+
+    fn anchors(&mut self, anchors: &Anchors, growth: Growth<'_>, anchor: u64) {
+        if anchor < growth.view.origin || growth.fresh >= anchor + Anchors::REACH {
+            return;
+        }
+        let (mask, candidates) = (self.mask(), &mut self.work.candidates);
+        anchors.find(
+            growth.view.from(anchor),
+            growth.fresh.saturating_sub(anchor) as usize,
+            |target, end| {
+                if mask.has(target.header_bit) {
+                    let end = anchor + end as u64;
+                    candidates.trigger(target.rule, end - u64::from(target.reach), end, true);
+                }
+            },
+        );
+    }
+
+    fn open_gates(&mut self, gates: &Gates, growth: Option<Growth<'_>>) {
+        for gate in gates.within(self.mask()) {
+            if !self.admits(gate.header, gate.apps, &gate.tests) {
+                continue;
+            }
+            for &rule in &gate.rules {
+                let trigger = self.engine.triggers[rule as usize].as_ref();
+                let probe = trigger
+                    .and_then(|trigger| trigger.content(&self.engine.rules[rule as usize]))
+                    .zip(growth);
+                let hit = probe.map_or(Some(0), |(content, growth)| {
+                    growth.find(&content.needle, &mut self.work.matcher.work)
+                });
+                if let Some(hit) = hit {
+                    self.work.candidates.trigger(
+                        rule,
+                        hit,
+                        growth.map_or(0, |growth| growth.view.end()),
+                        false,
+                    );
+                }
+            }
+        }
+    }
+
+    /// Brings back the rules that were waiting, due if what they wait for has come.
+    fn resume(&mut self, waiting: &mut Vec<Candidate>, contents: Option<&Contents>) {
+        let (engine, direction, payload) =
+            (self.engine, self.scene.direction, self.payload_growth());
+        let has_new_fields =
+            contents.is_some_and(|contents| contents.new_values().next().is_some());
+        let growth_of = |source: Source| match source {
+            Source::Field(field) => contents?
+                .body(field, direction)
+                .map(|body| Growth { view: body.view(), fresh: body.inspected }),
+            _ => payload,
+        };
+        for mut candidate in waiting.drain(..) {
+            let rule = &engine.rules[candidate.rule as usize];
+            let trigger = engine.triggers[candidate.rule as usize].as_ref();
+            let unconfirmed = trigger.filter(|t| {
+                candidate.wait != Wait::Settled && candidate.done >> t.section() & 1 == 0
+            });
+            let triggered_in = unconfirmed
+                .map(|trigger| &rule.sections[trigger.section()])
+                .filter(|s| s.transforms.is_empty());
+            if triggered_in
+                .and_then(|s| growth_of(s.source))
+                .is_some_and(|growth| candidate.last_hit <= growth.view.origin)
+            {
+                self.work.counters.add(Counter::Unconfirmed, 1);
+                continue;
+            }
+            let is_due = match candidate.wait {
+                Wait::Due | Wait::Anything => true,
+                Wait::Nothing | Wait::Settled => false,
+                Wait::Field => has_new_fields,
+                Wait::Steps { section, mask } => {
+                    let section = &rule.sections[usize::from(section)];
+                    let work = &mut self.work.matcher.work;
+                    let mut steps = section
+                        .ops
+                        .iter()
+                        .enumerate()
+                        .filter(|(index, _)| mask >> index.min(&63) & 1 != 0);
+                    growth_of(section.source).is_some_and(|growth| {
+                        steps.any(|(_, op)| match op {
+                            Op::Content(content)
+                                if !content.negated && section.transforms.is_empty() =>
+                            {
+                                growth.find(&content.needle, work).is_some()
+                            }
+                            _ => true,
+                        })
+                    })
+                }
+            };
+            if is_due {
+                candidate.wait = Wait::Due;
+            }
+            self.work.candidates.insert(candidate);
+        }
+    }
+
+    fn park(&mut self, waiting: &mut Vec<Candidate>, keep_settled: bool) {
+        if self.work.candidates.park(waiting, keep_settled) != 0 {
+            self.work.hit_limit(Limit::Work, self.engine);
+        }
+    }
+}

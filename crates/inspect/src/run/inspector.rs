@@ -1,0 +1,209 @@
+use std::sync::Arc;
+
+use ngfwd_protocols::{Phase, Pools, Spares};
+use ngfwd_wire::{Direction, Time};
+
+use super::flow::{Flow, FlowState};
+use super::judge::{Judge, Payload, Scene};
+use super::pass::Pass;
+use super::verdict;
+use super::workspace::Workspace;
+use crate::counters::Counter;
+use crate::engine::Engine;
+use crate::rule::Carrier;
+use crate::stream::{Refusal, Storage};
+use crate::{Cause, Error, Input, Limit, Report, Skip, Verdict};
+
+/// One worker's scratch space, buffer pools and counters.
+pub struct Inspector {
+    core: Core,
+    spare_flows: Spares<Flow>,
+}
+
+impl std::fmt::Debug for Inspector {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_map().entries(self.counters()).finish()
+    }
+}
+
+pub(super) struct Core {
+    pub(super) engine: Arc<Engine>,
+    pub(super) work: Workspace,
+    pub(super) storage: Storage,
+    pools: Pools,
+}
+
+/// What a visit to a flow is about.
+#[derive(Clone, Copy)]
+pub(super) enum Event {
+    /// A packet that brings the parser nothing.
+    Packet,
+    Datagram,
+    /// The stream has new bytes from this offset.
+    Grown(u64),
+    Gap(u64),
+    Closed {
+        whole: bool,
+    },
+}
+
+impl Inspector {
+    pub fn new(engine: Arc<Engine>) -> Result<Self, Error> {
+        let work = Workspace::new(&engine)?;
+        let core = Core { engine, work, storage: Storage::default(), pools: Pools::default() };
+        Ok(Self { core, spare_flows: Spares::default() })
+    }
+
+    pub fn inspect(
+        &mut self,
+        state: &mut FlowState,
+        packet: &Input<'_>,
+        report: &mut dyn Report,
+    ) -> Verdict {
+        let core = &mut self.core;
+        if let Some(verdict) = core.refuse(packet) {
+            return verdict;
+        }
+        let flow = state.flow.get_or_insert_with(|| match self.spare_flows.take() {
+            Some(mut spare) => {
+                spare.renew(&core.engine, packet);
+                spare
+            }
+            None => Box::new(Flow::new(&core.engine, packet)),
+        });
+        let carrier = flow.facts.carrier;
+        core.work.counters.add(Counter::PayloadBytes, packet.payload.len());
+        let finished = if carrier == Carrier::Tcp {
+            core.segment(flow, packet)
+        } else {
+            let event = if carrier == Carrier::Udp && !packet.payload.is_empty() {
+                Event::Datagram
+            } else {
+                Event::Packet
+            };
+            let payload = Payload { packet: packet.payload, alone: true, stream: None };
+            core.visit(flow, packet.direction, packet.now, Some(packet), payload, event);
+            Ok((flow.session.phase() == Phase::Encrypted).then_some(Skip::Encrypted))
+        };
+        flow.facts.has_sent[packet.direction.index()] = true;
+        state.app = flow.facts.app;
+        let otherwise = match finished {
+            Ok(finished) => finished.map_or(Verdict::Forward, Verdict::Bypass),
+            Err(refusal) => core.refused(refusal),
+        };
+        verdict::decide(&core.engine, &mut core.work, &mut flow.facts, true, packet.now, report)
+            .unwrap_or(otherwise)
+    }
+
+    /// Ends a flow's inspection, which can still raise alerts, and takes back its buffers.
+    /// Call it after `Bypass` and `DropFlow` too; `app_proto` stays readable afterwards.
+    pub fn end(&mut self, state: &mut FlowState, now: Time, report: &mut dyn Report) {
+        let Some(mut flow) = state.flow.take() else { return };
+        let core = &mut self.core;
+        if !flow.facts.is_decided {
+            for direction in Direction::BOTH {
+                core.skip_gaps(&mut flow, direction, true, now);
+                core.close(&mut flow, direction, false, now);
+            }
+            state.app = flow.facts.app;
+            verdict::decide(&core.engine, &mut core.work, &mut flow.facts, false, now, report);
+        }
+        core.release(&mut flow);
+        self.spare_flows.give(flow);
+    }
+
+    pub fn count_skipped(&mut self, why: Skip, bytes: usize) {
+        self.core.work.counters.add(Counter::PayloadBytes, bytes);
+        self.core.work.counters.add(why, bytes);
+    }
+
+    /// Every counter by name, in a fixed order.
+    pub fn counters(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
+        self.core.work.counters.iter()
+    }
+}
+
+impl Core {
+    pub(super) fn visit(
+        &mut self,
+        flow: &mut Flow,
+        direction: Direction,
+        now: Time,
+        packet: Option<&Input<'_>>,
+        payload: Payload<'_>,
+        event: Event,
+    ) {
+        let Flow { facts, sides, payloads, session, transactions } = flow;
+        let sent = sides.each_ref().map(|side| side.stream.sent());
+        let is_first_data = matches!(event, Event::Grown(0))
+            && sides[direction.reverse().index()].stream.window.end() == 0;
+        let payload = match event {
+            Event::Grown(fresh) => {
+                Payload { stream: Some(sides[direction.index()].grown(fresh)), ..payload }
+            }
+            _ => payload,
+        };
+        let scene = Scene { now, direction, packet, payload, sent, undecided: false };
+        let judge = Judge { engine: &self.engine, work: &mut self.work, facts, scene };
+        let mut pass = Pass::new(judge, &mut payloads[direction.index()], transactions);
+        let pools = &mut self.pools;
+        if is_first_data {
+            pass.look_for_announcement(session, pools);
+        }
+        match (event, payload.stream) {
+            (Event::Datagram, _) => session.feed(direction, payload.packet, pools, &mut pass),
+            (Event::Grown(fresh), Some(stream)) => {
+                session.feed(direction, stream.window.from(fresh), pools, &mut pass)
+            }
+            (Event::Gap(len), _) => session.gap(direction, len, pools, &mut pass),
+            (Event::Closed { whole }, _) => session.close(direction, whole, pools, &mut pass),
+            _ => {}
+        }
+        pass.finish(session);
+    }
+
+    /// The verdict on a packet that cannot be inspected at all.
+    fn refuse(&mut self, packet: &Input<'_>) -> Option<Verdict> {
+        let settings = &self.engine.settings;
+        let why = if self.engine.rules.is_empty() {
+            Skip::NoRules
+        } else if !packet.payload.is_empty() && self.storage.buffers.in_use() > settings.memory {
+            self.work.counters.add(Limit::Memory, 1);
+            if settings.drop_at.contains(&Limit::Memory) && !settings.alert_only {
+                return Some(Verdict::DropPacket(Cause::Limit));
+            }
+            Skip::Memory
+        } else {
+            return None;
+        };
+        self.work.counters.add(Counter::PayloadBytes, packet.payload.len());
+        self.work.counters.add(why, packet.payload.len());
+        Some(Verdict::Bypass(why))
+    }
+
+    fn refused(&mut self, refusal: Refusal) -> Verdict {
+        let (counter, cause) = match refusal {
+            Refusal::Conflict => (Counter::ConflictingSegments, Cause::StreamConflict),
+            Refusal::Full => (Counter::RefusedSegments, Cause::StreamBufferFull),
+        };
+        self.work.counters.add(counter, 1);
+        match refusal {
+            _ if !self.engine.settings.alert_only => Verdict::DropPacket(cause),
+            Refusal::Conflict => Verdict::Forward,
+            Refusal::Full => Verdict::Bypass(Skip::Memory),
+        }
+    }
+
+    fn release(&mut self, flow: &mut Flow) {
+        flow.session.release(&mut self.pools);
+        flow.facts.marks.release(&mut self.work.buffers);
+        flow.sides.iter_mut().for_each(|side| side.stream.release(&mut self.storage));
+        for scan in &mut flow.payloads {
+            self.work.scans.close(&mut scan.progress);
+            scan.waiting.clear();
+        }
+        while !flow.transactions.open.is_empty() {
+            flow.transactions.end(0, &mut self.work);
+        }
+    }
+}

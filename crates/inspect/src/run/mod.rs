@@ -1,0 +1,21 @@
+//! Inspection of live flows.
+//!
+//! `inspector` takes a packet and `tcp` puts it in its stream. A `pass` then hands the new bytes
+//! to the parser and receives its fields. For each buffer that grew, `gather` finds the rules that
+//! could match, and the `judge` tries them. `verdict` turns the matches into alerts and an action.
+
+mod candidates;
+mod conditions;
+mod flow;
+mod gather;
+mod inspector;
+mod judge;
+mod pass;
+mod scan;
+mod tcp;
+mod transaction;
+mod verdict;
+mod workspace;
+
+pub use flow::FlowState;
+pub use inspector::Inspector;

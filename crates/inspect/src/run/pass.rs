@@ -1,0 +1,230 @@
+//! One visit to a flow's parser: receives what it finds, and has that judged.
+
+use ngfwd_protocols::{Announcement, Field, Pools, Protocol, Session, Shape, Sink, Tx};
+
+use super::candidates::Wait;
+use super::flow::PayloadScan;
+use super::judge::Judge;
+use super::transaction::{MAX_OPEN, Transaction, Transactions};
+use crate::Limit;
+use crate::counters::Counter;
+use crate::rule::{Carrier, address_key};
+
+/// A body is judged once per packet, or when this much of it is new.
+const MAX_UNINSPECTED: u64 = 64 << 10;
+
+pub(super) struct Pass<'a> {
+    judge: Judge<'a>,
+    /// Taken when the rules about packets have been tried.
+    payload_scan: Option<&'a mut PayloadScan>,
+    transactions: &'a mut Transactions,
+    /// The transaction that holds something that rules have not seen.
+    changed: Option<Tx>,
+    judged_a_transaction: bool,
+}
+
+impl<'a> Pass<'a> {
+    pub(super) fn new(
+        judge: Judge<'a>,
+        payload_scan: &'a mut PayloadScan,
+        transactions: &'a mut Transactions,
+    ) -> Self {
+        Self {
+            judge,
+            payload_scan: Some(payload_scan),
+            transactions,
+            changed: None,
+            judged_a_transaction: false,
+        }
+    }
+
+    /// Tells the session if another flow arranged this one.
+    pub(super) fn look_for_announcement(&mut self, session: &mut Session, pools: &mut Pools) {
+        let Judge { engine, facts, scene, .. } = &self.judge;
+        let key = (facts.ends.addresses[0], facts.ends.addresses[1], facts.ends.ports[1] as u16);
+        if facts.carrier == Carrier::Tcp {
+            engine
+                .shared
+                .announcements
+                .take(key, scene.now, |note| session.announced(note, pools, self));
+        }
+    }
+
+    pub(super) fn finish(mut self, session: &Session) {
+        let direction = self.judge.scene.direction;
+        self.judge.scene.undecided = session.undecided(direction) && self.judge.facts.app.is_none();
+        // A rule on a transaction may be waiting for raw bytes that gave no field.
+        if self.changed.is_none()
+            && !self.judged_a_transaction
+            && self.judge.scene.payload.stream.is_some()
+        {
+            let waits = |t: &&Transaction| {
+                t.waiting[direction.index()].iter().any(|c| matches!(c.wait, Wait::Steps { .. }))
+            };
+            self.changed = self
+                .transactions
+                .open
+                .back()
+                .map(Box::as_ref)
+                .filter(waits)
+                .map(|transaction| Tx(transaction.id));
+        }
+        self.flush();
+    }
+
+    /// Rules about packets go first, once the parser has said what the protocol is.
+    fn flush(&mut self) {
+        if let Some(scan) = self.payload_scan.take() {
+            self.judge.packet_rules(scan);
+        }
+        if let Some(transaction) = self.changed.take().and_then(|tx| self.transactions.get(tx)) {
+            self.judge.transaction_rules(transaction);
+            self.judged_a_transaction = true;
+        }
+    }
+
+    fn change(&mut self, tx: Tx) {
+        if self.changed.is_some_and(|other| other != tx) {
+            self.flush();
+        }
+        self.changed = Some(tx);
+    }
+
+    /// Completes this direction's bodies that `which` picks, and has them judged a last time.
+    fn complete(&mut self, tx: Tx, which: impl Fn(Field) -> bool) {
+        let direction = self.judge.scene.direction;
+        self.change(tx);
+        let bodies = self
+            .transactions
+            .get(tx)
+            .into_iter()
+            .flat_map(|transaction| &mut transaction.contents.bodies);
+        bodies
+            .filter(|body| body.direction == direction && which(body.field))
+            .for_each(|body| body.complete = true);
+        self.flush();
+    }
+}
+
+impl Sink for Pass<'_> {
+    fn recognised(&mut self, protocol: Protocol) {
+        // What came before a change of protocol is judged as the old one.
+        if self.judge.facts.app.is_some() {
+            self.flush();
+        }
+        self.judge.facts.app = Some(protocol);
+    }
+
+    fn wants(&self, field: Field) -> bool {
+        self.judge.engine.fields[field as usize][self.judge.scene.direction.index()]
+            .readers
+            .meets(self.judge.mask())
+    }
+
+    fn begin(&mut self) -> Tx {
+        if self.transactions.open.len() >= MAX_OPEN {
+            self.flush();
+            self.transactions.end(0, self.judge.work);
+            self.judge.work.counters.add(Counter::TransactionsEvicted, 1);
+        }
+        self.judge.work.counters.add(Counter::Transactions, 1);
+        self.transactions.begin(self.judge.work)
+    }
+
+    fn field(&mut self, tx: Tx, field: Field, value: &[u8]) {
+        if !self.wants(field) {
+            return;
+        }
+        self.change(tx);
+        let Judge { engine, work, scene, .. } = &mut self.judge;
+        let transaction = self.transactions.get(tx);
+        if !transaction
+            .is_some_and(|t| t.contents.add(field, scene.direction, value, &mut work.buffers))
+        {
+            work.counters.add(Counter::SkippedUnparsed, value.len());
+            work.hit_limit(Limit::Oversized, engine);
+        }
+    }
+
+    fn stream(&mut self, tx: Tx, field: Field, piece: &[u8]) -> bool {
+        if !self.wants(field) {
+            return false;
+        }
+        self.change(tx);
+        let Judge { engine, work, scene, .. } = &mut self.judge;
+        let Some(transaction) = self.transactions.get(tx) else {
+            work.counters.add(Counter::SkippedUnparsed, piece.len());
+            return false;
+        };
+        let body = transaction.body(field, scene.direction);
+        let room = engine.settings.body_depth.saturating_sub(body.len());
+        let (kept, skipped) = piece.split_at(room.min(piece.len() as u64) as usize);
+        body.append(kept, &mut work.buffers);
+        if !skipped.is_empty() {
+            work.counters.add(Counter::SkippedBodyDepth, skipped.len());
+            work.hit_limit(Limit::BodyDepth, engine);
+        }
+        if body.len() - body.inspected >= MAX_UNINSPECTED {
+            self.flush();
+        }
+        skipped.is_empty()
+    }
+
+    fn skipped(&mut self, bytes: usize) {
+        let wanted = self.wants(Field::FileData) || self.wants(Field::HttpRequestBody);
+        self.judge
+            .work
+            .counters
+            .add(if wanted { Counter::SkippedBodyDepth } else { Counter::SkippedNoRules }, bytes);
+    }
+
+    fn end_file(&mut self, tx: Tx) {
+        self.complete(tx, |field| field.shape() == Shape::FileStream);
+        if let Some(transaction) = self.transactions.get(tx) {
+            transaction.forget_file(self.judge.scene.direction, self.judge.work);
+        }
+    }
+
+    fn end_message(&mut self, tx: Tx) {
+        self.complete(tx, |_| true);
+        let direction = self.judge.scene.direction;
+        if let Some(transaction) = self.transactions.get(tx) {
+            transaction.release_bodies(self.judge.work, |body| body.direction == direction);
+            transaction.waiting[direction.index()]
+                .retain(|candidate| candidate.wait == Wait::Settled);
+        }
+    }
+
+    fn end(&mut self, tx: Tx) {
+        if self.changed == Some(tx) {
+            self.flush();
+        }
+        if let Some(at) = self.transactions.position(tx) {
+            self.transactions.end(at, self.judge.work);
+        }
+    }
+
+    fn limit(&mut self, limit: ngfwd_protocols::Limit, bytes: usize) {
+        let limit = match limit {
+            ngfwd_protocols::Limit::Malformed => Limit::Malformed,
+            ngfwd_protocols::Limit::Oversized => Limit::Oversized,
+            ngfwd_protocols::Limit::Decompression => Limit::Decompression,
+        };
+        self.judge.work.counters.add(Counter::SkippedUnparsed, bytes);
+        self.judge.work.hit_limit(limit, self.judge.engine);
+    }
+
+    fn announce(&mut self, announcement: Announcement<'_>) {
+        let Judge { engine, facts, scene, .. } = &self.judge;
+        let [listener, caller] =
+            if announcement.active { facts.ends } else { facts.ends.reversed() }.addresses;
+        // Behind NAT the address given is not the one seen here. A third host's is never trusted.
+        if announcement.address.is_none_or(|address| address_key(address) != caller) {
+            engine.shared.announcements.add(
+                (caller, listener, announcement.port),
+                announcement.note,
+                scene.now,
+            );
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Puts a TCP segment in its stream, and has the bytes that this brings in order inspected.
+
+use ngfwd_protocols::Phase;
+use ngfwd_wire::{Direction, Time};
+
+use super::flow::Flow;
+use super::inspector::{Core, Event};
+use super::judge::{Payload, Stream};
+use crate::counters::Counter;
+use crate::stream::{Arrival, Reassembly, Refusal};
+use crate::{Input, Limit, Settings, Skip};
+
+/// How far before a packet's own bytes a match can be confirmed: Suricata's window.
+const LOOKBACK: u64 = 2560;
+/// The same across the boundary between two messages, so that an idle flow holds little.
+const IDLE_LOOKBACK: u64 = 256;
+
+const FIN: u8 = 0x01;
+const SYN: u8 = 0x02;
+const RST: u8 = 0x04;
+const ACK: u8 = 0x10;
+
+pub(super) struct Side {
+    pub(super) stream: Reassembly,
+    /// Rules may look no further back than this.
+    floor: u64,
+    /// Where the sender's latest turn began.
+    turn: u64,
+    /// Where the stream ends, once a FIN has said.
+    fin: Option<u64>,
+    closed: bool,
+}
+
+/// Sequence number, acknowledgement number and flags.
+fn header(packet: &Input<'_>) -> (u32, u32, u8) {
+    let word = |at: usize| {
+        packet
+            .transport
+            .get(at..)
+            .and_then(<[u8]>::first_chunk)
+            .map_or(0, |&w| u32::from_be_bytes(w))
+    };
+    (word(4), word(8), packet.transport.get(13).copied().unwrap_or(0))
+}
+
+impl Side {
+    pub(super) fn new(settings: &Settings, first: &Input<'_>) -> Self {
+        let lossy = settings.skip_acknowledged_gaps || header(first).2 & SYN == 0;
+        Self {
+            stream: Reassembly::new(settings.stream_depth, lossy),
+            floor: 0,
+            turn: 0,
+            fin: None,
+            closed: false,
+        }
+    }
+
+    /// The first byte that rules can still want, when the new ones start at `fresh`.
+    fn keep(&self, fresh: u64) -> u64 {
+        self.floor.max(fresh.saturating_sub(LOOKBACK))
+    }
+
+    pub(super) fn grown(&self, fresh: u64) -> Stream<'_> {
+        Stream { window: self.stream.window.view(self.keep(fresh), false), fresh, turn: self.turn }
+    }
+}
+
+impl Core {
+    /// `Ok(Some(_))` when no later segment of the flow needs to be seen.
+    pub(super) fn segment(
+        &mut self,
+        flow: &mut Flow,
+        packet: &Input<'_>,
+    ) -> Result<Option<Skip>, Refusal> {
+        let (direction, (seq, ack, flags)) = (packet.direction, header(packet));
+        let seq = seq.wrapping_add((flags & SYN != 0).into());
+        if flags & (SYN | RST) == SYN {
+            flow.sides[direction.index()].stream.synchronise(seq)?;
+        }
+        if flags & (ACK | RST) == ACK {
+            let peer = &mut flow.sides[direction.reverse().index()];
+            peer.stream.acknowledge(ack);
+            peer.stream.shrink(peer.keep(peer.stream.window.end()), &mut self.storage);
+            self.skip_gaps(flow, direction.reverse(), false, packet.now);
+        }
+
+        let side = &mut flow.sides[direction.index()];
+        let (fresh, data) = (side.stream.window.end(), packet.payload);
+        let offset = side.stream.offset_of(seq);
+        // The data of a reset reaches no application.
+        let arrival = match data.is_empty() || flags & RST != 0 {
+            true => Arrival::Outside,
+            false => side.stream.accept(seq, data, side.keep(fresh), &mut self.storage)?,
+        };
+        if flags & (FIN | RST) == FIN {
+            side.fin = u64::try_from(offset + data.len() as i64).ok();
+        }
+        let skipped = side.stream.past_limit(offset, data.len());
+        if skipped != 0 {
+            let why = Self::why_stopped(flow);
+            self.work.counters.add(why, skipped);
+            if why == Skip::StreamDepth {
+                self.work.hit_limit(Limit::StreamDepth, &self.engine);
+            }
+        }
+        self.work.counters.add(Counter::OutOfOrderSegments, (arrival == Arrival::Ahead).into());
+
+        let packet_bytes = if skipped == data.len() { &[] } else { data };
+        let payload =
+            Payload { packet: packet_bytes, alone: arrival == Arrival::Outside, stream: None };
+        let event = if arrival == Arrival::InOrder { Event::Grown(fresh) } else { Event::Packet };
+        self.advance(flow, direction, packet.now, Some(packet), payload, event);
+        self.skip_gaps(flow, direction, false, packet.now);
+        Ok(flow.sides.iter().all(|side| side.stream.is_settled()).then(|| Self::why_stopped(flow)))
+    }
+
+    /// Inspects what waited behind bytes that will never come.
+    pub(super) fn skip_gaps(
+        &mut self,
+        flow: &mut Flow,
+        direction: Direction,
+        forced: bool,
+        now: Time,
+    ) {
+        while let Some(len) =
+            flow.sides[direction.index()].stream.skip_gap(forced, &mut self.storage)
+        {
+            let fresh = flow.sides[direction.index()].stream.window.origin();
+            let scan = &mut flow.payloads[direction.index()];
+            self.work.counters.add(Counter::SkippedGap, len as usize);
+            self.work.scans.close(&mut scan.progress);
+            scan.waiting.clear();
+            flow.sides[direction.index()].turn = fresh;
+            self.visit(flow, direction, now, None, Payload::default(), Event::Gap(len));
+            self.advance(flow, direction, now, None, Payload::default(), Event::Grown(fresh));
+        }
+    }
+
+    /// Tells the parser that nothing more will come this way.
+    pub(super) fn close(&mut self, flow: &mut Flow, direction: Direction, whole: bool, now: Time) {
+        if !std::mem::replace(&mut flow.sides[direction.index()].closed, true)
+            && flow.session.phase() == Phase::Parsing
+        {
+            self.visit(flow, direction, now, None, Payload::default(), Event::Closed { whole });
+        }
+    }
+
+    fn advance(
+        &mut self,
+        flow: &mut Flow,
+        direction: Direction,
+        now: Time,
+        packet: Option<&Input<'_>>,
+        payload: Payload<'_>,
+        event: Event,
+    ) {
+        self.visit(flow, direction, now, packet, payload, event);
+        let end = flow.sides[direction.index()].stream.window.end();
+        if matches!(event, Event::Grown(_)) {
+            let peer = &mut flow.sides[direction.reverse().index()];
+            peer.turn = peer.stream.window.end();
+            if flow.session.between_messages(direction) {
+                flow.sides[direction.index()].floor = end.saturating_sub(IDLE_LOOKBACK);
+            }
+            if flow.session.phase() == Phase::Encrypted {
+                flow.sides.iter_mut().for_each(|side| side.stream.stop(&mut self.storage));
+            }
+        }
+        let side = &flow.sides[direction.index()];
+        if side.fin == Some(end) || side.stream.is_stopped() {
+            self.close(flow, direction, side.fin == Some(end), now);
+        }
+    }
+
+    fn why_stopped(flow: &Flow) -> Skip {
+        if flow.session.phase() == Phase::Encrypted { Skip::Encrypted } else { Skip::StreamDepth }
+    }
+}

@@ -1,0 +1,79 @@
+//! What is not inspected is counted, and a limit passes or drops as it is set to.
+
+use ngfwd_inspect::{Cause, Limit, Notify, Settings, Skip, Verdict};
+
+use crate::link::*;
+
+const OVER_LIMIT: Verdict = Verdict::DropFlow(Cause::Limit, Notify::Nobody);
+
+#[test]
+fn a_stream_is_inspected_to_its_depth_and_bypassed_once_that_is_acknowledged() {
+    let rules = load(r#"alert tcp any any -> any any (content:"word"; sid:1;)"#);
+    let mut link = Link::tcp(&compile(rules, Settings { stream_depth: 10, ..Settings::default() }));
+    assert_eq!(link.ask(".......word"), Verdict::Forward);
+    assert_eq!((link.take_alerts(), link.counter("skipped_bytes.stream_depth")), (vec![], 1));
+    assert_eq!(link.answer("......word"), Verdict::Forward);
+    assert_eq!((link.ask(""), link.take_alerts()), (Verdict::Bypass(Skip::StreamDepth), vec![1]));
+}
+
+#[test]
+fn a_body_is_inspected_to_its_depth() {
+    for (drop_at, verdict) in [(vec![], Verdict::Forward), (vec![Limit::BodyDepth], OVER_LIMIT)] {
+        let rules = load(r#"alert http any any -> any any (file.data; content:"word"; sid:1;)"#);
+        let mut link =
+            Link::tcp(&compile(rules, Settings { body_depth: 10, drop_at, ..Settings::default() }));
+        link.ask("GET / HTTP/1.1\r\n\r\n");
+        assert_eq!(link.answer(response("", b".......word")), verdict);
+        assert_eq!((link.take_alerts(), link.counter("skipped_bytes.body_depth")), (vec![], 1));
+    }
+}
+
+#[test]
+fn a_match_too_far_apart_to_confirm_is_counted() {
+    let rule = r#"alert tcp any any -> any any (content:"first"; fast_pattern; content:"last"; distance:0; sid:1;)"#;
+    for (between, alerts, unconfirmed) in [(2500, 1, 0), (2600, 0, 1)] {
+        let mut link = Link::tcp(&engine(rule));
+        for piece in [&b"\0first"[..], &vec![0; between], b"last"] {
+            link.ask(piece);
+        }
+        assert_eq!(
+            (link.take_alerts().len(), link.counter("unconfirmed_matches")),
+            (alerts, unconfirmed)
+        );
+    }
+}
+
+#[test]
+fn runaway_backtracking_is_given_up() {
+    let rule = r#"alert udp any any -> any any (pcre:"/^(a+)+\1$/"; sid:1;)"#;
+    for (drop_at, verdict) in [(vec![], Verdict::Forward), (vec![Limit::Backtracking], OVER_LIMIT)]
+    {
+        let mut link = Link::udp(&compile(load(rule), Settings { drop_at, ..Settings::default() }));
+        assert_eq!(link.ask(format!("{}!", "a".repeat(60))), verdict);
+        assert_eq!(link.counter("limits.backtracking"), 1);
+    }
+}
+
+#[test]
+fn a_flow_that_costs_far_more_than_its_size_is_dropped() {
+    let rule = r#"alert udp any any -> any any (content:"a"; content:"a"; within:300; content:"b"; within:300; sid:1;)"#;
+    let mut link = Link::udp(&engine(rule));
+    assert!((0..100).any(|_| link.ask(format!("b{}", "a".repeat(1400))) == OVER_LIMIT));
+    assert_eq!(link.counter("limits.work"), 1);
+}
+
+#[test]
+fn without_memory_packets_are_dropped_or_passed_uninspected() {
+    for (drop_at, verdict) in [
+        (vec![], Verdict::Bypass(Skip::Memory)),
+        (vec![Limit::Memory], Verdict::DropPacket(Cause::Limit)),
+    ] {
+        let rules = load(r#"alert tcp any any -> any any (content:"word"; sid:1;)"#);
+        let mut link = Link::tcp(&compile(
+            rules,
+            Settings { memory: 1 << 20, stream_depth: u64::MAX, drop_at, ..Settings::default() },
+        ));
+        let mut verdicts = (0..100).map(|_| link.ask(vec![0; 60_000]));
+        assert_eq!(verdicts.find(|verdict| *verdict != Verdict::Forward), Some(verdict));
+    }
+}
