@@ -20,5 +20,6 @@ pub use api::{Alert, Cause, Input, Notify, Report, Signature, Skip, Verdict};
 pub use engine::Engine;
 pub use error::Error;
 pub use load::{Dialect, Rejected, RuleOptions, RuleSet};
+pub use ngfwd_protocols::Protocol;
 pub use run::{FlowState, Inspector};
 pub use settings::{Limit, Settings};

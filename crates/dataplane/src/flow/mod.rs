@@ -4,7 +4,7 @@ mod tcp;
 
 use std::time::Duration;
 
-use ngfwd_inspect::{FlowState, Skip};
+use ngfwd_inspect::{FlowState, Protocol, Skip};
 use ngfwd_wire::protocol::{TCP, UDP};
 use ngfwd_wire::tcp::{ACK, SYN};
 use ngfwd_wire::{Datagram, Direction, DropReason, FlowKey, Time, icmp};
@@ -41,6 +41,8 @@ pub(crate) enum Treatment {
 pub(crate) struct Flow {
     pub(crate) tcp: Tcp,
     pub(crate) inspection: FlowState,
+    /// What inspection had recognised when it ended.
+    pub(crate) app: Option<Protocol>,
     start: Time,
     pub(crate) last: Time,
     packets: [u64; 2],
@@ -86,6 +88,7 @@ impl Flow {
         let flow = Self {
             tcp: tcp.unwrap_or_default(),
             inspection: FlowState::default(),
+            app: None,
             start: now,
             last: now,
             packets: [0; 2],

@@ -1,7 +1,7 @@
 //! Makes events, and calls inspection so that its alerts become events too.
 
 use ngfwd_config::EventKind;
-use ngfwd_inspect::{Alert, FlowState, Input, Inspector, Report, Verdict};
+use ngfwd_inspect::{Alert, FlowState, Input, Inspector, Protocol, Report, Verdict};
 use ngfwd_wire::{Datagram, Direction, FlowKey, Packet, Time};
 
 use super::{Arrival, Output};
@@ -29,7 +29,8 @@ impl<'a> Context<'a> {
             Self::Refused(rule) => rule,
             Self::Flow(key, flow) => {
                 event.flow = Some(flow.summary(key));
-                event.app_proto = event.app_proto.or(flow.inspection.app_proto());
+                event.app_proto =
+                    event.app_proto.or(flow.inspection.app().or(flow.app).map(Protocol::name));
                 flow.rule.filter(|_| flow.epoch == snapshot.epoch)
             }
         });
@@ -156,7 +157,7 @@ impl<P: Packet> Output<P> {
     fn end_inspection(&mut self, inspector: &mut Inspector, entry: &mut Entry<Flow>) {
         if entry.value.treatment == Treatment::Inspect {
             let time = entry.value.last;
-            inspector.end(&mut entry.value.inspection, time, &mut self.findings);
+            entry.value.app = inspector.end(&mut entry.value.inspection, time, &mut self.findings);
             entry.value.alerted |= !self.findings.0.is_empty();
             self.report_findings(Some(entry), |way, detail| of_flow(entry, way, time, detail));
         }

@@ -18,22 +18,22 @@ const MAX_ALLOWANCE: i64 = 50_000_000;
 const ALLOWANCE_PER_BUFFER: i64 = 2_000;
 const ALLOWANCE_PER_BYTE: i64 = 50;
 
-/// A flow's inspection state, which moves between workers with its bucket.
+/// A flow's inspection state: one pointer, which moves between workers with its bucket.
 #[derive(Default)]
 pub struct FlowState {
     pub(super) flow: Option<Box<Flow>>,
-    pub(super) app: Option<Protocol>,
 }
 
 impl FlowState {
-    pub fn app_proto(&self) -> Option<&'static str> {
-        self.app.map(Protocol::name)
+    /// The application protocol, while inspection is open.
+    pub fn app(&self) -> Option<Protocol> {
+        self.flow.as_ref()?.facts.app
     }
 }
 
 impl std::fmt::Debug for FlowState {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("FlowState").field("app", &self.app).finish_non_exhaustive()
+        f.debug_struct("FlowState").field("app", &self.app()).finish_non_exhaustive()
     }
 }
 

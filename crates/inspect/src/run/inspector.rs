@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use ngfwd_protocols::{Phase, Pools, Spares};
+use ngfwd_protocols::{Phase, Pools, Protocol, Spares};
 use ngfwd_wire::{Direction, Time};
 
 use super::flow::{Flow, FlowState};
@@ -86,7 +86,6 @@ impl Inspector {
             Ok((flow.session.phase() == Phase::Encrypted).then_some(Skip::Encrypted))
         };
         flow.facts.has_sent[packet.direction.index()] = true;
-        state.app = flow.facts.app;
         let otherwise = match finished {
             Ok(finished) => finished.map_or(Verdict::Forward, Verdict::Bypass),
             Err(refusal) => core.refused(refusal),
@@ -96,20 +95,26 @@ impl Inspector {
     }
 
     /// Ends a flow's inspection, which can still raise alerts, and takes back its buffers.
-    /// Call it after `Bypass` and `DropFlow` too; `app_proto` stays readable afterwards.
-    pub fn end(&mut self, state: &mut FlowState, now: Time, report: &mut dyn Report) {
-        let Some(mut flow) = state.flow.take() else { return };
+    /// Call it after `Bypass` and `DropFlow` too; it returns the flow's application protocol.
+    pub fn end(
+        &mut self,
+        state: &mut FlowState,
+        now: Time,
+        report: &mut dyn Report,
+    ) -> Option<Protocol> {
+        let mut flow = state.flow.take()?;
         let core = &mut self.core;
         if !flow.facts.is_decided {
             for direction in Direction::BOTH {
                 core.skip_gaps(&mut flow, direction, true, now);
                 core.close(&mut flow, direction, false, now);
             }
-            state.app = flow.facts.app;
             verdict::decide(&core.engine, &mut core.work, &mut flow.facts, false, now, report);
         }
         core.release(&mut flow);
+        let app = flow.facts.app;
         self.spare_flows.give(flow);
+        app
     }
 
     pub fn count_skipped(&mut self, why: Skip, bytes: usize) {
