@@ -5,6 +5,7 @@ mod capture;
 mod flows;
 mod fragments;
 mod frames;
+mod inspection;
 mod lab;
 mod link;
 mod policy;

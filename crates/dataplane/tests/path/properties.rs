@@ -10,9 +10,8 @@ use ngfwd_wire::{DropReason, HeapPacket};
 
 use crate::capture::replay;
 use crate::frames::*;
+use crate::inspection::RULES;
 use crate::lab::*;
-
-const RULES: &str = "";
 
 fn conversation(random: &mut Rng, number: u16) -> Vec<(usize, Vec<u8>)> {
     let tuple = outbound(UDP, 2000 + number)[random.usize(..2)];
