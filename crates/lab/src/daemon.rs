@@ -32,13 +32,13 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    /// Writes `ngfwd.toml` and `ngfwd.log` in `folder`, and returns once traffic is forwarded.
+    /// Keeps all of its files in `folder`, and returns once traffic is forwarded.
     pub fn start(host: &Host, binary: &Path, folder: &Path, config: &str) -> Result<Self> {
         let (file, log) = (folder.join("ngfwd.toml"), folder.join("ngfwd.log"));
         fs::write(&file, config)?;
         let output = File::create(&log)?;
         let mut command = host.command(binary);
-        command.args(["run", "--config"]).arg(file);
+        command.args(["run", "--config"]).arg(file).env("CACHE_DIRECTORY", folder);
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
         let mut daemon = Self { process: command.spawn().context("cannot start ngfwd")?, log };
         wait_until("ngfwd is ready", || daemon.log().contains("forwarding") || daemon.has_ended())?;

@@ -1,0 +1,70 @@
+//! The real daemon between real Linux hosts. These tests need root, and fail without it.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod as_root {
+    mod filtering;
+    mod forwarding;
+    mod operation;
+}
+
+use std::fs;
+use std::path::Path;
+
+use ngfwd_lab::{Daemon, Network, Server, download, wait_until};
+use tempfile::TempDir;
+
+struct Lab {
+    network: Network,
+    server: Server,
+    folder: TempDir,
+}
+
+impl Lab {
+    fn new() -> Self {
+        let network = Network::new().expect("run `cargo xtask test`, which asks for root");
+        let server = Server::start(&network.server).unwrap();
+        Self { network, server, folder: TempDir::new().unwrap() }
+    }
+
+    fn start(&self) -> Daemon {
+        self.start_with(|config| config)
+    }
+
+    fn start_with(&self, edit: impl FnOnce(String) -> String) -> Daemon {
+        let config = edit(ngfwd_lab::config(&support::configs().join("rules")));
+        Daemon::start(
+            &self.network.firewall,
+            Path::new(support::BINARY),
+            self.folder.path(),
+            &config,
+        )
+        .unwrap()
+    }
+
+    fn assert_downloads(&self, host: &str, length: usize) {
+        let output =
+            self.network.client.curl(120, &format!("http://{host}/{length}")).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        assert!(output.stdout == download(length), "the download differs");
+    }
+
+    fn wait_for_event(&self, text: &str) {
+        let eve = self.folder.path().join("eve.json");
+        wait_until(text, || fs::read_to_string(&eve).is_ok_and(|events| events.contains(text)))
+            .unwrap();
+    }
+}
+
+/// Two CPUs that this process may use.
+fn two_cores() -> [usize; 2] {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let list = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap();
+    let mut cores = list.trim().split([',', '-']).map(|core| core.parse().unwrap());
+    [(); 2].map(|()| cores.next().expect("this test needs two CPUs"))
+}
+
+fn with_two_workers(config: String) -> String {
+    format!("{config}[dataplane]\ncores = {:?}\n", two_cores())
+}
