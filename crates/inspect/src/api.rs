@@ -38,9 +38,22 @@ pub enum Verdict {
     Bypass(Skip),
     /// Drop this packet alone; the flow goes on.
     DropPacket(Cause),
+    /// The same for a `reject` rule about packets, telling the ends that `Notify` names.
+    RejectPacket(Notify),
     /// Drop this packet and every later one of the flow, telling the ends that `Notify` names
     /// with a TCP reset or an ICMP error.
     DropFlow(Cause, Notify),
+}
+
+impl Verdict {
+    /// Why the packet is dropped, if it is.
+    pub fn cause(self) -> Option<Cause> {
+        match self {
+            Self::Forward | Self::Bypass(_) => None,
+            Self::DropPacket(cause) | Self::DropFlow(cause, _) => Some(cause),
+            Self::RejectPacket(_) => Some(Cause::Rule),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -128,6 +128,11 @@ impl<P: Packet> Pipeline<P> {
                     entry.value.tcp = before.unwrap_or(entry.value.tcp);
                     refusal = Some(reason_for(cause));
                 }
+                Verdict::RejectPacket(whom) => {
+                    entry.value.tcp = before.unwrap_or(entry.value.tcp);
+                    out.notify(arrival, whom);
+                    refusal = Some(DropReason::IpsRule);
+                }
                 Verdict::DropFlow(cause, whom) => {
                     out.treat(inspector, entry, Treatment::Block);
                     out.notify(arrival, whom);
@@ -201,13 +206,11 @@ impl<P: Packet> Pipeline<P> {
         direction: Direction,
     ) -> Result<(), Dropped> {
         let about = about.map(|(lookup, at)| &*own(&mut self.buckets, lookup).entry(at));
-        match self.out.inspect_alone(&mut self.inspector, about, arrival, direction) {
-            Verdict::Forward | Verdict::Bypass(_) => Ok(()),
-            Verdict::DropPacket(cause) | Verdict::DropFlow(cause, _) => {
-                let flow = about.map(|entry| (Context::of(entry), direction));
-                Err(self.out.refuse(arrival, flow, reason_for(cause)))
-            }
-        }
+        let verdict = self.out.inspect_alone(&mut self.inspector, about, arrival, direction);
+        let flow = about.map(|entry| (Context::of(entry), direction));
+        verdict
+            .cause()
+            .map_or(Ok(()), |cause| Err(self.out.refuse(arrival, flow, reason_for(cause))))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod anchors;
+mod bodies;
 mod cache;
 mod gates;
 mod group;
@@ -58,7 +59,7 @@ pub(crate) struct FieldRules {
 
 impl Engine {
     pub fn compile(set: RuleSet, settings: Settings) -> Result<Arc<Self>, Error> {
-        let mut rules = set.rules;
+        let mut rules = bodies::split(set.rules);
         rules.sort_by_key(evaluation_order);
         let triggers: Box<[_]> = rules.iter().map(trigger::choose).collect();
         let addresses = AddressIndex::new(&rules, &set.headers);

@@ -48,6 +48,8 @@ pub(super) struct Draft<'a> {
     pub(super) services: Option<Apps>,
     pub(super) directions: [bool; 2],
     pub(super) raw: Option<RawScope>,
+    /// Snort 3's `raw_data` was named.
+    pub(super) raw_data: bool,
     pub(super) logs: bool,
 
     pub(super) gid: u32,
@@ -87,6 +89,7 @@ impl<'a> Draft<'a> {
             services: None,
             directions: [true; 2],
             raw: heading.raw,
+            raw_data: false,
             logs: heading.action != Action::Pass && !silent,
             gid: 1,
             sid: None,

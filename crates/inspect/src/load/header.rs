@@ -83,7 +83,9 @@ pub(super) fn parse(text: &str, dialect: Dialect, variables: &mut Variables) -> 
         name => {
             apps = self::apps(name)
                 .ok_or_else(|| format!("the protocol `{protocol}` is not supported"))?;
-            (&[Carrier::Tcp, Carrier::Udp], None)
+            // Suricata's SIP is over UDP. `alert tcp` with a SIP buffer reaches the rest.
+            let udp_only = name == "sip" && dialect == Dialect::Suricata;
+            (&[Carrier::Udp, Carrier::Tcp][..if udp_only { 1 } else { 2 }], None)
         }
     };
     // Snort ignores the ports of a protocol that may have none.

@@ -25,6 +25,12 @@ pub(super) fn lower(mut draft: Draft<'_>) -> Parsed<Rule> {
     narrow_to_fields(&mut draft, &sections)?;
     let raw = raw_scope(&draft, &sections);
 
+    let payload_is_body = draft.dialect == Dialect::Snort3
+        && !draft.raw_data
+        && raw != RawScope::Packet
+        && draft.header.carriers[Carrier::Tcp as usize]
+        && sections.iter().any(|section| section.source == Source::Payload);
+
     if let Some(apps) = draft.services {
         let header = draft.symbols.header(draft.header.clone());
         draft.tests.push(Test::Service { apps, header });
@@ -44,6 +50,7 @@ pub(super) fn lower(mut draft: Draft<'_>) -> Parsed<Rule> {
         tests: draft.tests.into(),
         sections: sections.into(),
         raw,
+        payload_is_body,
         has_variables,
         effects: draft.effects.into(),
         rates: draft.rates.into(),

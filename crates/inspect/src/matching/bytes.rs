@@ -93,22 +93,23 @@ pub(super) fn apply(
             Ok(at + used)
         }
         ByteUse::Math { op, value, variable, moves_cursor } => {
-            variables[usize::from(variable)] = masked(compute(op, number, value_of(value)));
+            variables[usize::from(variable)] =
+                masked(compute(op, number, value_of(value)).ok_or(Miss::Wrong)?);
             Ok(if moves_cursor { at + used } else { cursor })
         }
     }
 }
 
-fn compute(op: Arithmetic, left: u64, right: u64) -> u64 {
+fn compute(op: Arithmetic, left: u64, right: u64) -> Option<u64> {
     let shift = u32::try_from(right).unwrap_or(u32::MAX);
-    match op {
+    Some(match op {
         Arithmetic::Add => left.wrapping_add(right),
         Arithmetic::Subtract => left.wrapping_sub(right),
         Arithmetic::Multiply => left.wrapping_mul(right),
-        Arithmetic::Divide => left.checked_div(right).unwrap_or(0),
+        Arithmetic::Divide => left.checked_div(right)?,
         Arithmetic::ShiftLeft => left.unbounded_shl(shift),
         Arithmetic::ShiftRight => left.unbounded_shr(shift),
-    }
+    })
 }
 
 /// Reads a number as C's `strtoull` does, and says how many bytes that took.

@@ -3,6 +3,7 @@
 mod ber;
 mod bytes;
 pub(crate) mod packet;
+pub(crate) mod snort;
 mod steps;
 mod transform;
 

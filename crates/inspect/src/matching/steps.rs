@@ -124,13 +124,8 @@ impl Search<'_> {
             let found =
                 data.get(start..end).and_then(|within| needle.find(within, &mut self.matcher.work));
             if content.negated {
-                let starved = content.needs_data && from >= len;
-                self.wait_if(starved || content.at_end, index);
-                return if found.is_some() || starved {
-                    failure
-                } else {
-                    self.step(index + 1, cursor)
-                };
+                self.wait_if(content.at_end, index);
+                return if found.is_some() { failure } else { self.step(index + 1, cursor) };
             }
             let Some(found) = found else {
                 self.wait_if(to > len, index);

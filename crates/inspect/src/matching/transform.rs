@@ -2,7 +2,7 @@ use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use sha2::Digest;
 
-use super::Matcher;
+use super::{Matcher, snort};
 use crate::ffi::pcre::{Found, Regex};
 use crate::rule::Transform;
 
@@ -67,6 +67,9 @@ pub(super) fn apply(
             let mut pairs = input.split(|byte| b"?&".contains(byte));
             url_decode(pairs.find_map(|pair| value_of(pair, b'=', name, *nocase))?, output);
         }
+        Transform::SnortDecode => snort::decode(input, output),
+        Transform::SnortUri => snort::uri(input, output),
+        Transform::SnortHeaders => snort::headers(input, output),
         Transform::UriPath => output.extend(bytes.take_while(|&byte| byte != b'?')),
         Transform::UriQuery => output.extend_from_slice(&input[memchr::memchr(b'?', input)? + 1..]),
     }

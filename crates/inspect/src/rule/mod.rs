@@ -22,7 +22,7 @@ use crate::{Notify, Signature};
 pub(crate) const MAX_SECTIONS: usize = 64;
 pub(crate) const MAX_VARIABLES: usize = 16;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Rule {
     pub(crate) signature: Arc<Signature>,
     pub(crate) action: Action,
@@ -37,6 +37,8 @@ pub(crate) struct Rule {
     /// All must match.
     pub(crate) sections: Box<[Section]>,
     pub(crate) raw: RawScope,
+    /// On HTTP flows, its payload sections read the message body.
+    pub(crate) payload_is_body: bool,
     /// A step stores a number that a later one reads, so sections run in order, every time.
     pub(crate) has_variables: bool,
     pub(crate) effects: Box<[Effect]>,
@@ -104,7 +106,7 @@ pub(crate) enum RawScope {
 }
 
 /// Steps to run over one buffer.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Section {
     pub(crate) source: Source,
     pub(crate) transforms: Box<[Transform]>,

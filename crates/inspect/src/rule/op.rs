@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Bounds, Needle};
 use crate::ffi::pcre::Regex;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Op {
     Content(Content),
     Regex {
@@ -81,7 +81,7 @@ impl Operand {
 }
 
 /// The needle must lie in the `span` bytes that begin `skip` after the cursor, or the start.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Content {
     pub(crate) needle: Needle,
     pub(crate) skip: Operand,
@@ -89,8 +89,6 @@ pub(crate) struct Content {
     pub(crate) relative: bool,
     pub(crate) negated: bool,
     pub(crate) at_end: bool,
-    /// Snort: a negated content needs some data in which to be absent.
-    pub(crate) needs_data: bool,
     /// The rule's author marked it `fast_pattern`.
     pub(crate) preferred: bool,
     /// Once its search fails, other matches of earlier steps cannot help.
@@ -106,7 +104,6 @@ impl Content {
             relative: false,
             negated,
             at_end: false,
-            needs_data: false,
             preferred: false,
             decisive: false,
         }
@@ -118,7 +115,7 @@ impl Content {
 }
 
 /// Reads a number from the buffer and does something with it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct ByteOp {
     pub(crate) len: Operand,
     pub(crate) offset: Operand,
@@ -148,7 +145,7 @@ pub(crate) enum Value {
     Variable(u8),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum ByteUse {
     Test { test: Comparison, negated: bool, value: Value },
     Jump { from: JumpOrigin, post_offset: Operand },
@@ -198,7 +195,7 @@ pub(crate) enum Arithmetic {
     ShiftRight,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Asn1 {
     pub(crate) offset: i32,
     pub(crate) relative: bool,
@@ -250,6 +247,17 @@ pub(crate) enum Transform {
     },
     UriPath,
     UriQuery,
+    SnortDecode,
+    SnortUri,
+    SnortHeaders,
+}
+
+impl Transform {
+    /// A byte of output depends on only a few bytes of input near it, so a piece of a stream
+    /// can be transformed by itself.
+    pub(crate) fn is_local(&self) -> bool {
+        matches!(self, Self::Lowercase | Self::Uppercase | Self::UrlDecode | Self::SnortDecode)
+    }
 }
 
 impl PartialEq for Transform {

@@ -50,6 +50,8 @@ pub(crate) enum Test {
         apps: Apps,
         header: u32,
     },
+    /// Not a stream that is about to be recognised as HTTP.
+    NotOpeningHttp,
     /// Any or all of the bits are in this state.
     FlowBits {
         bits: Box<[u32]>,

@@ -2,7 +2,7 @@
 
 use super::judge::Judge;
 use crate::counters::Counter;
-use crate::matching::packet;
+use crate::matching::{packet, snort};
 use crate::rule::{Apps, Carrier, Change, Effect, IntChange, IntOperand, Test};
 
 impl Judge<'_> {
@@ -49,6 +49,11 @@ impl Judge<'_> {
                     && if both { each.all(|holds| holds) } else { each.any(|holds| holds) }
             }
             Test::App(apps) => !scene.undecided && apps.contains(facts.app),
+            Test::NotOpeningHttp => !scene.payload.stream.is_some_and(|stream| {
+                scene.undecided
+                    && stream.window.origin == 0
+                    && snort::opens_like_http(stream.window.bytes)
+            }),
             Test::Service { header, .. } if facts.app.is_none() => self.fits(header),
             Test::Service { apps, .. } => apps.contains(facts.app),
             Test::FlowBits { ref bits, all: true, set } => {

@@ -5,7 +5,7 @@ use ngfwd_wire::{Direction, Time};
 
 use super::candidates::Candidate;
 use super::scan::Progress;
-use super::tcp::Side;
+use super::tcp::{self, Side};
 use super::transaction::Transactions;
 use crate::Input;
 use crate::engine::{Engine, HeaderMask};
@@ -65,6 +65,10 @@ pub(super) struct Facts {
     pub(super) is_listed: bool,
     /// A rule has passed or dropped the whole flow.
     pub(super) is_decided: bool,
+    /// Its start was not seen and its first data is yet to come, so it may have the wrong client.
+    pub(super) unsure: bool,
+    /// It did: directions here are the reverse of the caller's.
+    pub(super) swapped: bool,
     pub(super) allowance: i64,
     /// Flowbits, then flowints. Empty until one is set.
     pub(super) marks: Buffer,
@@ -81,6 +85,10 @@ fn ends_of(packet: &Input<'_>) -> Ends {
     Ends { addresses: [packet.source, packet.destination].map(address_key), ports }
 }
 
+fn transport(carrier: Carrier) -> Transport {
+    if carrier == Carrier::Tcp { Transport::Tcp } else { Transport::Udp }
+}
+
 impl Flow {
     pub(super) fn new(engine: &Engine, first: &Input<'_>) -> Self {
         let carrier = Carrier::of(first.protocol);
@@ -89,7 +97,6 @@ impl Flow {
         } else {
             ends_of(first).reversed()
         };
-        let transport = if carrier == Carrier::Tcp { Transport::Tcp } else { Transport::Udp };
         let facts = Facts {
             ends,
             masks: engine.headers.masks(carrier, ends),
@@ -102,6 +109,12 @@ impl Flow {
                 .iter()
                 .any(|&address| engine.addresses.rules(address).next().is_some()),
             is_decided: false,
+            unsure: if carrier == Carrier::Tcp {
+                !tcp::opens(first)
+            } else {
+                carrier == Carrier::Udp && engine.settings.skip_acknowledged_gaps
+            },
+            swapped: false,
             allowance: INITIAL_ALLOWANCE,
             marks: Buffer::default(),
         };
@@ -109,9 +122,26 @@ impl Flow {
             facts,
             sides: std::array::from_fn(|_| Side::new(&engine.settings, first)),
             payloads: Default::default(),
-            session: Session::new(transport, ends.ports[1] as u16),
+            session: Session::new(transport(carrier), ends.ports[1] as u16),
             transactions: Transactions::default(),
         }
+    }
+
+    /// Returns the packet's direction, once the first data has shown which side is the client.
+    pub(super) fn orient(&mut self, packet: &Input<'_>) -> Direction {
+        let facts = &mut self.facts;
+        if facts.unsure && !packet.payload.is_empty() {
+            facts.unsure = false;
+            let client_port = facts.ends.ports[0] as u16;
+            if self.session.is_backwards(packet.direction, packet.payload, client_port) {
+                (facts.swapped, facts.ends) = (true, facts.ends.reversed());
+                facts.masks.reverse();
+                facts.has_sent.reverse();
+                self.sides.reverse();
+                self.session = Session::new(transport(facts.carrier), client_port);
+            }
+        }
+        if facts.swapped { packet.direction.reverse() } else { packet.direction }
     }
 
     /// Starts a released flow anew, keeping the space that its lists have grown.

@@ -12,7 +12,10 @@ use crate::counters::Counter;
 use crate::engine::{Anchors, Gates, Group, Scanner};
 use crate::ffi::hyperscan::ScanFailed;
 use crate::matching::View;
-use crate::rule::{Carrier, Needle, Op, Source};
+use crate::rule::{Carrier, Needle, Op, Source, Transform};
+
+/// Holds the longest literal that is scanned for, with each of its bytes escaped twice.
+const TRANSFORM_OVERLAP: u64 = 256;
 
 /// A buffer that may grow, and the offset at which its new bytes start.
 #[derive(Clone, Copy)]
@@ -121,6 +124,11 @@ impl<'a> Judge<'a> {
                 if group.transforms.is_empty() {
                     self.scan_stream(group, &mut scans[at], growth.new_bytes(), false);
                     self.anchors(&group.anchors, growth, 0);
+                } else if group.transforms.iter().all(Transform::is_local) {
+                    self.scan_block(
+                        group,
+                        growth.view.from(growth.fresh.saturating_sub(TRANSFORM_OVERLAP)),
+                    );
                 } else {
                     self.scan_block(group, growth.view.bytes);
                 }

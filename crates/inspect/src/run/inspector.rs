@@ -72,6 +72,7 @@ impl Inspector {
             None => Box::new(Flow::new(&core.engine, packet)),
         });
         let carrier = flow.facts.carrier;
+        let packet = &Input { direction: flow.orient(packet), ..*packet };
         core.work.counters.add(Counter::PayloadBytes, packet.payload.len());
         let finished = if carrier == Carrier::Tcp {
             core.segment(flow, packet)

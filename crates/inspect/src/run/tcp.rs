@@ -29,6 +29,7 @@ pub(super) struct Side {
     /// Where the stream ends, once a FIN has said.
     fin: Option<u64>,
     closed: bool,
+    too_deep: bool,
 }
 
 /// Sequence number, acknowledgement number and flags.
@@ -43,15 +44,20 @@ fn header(packet: &Input<'_>) -> (u32, u32, u8) {
     (word(4), word(8), packet.transport.get(13).copied().unwrap_or(0))
 }
 
+pub(super) fn opens(packet: &Input<'_>) -> bool {
+    header(packet).2 & SYN != 0
+}
+
 impl Side {
     pub(super) fn new(settings: &Settings, first: &Input<'_>) -> Self {
-        let lossy = settings.skip_acknowledged_gaps || header(first).2 & SYN == 0;
+        let lossy = settings.skip_acknowledged_gaps || !opens(first);
         Self {
             stream: Reassembly::new(settings.stream_depth, lossy),
             floor: 0,
             turn: 0,
             fin: None,
             closed: false,
+            too_deep: false,
         }
     }
 
@@ -99,7 +105,9 @@ impl Core {
         if skipped != 0 {
             let why = Self::why_stopped(flow);
             self.work.counters.add(why, skipped);
-            if why == Skip::StreamDepth {
+            if why == Skip::StreamDepth
+                && !std::mem::replace(&mut flow.sides[direction.index()].too_deep, true)
+            {
                 self.work.hit_limit(Limit::StreamDepth, &self.engine);
             }
         }

@@ -45,13 +45,9 @@ pub(super) fn decide(
         let blocked = enforces && matches!(rule.action, Action::Drop | Action::Reject(_));
         if rule.logs && effectiveness == Effectiveness::Full {
             counters.add(Counter::Alerts, 1);
+            let direction = if facts.swapped { found.direction.reverse() } else { found.direction };
             let app_proto = facts.app.map(Protocol::name);
-            report.alert(Alert {
-                signature: &rule.signature,
-                blocked,
-                direction: found.direction,
-                app_proto,
-            });
+            report.alert(Alert { signature: &rule.signature, blocked, direction, app_proto });
         } else if rule.logs {
             counters.add(Counter::AlertsSuppressed, 1);
         }
@@ -65,7 +61,10 @@ pub(super) fn decide(
                 });
                 break;
             }
-            Action::Reject(notify) if blocked => Verdict::DropFlow(Cause::Rule, notify),
+            Action::Reject(notify) if blocked && found.whole_flow => {
+                Verdict::DropFlow(Cause::Rule, notify)
+            }
+            Action::Reject(notify) if blocked => Verdict::RejectPacket(notify),
             Action::Drop if blocked && found.whole_flow => {
                 Verdict::DropFlow(Cause::Rule, Notify::Nobody)
             }
@@ -83,8 +82,9 @@ fn severity(verdict: Verdict) -> u8 {
     match verdict {
         Verdict::Forward | Verdict::Bypass(_) => 0,
         Verdict::DropPacket(_) => 1,
-        Verdict::DropFlow(_, Notify::Nobody) => 2,
-        Verdict::DropFlow(..) => 3,
+        Verdict::RejectPacket(_) => 2,
+        Verdict::DropFlow(_, Notify::Nobody) => 3,
+        Verdict::DropFlow(..) => 4,
     }
 }
 
@@ -99,7 +99,8 @@ fn count(
 ) -> Effectiveness {
     let mut effectiveness = Effectiveness::Full;
     for (index, rate) in rule.rates.iter().enumerate() {
-        let key = (found.rule, index, facts.key(rate.track, found.direction));
+        let key =
+            (rule.signature.gid, rule.signature.sid, index, facts.key(rate.track, found.direction));
         let before = engine.shared.rates.update(key, now, |slot| match rate.kind {
             RateKind::Threshold if slot.count + 1 >= rate.count => slot.restart(0, 0),
             _ => slot.increment(rate.seconds),

@@ -14,6 +14,7 @@ fn each_action_has_its_verdict() {
         ("drop tcp-pkt", Verdict::DropPacket(Cause::Rule), 1),
         ("reject tcp", Verdict::DropFlow(Cause::Rule, Notify::Sender), 1),
         ("rejectboth tcp", Verdict::DropFlow(Cause::Rule, Notify::Both), 1),
+        ("reject tcp-pkt", Verdict::RejectPacket(Notify::Sender), 1),
         ("pass tcp", Verdict::Bypass(Skip::PassRule), 0),
     ];
     for (action, verdict, alerts) in cases {

@@ -11,7 +11,7 @@ fn keywords_that_differ() {
     let cases: &[(&str, &[u8], [bool; 3])] = &[
         (r#"content:"k"; isdataat:2,relative;"#, b"k12", [true, false, false]),
         ("dsize:1<>3;", b"123", [false, true, false]),
-        (r#"content:"k"; content:!"x"; distance:0;"#, b"k", [true, true, false]),
+        (r#"content:!"k"; isdataat:!1,relative;"#, b"k12", [true, false, false]),
         ("byte_test:3,=,8,0,string;", b"010", [true, false, false]),
     ];
     for (options, payload, expected) in cases {
@@ -48,7 +48,9 @@ fn http_in_snort_rules() {
 fn a_service_replaces_the_ports_once_a_protocol_is_recognised() {
     let engine = engine(r#"alert tcp any any -> any 80 (content:"marker"; service:http; sid:1;)"#);
     let cases = [
-        (8080, "GET /marker HTTP/1.1\r\n\r\n", 1),
+        (8080, "PUT / HTTP/1.1\r\nContent-Length: 6\r\n\r\nmarker", 1),
+        // In HTTP, the payload is the body.
+        (80, "GET /marker HTTP/1.1\r\n\r\n", 0),
         (80, "\0\0marker\0\0\0\0\0\0\0\0\0\0", 1),
         (8080, "\0\0marker", 0),
     ];

@@ -7,7 +7,7 @@ mod tests;
 use ngfwd_wire::Direction;
 
 use self::opening::Opening;
-use crate::parser::{Context, Parser, Probe, Step};
+use crate::parser::{Context, Parser, Probe, Recognition, Step};
 use crate::registry::REGISTRY;
 use crate::{Limit, Pools, Protocol, Sink, Transport};
 
@@ -59,6 +59,16 @@ impl Session {
     /// The protocol may yet be recognised from this direction's bytes.
     pub fn undecided(&self, direction: Direction) -> bool {
         self.phase == Phase::Recognising && self.sides[direction.index()].opening.undecided()
+    }
+
+    /// Whether `data`, the first of a flow whose start was missed, is of a known protocol only if
+    /// the supposed client, on `client_port`, is really the server.
+    pub fn is_backwards(&self, direction: Direction, data: &[u8], client_port: u16) -> bool {
+        let is_known = |direction, server_port| {
+            let probe = Probe { data, direction, transport: self.transport, server_port };
+            REGISTRY.iter().any(|entry| (entry.recognise)(&probe) == Recognition::Yes)
+        };
+        !is_known(direction, self.server_port) && is_known(direction.reverse(), client_port)
     }
 
     pub fn between_messages(&self, direction: Direction) -> bool {

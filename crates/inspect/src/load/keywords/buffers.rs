@@ -14,7 +14,9 @@ use crate::rule::{Bounds, Op, PacketPart, Source, Transform};
 
 pub(super) const KEYWORDS: &[Keyword] = &[
     ("pkt_data", |draft, value| select(draft, Source::Payload, value)),
-    ("raw_data", |draft, value| select(draft, Source::Payload, value)),
+    ("raw_data", |draft, value| {
+        select(draft, Source::Payload, value).map(|()| draft.raw_data = true)
+    }),
     ("ipv4.hdr", |draft, value| select(draft, Source::Packet(PacketPart::Ipv4Header), value)),
     ("ipv6.hdr", |draft, value| select(draft, Source::Packet(PacketPart::Ipv6Header), value)),
     ("tcp.hdr", |draft, value| select(draft, Source::Packet(PacketPart::Transport(6)), value)),
@@ -109,6 +111,18 @@ fn select(draft: &mut Draft<'_>, source: Source, options: &str) -> Parsed {
     if draft.dialect != Dialect::Snort3 {
         return no_value(options);
     }
+    let (field, normal_form): (_, &[_]) = match source.field() {
+        Some(Field::HttpUri) => (Field::HttpUriRaw, &[Transform::SnortUri]),
+        Some(Field::HttpHeader) => {
+            (Field::HttpHeaderRaw, &[Transform::SnortHeaders, Transform::SnortDecode])
+        }
+        Some(field @ Field::HttpHeaderRaw) => (field, &[Transform::SnortHeaders]),
+        Some(field @ Field::HttpRequestBody) => (field, &[Transform::SnortDecode]),
+        Some(field) => (field, &[]),
+        None => return no_value(options),
+    };
+    draft.selected =
+        Some(Place { source: Source::Field(field), transforms: normal_form.into(), instance });
     for (name, value) in parts(options).map(named) {
         match (name, source.field()) {
             ("field", Some(Field::HttpHeader | Field::HttpHeaderRaw)) => {

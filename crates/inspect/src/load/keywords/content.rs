@@ -4,9 +4,9 @@ use ngfwd_protocols::Field;
 
 use super::{Keyword, bounds, no_value, unknown_option};
 use crate::ffi::pcre::Options;
+use crate::load::Parsed;
 use crate::load::draft::{Draft, Place};
 use crate::load::syntax::{self, named, negation, parts, quoted};
-use crate::load::{Dialect, Parsed};
 use crate::rule::{Content, Needle, Op, Operand, Source};
 
 pub(super) const KEYWORDS: &[Keyword] = &[
@@ -41,11 +41,7 @@ pub(super) fn needle(text: &str) -> Parsed<Needle> {
 fn content(draft: &mut Draft<'_>, value: &str) -> Parsed {
     let (negated, value) = negation(value);
     let (text, modifiers) = quoted(value)?;
-    let content = Content {
-        needs_data: draft.dialect == Dialect::Snort3,
-        ..Content::new(needle(text)?, negated)
-    };
-    draft.push(Op::Content(content), false);
+    draft.push(Op::Content(Content::new(needle(text)?, negated)), false);
     for (name, value) in parts(modifiers).map(named) {
         match &*name.to_ascii_lowercase() {
             "fast_pattern_offset" | "fast_pattern_length" => {}
@@ -158,6 +154,15 @@ fn is_data_at(draft: &mut Draft<'_>, value: &str) -> Parsed {
     let mut relative = false;
     for option in options {
         relative |= syntax::one_of(option, &[("relative", true), ("rawbytes", false)])?;
+    }
+    // Suricata reads this after a content as `endswith`, which differs for a negated one.
+    if (count, relative, negated) == (Operand::Fixed(1), true, true)
+        && !draft.is_snort()
+        && draft.selected_at < draft.steps.len()
+        && let Some((_, Op::Content(content))) = draft.steps.last_mut()
+    {
+        content.at_end = true;
+        return Ok(());
     }
     // Suricata counts a relative position from 1, and every other from 0.
     let extra = u8::from(!relative || draft.is_snort());
