@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 use ngfwd_config::{Config, Diagnostic};
-use ngfwd_inspect::{Rejected, RuleSet};
+use ngfwd_inspect::{Actions, Rejected, RuleSet, Warning};
 use serde_json::{Value, json};
 
 use crate::rules::{self, Census, Sources, Traffic};
-use crate::terminal;
+use crate::{ips, terminal};
 
 #[derive(clap::Args)]
-#[command(mut_group("sources", |group| group.required(true)))]
+#[command(group = clap::ArgGroup::new("inputs").args(["config", "rules"]).multiple(true).required(true))]
 pub(crate) struct Arguments {
     #[command(flatten)]
     sources: Sources,
@@ -37,8 +37,8 @@ fn examine(sources: &Sources, findings: &mut Findings) -> Result<()> {
     let config = sources.load()?;
     let ips = config.ips.clone();
     findings.config = sources.config.is_some().then_some(config);
-    let rules = RuleSet::load(&rules::options(&ips))?;
-    findings.census = Some(Census::of(&rules));
+    let rules = RuleSet::load(&ips::options(&ips))?;
+    terminal::warnings(findings.census.insert(Census::of(&rules)).tuning_warnings());
     rules::compile(rules, &ips, Traffic::Live).map(drop)
 }
 
@@ -49,6 +49,7 @@ fn as_text(Findings { config, census }: &Findings) -> String {
         format!("configuration: valid, with {ports} ports and {policy} policy rules")
     }));
     lines.extend(census.iter().map(|census| format!("rules: {}", census.counts())));
+    lines.extend(census.iter().map(Census::by_action));
     lines.into_iter().map(|line| line + "\n").collect()
 }
 
@@ -65,12 +66,24 @@ fn as_json(Findings { config, census }: &Findings, result: &Result<()>) -> Strin
         let rejected = census.rejected.iter().map(|Rejected { sid, file, line, reason }| {
             json!({ "sid": sid, "file": file.to_string_lossy(), "line": line, "reason": reason })
         });
-        report["rules"] =
-            json!({ "loaded": census.loaded, "rejected": rejected.collect::<Value>() });
+        let warnings = census.warnings.iter().map(|Warning { at, message, .. }| {
+            json!({ "file": at.file.to_string_lossy(), "line": at.line, "message": message })
+        });
+        let Actions { alert, drop, reject, pass } = census.actions;
+        report["rules"] = json!({
+            "loaded": census.loaded,
+            "rejected": rejected.collect::<Value>(),
+            "actions": { "alert": alert, "drop": drop, "reject": reject, "pass": pass },
+            "disabled": census.disabled,
+            "warnings": warnings.collect::<Value>(),
+        });
     }
     if let Err(error) = result {
-        report["error"] = match error.downcast_ref() {
-            Some(ngfwd_config::Error::Invalid(place)) => diagnostic(place),
+        report["error"] = match (error.downcast_ref(), error.downcast_ref()) {
+            (Some(ngfwd_config::Error::Invalid(place)), _) => diagnostic(place),
+            (_, Some(ngfwd_inspect::Error::Tuning { at, problem })) => {
+                json!({ "file": at.file.to_string_lossy(), "line": at.line, "message": problem })
+            }
             _ => json!({ "message": format!("{error:#}") }),
         };
     }

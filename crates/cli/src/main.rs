@@ -1,11 +1,13 @@
 //! The `ngfwd` binary.
 
 mod check;
+mod ips;
 mod replay;
 mod rules;
 mod run;
 mod summary;
 mod terminal;
+mod update;
 
 use std::process::ExitCode;
 
@@ -20,6 +22,9 @@ enum Command {
     Check(check::Arguments),
     /// Put a capture through the same pipeline as live traffic; needs no root
     Replay(replay::Arguments),
+    /// Manage the published rules
+    #[command(subcommand)]
+    Rules(update::Command),
 }
 
 fn main() -> ExitCode {
@@ -27,6 +32,7 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::run(&arguments),
         Command::Check(arguments) => check::run(&arguments),
         Command::Replay(arguments) => replay::run(&arguments),
+        Command::Rules(command) => update::run(&command),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -4,52 +4,87 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use ngfwd_config::{Config, Ips};
-use ngfwd_inspect::{Engine, Rejected, RuleOptions, RuleSet, Settings};
+use ngfwd_config::{Config, Dialect, Ips};
+use ngfwd_inspect::{Actions, Engine, Rejected, RuleSet, Settings, Warning};
 
 use crate::terminal::{self, number};
+use crate::{ips, update};
 
 #[derive(clap::Args)]
-#[group(id = "sources")]
 pub(crate) struct Sources {
     /// The configuration file
     #[arg(long, short, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
-    /// A rule file, or a folder of *.rules, in place of the configuration's; may be repeated
+    /// A rule file, a folder of *.rules or a .tar.gz, in place of the configuration's; may be repeated
     #[arg(long, short, value_name = "PATH")]
     rules: Vec<PathBuf>,
+    /// Read every rule as suricata, snort2 or snort3, whatever it looks like
+    #[arg(long, value_name = "NAME", value_parser = dialect)]
+    dialect: Option<Dialect>,
+}
+
+fn dialect(given: &str) -> Result<Dialect, String> {
+    let found = Dialect::NAMES.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(given));
+    let expected = || format!("expected one of {}", Dialect::NAMES.map(|it| it.0).join(", "));
+    found.map(|(_, dialect)| dialect).ok_or_else(expected)
 }
 
 impl Sources {
     /// Without a file, the configuration has no ports and every default.
     pub(crate) fn load(&self) -> Result<Config> {
-        let mut config = self.config.as_deref().map(load_config).transpose()?.unwrap_or_default();
-        if !self.rules.is_empty() {
-            config.ips.rules.clone_from(&self.rules);
+        let mut config = self.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
+        config.ips.dialect = self.dialect.or(config.ips.dialect);
+        if self.rules.is_empty() {
+            return with_fetched_rules(config);
         }
+        config.ips.rules.clone_from(&self.rules);
         Ok(config)
     }
 }
 
-pub(crate) fn load_config(path: &Path) -> Result<Config> {
+pub(crate) fn read_config(path: &Path) -> Result<Config> {
     let config = Config::load(path)?;
     terminal::warnings(&config.warnings);
     Ok(config)
 }
 
-pub(crate) fn options(ips: &Ips) -> RuleOptions {
-    RuleOptions { paths: ips.rules.clone(), variables: ips.variables.clone(), dialect: None }
+/// Adds the installed sources to `[ips] rules`.
+pub(crate) fn with_fetched_rules(mut config: Config) -> Result<Config> {
+    config.ips.rules.extend(update::installed(&config)?);
+    Ok(config)
 }
 
 /// What became of the rules.
 pub(crate) struct Census {
     pub(crate) loaded: usize,
     pub(crate) rejected: Vec<Rejected>,
+    pub(crate) actions: Actions,
+    pub(crate) disabled: usize,
+    pub(crate) warnings: Vec<Warning>,
 }
 
 impl Census {
     pub(crate) fn of(rules: &RuleSet) -> Self {
-        Self { loaded: rules.loaded(), rejected: rules.rejected().to_vec() }
+        Self {
+            loaded: rules.loaded(),
+            rejected: rules.rejected().to_vec(),
+            actions: rules.actions(),
+            disabled: rules.disabled(),
+            warnings: rules.warnings().to_vec(),
+        }
+    }
+
+    pub(crate) fn tuning_warnings(&self) -> impl Iterator<Item = String> {
+        self.warnings.iter().map(|Warning { at, message, .. }| format!("{at}: {message}"))
+    }
+
+    pub(crate) fn by_action(&self) -> String {
+        let Actions { alert, drop, reject, pass } = self.actions;
+        let [alert, drop, reject, pass, disabled] =
+            [alert, drop, reject, pass, self.disabled].map(|count| number(count as u64));
+        format!(
+            "actions: {alert} alert, {drop} drop, {reject} reject, {pass} pass; {disabled} disabled"
+        )
     }
 
     pub(crate) fn rejections(&self) -> impl Iterator<Item = String> {
@@ -79,13 +114,15 @@ pub(crate) fn compile(rules: RuleSet, ips: &Ips, traffic: Traffic) -> Result<Arc
         !ips.strict || rejected == 0,
         "[ips] strict is set, and {rejected} of the rules were rejected"
     );
-    let stock = Settings::default();
+    let refused = rules.warnings().iter().filter(|warning| warning.refused).count();
+    ensure!(
+        !ips.strict || refused == 0,
+        "[ips] strict is set, and {refused} of the lines in [ips.files] were ignored"
+    );
     let settings = Settings {
-        stream_depth: ips.stream_depth.unwrap_or(stock.stream_depth),
-        body_depth: ips.body_depth.unwrap_or(stock.body_depth),
         skip_acknowledged_gaps: traffic == Traffic::Captured,
         cache_dir: cache_dir(),
-        ..stock
+        ..ips::settings(ips)
     };
     Ok(Engine::compile(rules, settings)?)
 }
@@ -96,10 +133,10 @@ fn cache_dir() -> Option<PathBuf> {
     of_service.or_else(|| Some(dirs::cache_dir()?.join("ngfwd")))
 }
 
-/// Loads and compiles, with a warning for each rejected rule.
+/// Loads and compiles, with a warning for each rejected rule and idle line of tuning.
 pub(crate) fn prepare(ips: &Ips, traffic: Traffic) -> Result<(Arc<Engine>, Census)> {
-    let rules = RuleSet::load(&options(ips))?;
+    let rules = RuleSet::load(&ips::options(ips))?;
     let census = Census::of(&rules);
-    terminal::warnings(census.rejections());
+    terminal::warnings(census.rejections().chain(census.tuning_warnings()));
     Ok((compile(rules, ips, traffic)?, census))
 }

@@ -37,13 +37,15 @@ impl Fault {
         let lead = before.rsplit('\n').next().unwrap_or_default();
         let rest = after.lines().next().unwrap_or_default();
         let marked = &rest[..rest.floor_char_boundary(self.span.len())];
+        // A URL may hold a secret.
+        let excerpt = Some(format!("{lead}{rest}")).filter(|line| !line.contains("://"));
         Diagnostic {
             file: file.to_owned(),
             line: before.matches('\n').count() + 1,
             column: lead.chars().count() + 1,
             message: self.message,
             // One blank for each control character keeps the marker in line and terminals safe.
-            excerpt: format!("{lead}{rest}").replace(char::is_control, " "),
+            excerpt: excerpt.unwrap_or_default().replace(char::is_control, " "),
             width: marked.chars().count().max(1),
         }
     }

@@ -2,6 +2,7 @@
 
 mod document;
 mod error;
+mod ips;
 mod model;
 mod policy;
 mod ports;
@@ -11,7 +12,8 @@ mod settings;
 mod units;
 
 pub use error::{Diagnostic, Error};
+pub use ips::{Dialect, Exception, Ips, Limit, Origin, Profile, RuleSource, Selection, Verb};
 pub use model::{
-    Action, AddressRange, Config, Control, Dataplane, Device, EventKind, Flows, Ips, Log,
-    PolicyRule, Port, Service, Timeouts, Wires, ZoneId,
+    Action, AddressRange, Config, Control, Dataplane, Device, EventKind, Flows, Log, PolicyRule,
+    Port, Service, Timeouts, Wires, ZoneId,
 };

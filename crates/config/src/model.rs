@@ -1,12 +1,11 @@
 //! A checked configuration. Indexes in it are always in range.
 
-use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::Diagnostic;
+use crate::{Diagnostic, Ips};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Config {
@@ -170,18 +169,6 @@ pub enum Action {
     Reject,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Ips {
-    /// Files, or folders of `*.rules`.
-    pub rules: Vec<PathBuf>,
-    pub variables: BTreeMap<String, String>,
-    /// A rejected rule is an error, not a warning.
-    pub strict: bool,
-    /// In bytes. `None` keeps the engine's default.
-    pub stream_depth: Option<u64>,
-    pub body_depth: Option<u64>,
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Log {
     pub eve: Option<PathBuf>,
@@ -206,8 +193,15 @@ impl EventKind {
         [("alert", Self::Alert), ("drop", Self::Drop), ("flow", Self::Flow)];
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Control {
     pub socket: Option<PathBuf>,
-    pub state_dir: Option<PathBuf>,
+    /// Where fetched rules are kept.
+    pub state_dir: PathBuf,
+}
+
+impl Default for Control {
+    fn default() -> Self {
+        Self { socket: None, state_dir: "/var/lib/ngfwd".into() }
+    }
 }

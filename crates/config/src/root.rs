@@ -9,7 +9,7 @@ use toml::de::{DeTable, DeValue};
 
 use crate::document::{Value, unsupported};
 use crate::error::{Checked, Fault};
-use crate::{Config, Error, policy, ports, settings};
+use crate::{Config, Error, ips, policy, ports, settings};
 
 const MAX_FILE_MIB: u64 = 64;
 const KEYS: &[&str] = &[
@@ -36,9 +36,8 @@ impl Config {
     /// `path` names the text in errors, and relative paths start at its folder.
     pub fn parse(text: &str, path: &Path) -> Result<Self, Error> {
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        let folder = path.parent().unwrap_or(Path::new(""));
         let mut warnings = Vec::new();
-        let mut config = read(text, folder, &mut warnings)
+        let mut config = read(text, path, &mut warnings)
             .map_err(|fault| Error::Invalid(fault.locate(path, text)))?;
         config.warnings = warnings.into_iter().map(|fault| fault.locate(path, text)).collect();
         Ok(config)
@@ -54,7 +53,8 @@ fn read_text(path: &Path) -> io::Result<String> {
     Ok(text)
 }
 
-fn read(text: &str, folder: &Path, warnings: &mut Vec<Fault>) -> Checked<Config> {
+fn read(text: &str, path: &Path, warnings: &mut Vec<Fault>) -> Checked<Config> {
+    let folder = path.parent().unwrap_or(Path::new(""));
     let document = DeTable::parse(text).map_err(|error| Fault {
         span: error.span().unwrap_or_default(),
         message: error.message().to_owned(),
@@ -73,7 +73,7 @@ fn read(text: &str, folder: &Path, warnings: &mut Vec<Fault>) -> Checked<Config>
     root.set("wires", &mut config.wires, settings::wires)?;
     root.set("flows", &mut config.flows, settings::flows)?;
     config.policy = policy::read(&root, &config.zones, text)?;
-    root.set("ips", &mut config.ips, |table| settings::ips(table, folder))?;
+    root.set("ips", &mut config.ips, |table| ips::read(table, &root, path, text))?;
     root.set("log", &mut config.log, |table| settings::log(table, folder))?;
     root.set("control", &mut config.control, |table| settings::control(table, folder, warnings))?;
     Ok(config)

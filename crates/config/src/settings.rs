@@ -1,11 +1,10 @@
 //! The tables that hold plain settings.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::document::Value;
 use crate::error::{Checked, Fault};
-use crate::{Control, Dataplane, EventKind, Flows, Ips, Log, Timeouts, Wires, units};
+use crate::{Control, Dataplane, EventKind, Flows, Log, Timeouts, Wires, units};
 
 const MAX_WORKERS: usize = 64;
 
@@ -80,37 +79,6 @@ fn timeouts(value: Value<'_>) -> Checked<Timeouts> {
     Ok(timeouts)
 }
 
-pub(crate) fn ips(value: Value<'_>, folder: &Path) -> Checked<Ips> {
-    let keys = ["rules", "variables", "strict", "stream_depth", "body_depth"];
-    let table = value.table(&keys, &["profile"])?;
-    let rules = table.get("rules").map(Value::items).unwrap_or_default();
-    Ok(Ips {
-        rules: rules.into_iter().map(|path| path.path(folder)).collect::<Checked<_>>()?,
-        variables: table.optional("variables", variables)?.unwrap_or_default(),
-        strict: table.optional("strict", Value::flag)?.unwrap_or_default(),
-        stream_depth: table.optional("stream_depth", units::depth)?,
-        body_depth: table.optional("body_depth", units::depth)?,
-    })
-}
-
-/// Values are in rule syntax. A bare port number and a TOML list are turned into it.
-fn variables(table: Value<'_>) -> Checked<BTreeMap<String, String>> {
-    let term = |item: Value| match item.is_text() {
-        true => item.text().map(str::to_owned),
-        false => item.number(0..=u16::MAX).map(|port| port.to_string()),
-    };
-    let variable = |entry: Value| {
-        let terms: Vec<String> =
-            entry.some_items()?.into_iter().map(term).collect::<Checked<_>>()?;
-        let value = match &terms[..] {
-            [only] => only.clone(),
-            _ => format!("[{}]", terms.join(",")),
-        };
-        Ok((entry.key.trim_start_matches('$').to_owned(), value))
-    };
-    table.entries()?.into_iter().map(variable).collect()
-}
-
 pub(crate) fn log(value: Value<'_>, folder: &Path) -> Checked<Log> {
     let table = value.table(&["eve", "events"], &[])?;
     let mut log = Log { eve: table.optional("eve", |eve| eve.path(folder))?, ..Log::default() };
@@ -126,11 +94,11 @@ pub(crate) fn control(
     warnings: &mut Vec<Fault>,
 ) -> Checked<Control> {
     let table = value.table(&["socket", "state_dir"], &["metrics"])?;
-    let mut path = |key| {
-        table.optional(key, |value| {
-            warnings.push(value.key_fault(format!("{key:?} has no effect in this version")));
-            value.path(folder)
-        })
-    };
-    Ok(Control { socket: path("socket")?, state_dir: path("state_dir")? })
+    let mut control = Control::default();
+    table.set("state_dir", &mut control.state_dir, |value| value.path(folder))?;
+    control.socket = table.optional("socket", |value| {
+        warnings.push(value.key_fault("\"socket\" has no effect in this version"));
+        value.path(folder)
+    })?;
+    Ok(control)
 }

@@ -36,6 +36,12 @@ pub(crate) fn depth(value: Value<'_>) -> Checked<u64> {
     })
 }
 
+pub(crate) fn memory(value: Value<'_>) -> Checked<u64> {
+    quantity(value, BYTES)
+        .filter(|&bytes| bytes >= 1 << 20)
+        .ok_or_else(|| value.expected(r#"a size of at least "1MiB""#))
+}
+
 fn quantity(value: Value<'_>, units: &[(&str, u64)]) -> Option<u64> {
     let Ok(text) = value.text() else { return value.number(0..=u64::MAX).ok() };
     let digits = text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len());

@@ -10,6 +10,8 @@ pub enum Error {
     Source { path: PathBuf, problem: String },
     #[error("variable {name}: {problem}")]
     Variable { name: String, problem: String },
+    #[error("{at}: {problem}")]
+    Tuning { at: crate::Location, problem: String },
     #[error("Hyperscan: {0}")]
     Hyperscan(String),
 }

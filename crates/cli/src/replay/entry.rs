@@ -7,7 +7,7 @@ use ngfwd_config::{Config, Port};
 use ngfwd_dataplane::Entry;
 use ngfwd_wire::{Frame, HeapPacket, Packet, parse};
 
-use crate::rules;
+use crate::ips;
 
 pub(super) struct Entrances<'a> {
     ports: &'a [Port],
@@ -16,10 +16,7 @@ pub(super) struct Entrances<'a> {
 
 impl<'a> Entrances<'a> {
     pub(super) fn new(config: &'a Config) -> Result<Self> {
-        Ok(Self {
-            ports: &config.ports,
-            is_home: Box::new(rules::options(&config.ips).home_net()?),
-        })
+        Ok(Self { ports: &config.ports, is_home: Box::new(ips::options(&config.ips).home_net()?) })
     }
 
     #[inline]

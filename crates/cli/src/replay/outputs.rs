@@ -32,7 +32,13 @@ pub(super) fn refuse_clashes(arguments: &Arguments, config: &Config) -> Result<(
         .map(|entry| entry.path());
     let rule_files = in_folders
         .filter(|path| path.extension().is_some_and(|kind| kind == "rules" || kind == "config"));
-    let named = config.ips.rules.iter().chain(&arguments.sources.config).cloned();
+    let named = config
+        .ips
+        .rules
+        .iter()
+        .chain(config.ips.tuning_files())
+        .chain(&arguments.sources.config)
+        .cloned();
     let capture = fs::metadata(source::file_path(&arguments.capture));
     let inputs: Vec<Metadata> =
         rule_files.chain(named).map(fs::metadata).chain([capture]).flatten().collect();

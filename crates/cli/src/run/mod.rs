@@ -32,9 +32,10 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     start_logging(arguments.verbose);
-    let config = rules::load_config(&arguments.config)?;
+    let config = rules::with_fetched_rules(rules::read_config(&arguments.config)?)?;
     let (engine, census) = rules::prepare(&config.ips, Traffic::Live)?;
     info!("rules: {}", census.counts());
+    info!("{}", census.by_action());
     let cores = match &config.dataplane.cores[..] {
         [] => vec![ngfwd_dpdk::default_core()?],
         listed => listed.to_vec(),

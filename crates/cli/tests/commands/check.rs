@@ -31,7 +31,9 @@ fn a_rejected_rule_is_listed_and_the_rest_load() {
     desk.write("my.rules", ONE_GOOD_ONE_BAD);
     let text = desk.succeed("check --rules my.rules").stdout;
     assert!(text.starts_with("my.rules:2: sid 2 rejected: ") && !text.contains('\x1b'), "{text}");
-    assert!(text.ends_with("rules: 1 loaded, 1 rejected\n"));
+    assert!(text.ends_with(
+        "rules: 1 loaded, 1 rejected\nactions: 1 alert, 0 drop, 0 reject, 0 pass; 0 disabled\n"
+    ));
 
     let report: Value =
         serde_json::from_str(&desk.succeed("check --rules my.rules --json").stdout).unwrap();

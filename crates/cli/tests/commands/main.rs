@@ -1,4 +1,4 @@
-//! `check` and `replay`, as a user runs them.
+//! `check`, `replay` and `rules update`, as a user runs them.
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -6,6 +6,8 @@ mod support;
 mod captures;
 mod check;
 mod replay;
+mod tuning;
+mod update;
 
 use std::fs;
 use std::net::SocketAddr;
@@ -52,7 +54,8 @@ impl Desk {
         command
             .args(arguments.split(' '))
             .current_dir(&self.0)
-            .env("CACHE_DIRECTORY", self.0.path());
+            .env("CACHE_DIRECTORY", self.0.path())
+            .env("NO_PROXY", "127.0.0.1");
         command
     }
 

@@ -54,6 +54,7 @@ pub(super) fn lower(mut draft: Draft<'_>) -> Parsed<Rule> {
         has_variables,
         effects: draft.effects.into(),
         rates: draft.rates.into(),
+        exemptions: Vec::new(),
     })
 }
 

@@ -9,6 +9,7 @@ mod lower;
 mod sources;
 mod symbols;
 mod syntax;
+pub(crate) mod tuning;
 mod variables;
 
 use std::collections::{BTreeMap, HashMap};
@@ -19,10 +20,11 @@ pub use dialect::Dialect;
 use draft::Draft;
 use symbols::Symbols;
 use syntax::Statement;
+use tuning::{Tuned, Tuner, Tuning, Warning};
 use variables::Variables;
 
 use crate::Error;
-use crate::rule::{Header, Rule, address_key};
+use crate::rule::{Action, Header, Rule, address_key};
 
 /// Why a rule is rejected, in words for its author.
 type Parsed<T = ()> = Result<T, String>;
@@ -35,6 +37,7 @@ pub struct RuleOptions {
     pub variables: BTreeMap<String, String>,
     /// Overrides recognition.
     pub dialect: Option<Dialect>,
+    pub tuning: Tuning,
 }
 
 impl RuleOptions {
@@ -60,28 +63,75 @@ pub struct RuleSet {
     pub(crate) headers: Vec<Header>,
     pub(crate) flow_bits: usize,
     rejected: Vec<Rejected>,
+    disabled: usize,
+    warnings: Vec<Warning>,
+}
+
+/// How many rules take each action.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Actions {
+    pub alert: usize,
+    pub drop: usize,
+    pub reject: usize,
+    pub pass: usize,
 }
 
 impl RuleSet {
     pub fn load(options: &RuleOptions) -> Result<Self, Error> {
+        let mut variables = Variables::new(&options.variables)?;
         let mut loader = Loader {
             options,
-            symbols: Symbols::new(Variables::new(&options.variables)?),
+            tuner: Tuner::new(&options.tuning, &mut variables)?,
+            symbols: Symbols::new(variables),
+            bundles: &options
+                .paths
+                .iter()
+                .map(|path| sources::open(path))
+                .collect::<Result<Vec<_>, _>>()?,
             rules: Vec::new(),
             rejected: Vec::new(),
+            disabled: 0,
             files: Vec::new(),
             origins: HashMap::new(),
         };
-        for path in &options.paths {
-            let bundle = sources::open(path)?;
+        for (index, bundle) in loader.bundles.iter().enumerate() {
             if let Some(text) = bundle.beside(Path::new("classification.config"))? {
                 loader.symbols.classes.read(&text);
             }
-            bundle.each_rule_file(|file, text| loader.add_file(&bundle, file, text))?;
+            bundle.each_rule_file(|file, text| loader.add_file(index, file, text))?;
         }
-        let Loader { symbols, rules, rejected, .. } = loader;
+        while let Some(setter) =
+            loader.tuner.needed_setter(|gid, sid| loader.origins.contains_key(&(gid, sid)))
+        {
+            loader.disabled -= 1;
+            loader.add_tuned(setter);
+        }
+        let Loader { symbols, tuner, mut rules, rejected, disabled, .. } = loader;
+        let warnings = tuner.finish(&mut rules);
         let flow_bits = symbols.flow_bits.len();
-        Ok(Self { rules, headers: symbols.into_headers(), flow_bits, rejected })
+        Ok(Self { rules, headers: symbols.into_headers(), flow_bits, rejected, disabled, warnings })
+    }
+
+    pub fn actions(&self) -> Actions {
+        let mut actions = Actions::default();
+        for rule in &self.rules {
+            *match rule.action {
+                Action::Alert => &mut actions.alert,
+                Action::Drop => &mut actions.drop,
+                Action::Reject(_) => &mut actions.reject,
+                Action::Pass => &mut actions.pass,
+            } += 1;
+        }
+        actions
+    }
+
+    /// The rules left commented out, and those that tuning turned off.
+    pub fn disabled(&self) -> usize {
+        self.disabled
+    }
+
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
     }
 
     pub fn loaded(&self) -> usize {
@@ -95,7 +145,10 @@ impl RuleSet {
 
 struct Loader<'a> {
     options: &'a RuleOptions,
+    bundles: &'a [sources::Bundle],
+    tuner: Tuner,
     symbols: Symbols,
+    disabled: usize,
     rules: Vec<Rule>,
     rejected: Vec<Rejected>,
     files: Vec<PathBuf>,
@@ -110,36 +163,71 @@ struct Origin {
     line: usize,
 }
 
+/// Where a rule's text is, and in what language.
+#[derive(Clone, Copy)]
+struct Written {
+    bundle: usize,
+    file: usize,
+    line: usize,
+    dialect: Dialect,
+}
+
 impl Loader<'_> {
-    fn add_file(&mut self, bundle: &sources::Bundle, file: &Path, text: &str) {
+    fn add_file(&mut self, bundle: usize, file: &Path, text: &str) {
         self.files.push(file.to_owned());
-        let lines: Vec<_> = syntax::rule_lines(text).collect();
+        let mut lines: Vec<_> = syntax::rule_lines(text).collect();
+        let uncommented = lines.len();
+        if self.tuner.reads_rules() {
+            lines.extend(tuning::commented_rules(text));
+        } else {
+            self.disabled += tuning::commented_rules(text).count();
+        }
         let usual = || dialect::most_common(lines.iter().map(|(_, text)| &**text));
         let mut fallback = None;
-        for (line, text) in &lines {
+        for (index, (line, text)) in lines.iter().enumerate() {
             let dialect = self.options.dialect.or_else(|| dialect::evident(text));
             let dialect = dialect.unwrap_or_else(|| *fallback.get_or_insert_with(usual));
-            let rule = Statement::parse(text, dialect)
-                .and_then(|statement| Draft::read(&statement, dialect, &mut self.symbols, bundle))
-                .and_then(lower::lower);
-            match rule {
-                Ok(rule) => self.add_rule(rule, *line),
-                Err(reason) => {
-                    self.rejected.push(Rejected {
-                        sid: syntax::sid(text),
-                        file: file.to_owned(),
-                        line: *line,
-                        reason,
-                    });
-                }
+            let written = Written { bundle, file: self.files.len() - 1, line: *line, dialect };
+            if !self.tuner.reads_rules() {
+                let rule = self.parse(text, written);
+                self.add(rule, text, written);
+            } else if let Some(tuned) = self.tuner.tune(text, file, written, index >= uncommented) {
+                self.add_tuned(tuned);
+            } else {
+                self.disabled += 1;
+            }
+        }
+    }
+
+    fn parse(&mut self, text: &str, Written { bundle, dialect, .. }: Written) -> Parsed<Rule> {
+        let statement = Statement::parse(text, dialect)?;
+        lower::lower(Draft::read(&statement, dialect, &mut self.symbols, &self.bundles[bundle])?)
+    }
+
+    fn add_tuned(&mut self, mut tuned: Tuned) {
+        let mut rule = self.parse(&tuned.text, tuned.written);
+        match (&mut rule, &tuned.modified_at) {
+            (Ok(rule), _) => tuned.finish(rule),
+            (Err(reason), Some(at)) => *reason += &format!(" (as modified by {at})"),
+            (Err(_), None) => {}
+        }
+        self.add(rule, &tuned.text, tuned.written);
+    }
+
+    fn add(&mut self, rule: Parsed<Rule>, text: &str, Written { file, line, .. }: Written) {
+        match rule {
+            Ok(rule) => self.add_rule(rule, file, line),
+            Err(reason) => {
+                let file = self.files[file].clone();
+                self.rejected.push(Rejected { sid: syntax::sid(text), file, line, reason });
             }
         }
     }
 
     /// Of two rules with one sid, the higher revision stays, or else the first.
-    fn add_rule(&mut self, rule: Rule, line: usize) {
+    fn add_rule(&mut self, rule: Rule, file: usize, line: usize) {
         let (gid, sid, rev) = (rule.signature.gid, rule.signature.sid, rule.signature.rev);
-        let mut other = Origin { rule: self.rules.len(), file: self.files.len() - 1, line };
+        let mut other = Origin { rule: self.rules.len(), file, line };
         let kept = self.origins.entry((gid, sid)).or_insert(other);
         let Some(earlier) = self.rules.get_mut(kept.rule) else { return self.rules.push(rule) };
         if rev > earlier.signature.rev {

@@ -74,6 +74,10 @@ impl Bundle {
     }
 }
 
+pub(super) fn read_text(path: &Path) -> Result<String, Error> {
+    Ok(text(&read(path).map_err(unreadable(path))?).into_owned())
+}
+
 fn text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }

@@ -1,5 +1,6 @@
 //! The one form that rules of every dialect are lowered to.
 
+mod exemption;
 mod header;
 mod needle;
 mod op;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 use ngfwd_protocols::{Field, Protocol, Shape};
 
+pub(crate) use exemption::Exemption;
 pub(crate) use header::{Carrier, Ends, Header, NO_PORT, address_key};
 pub(crate) use needle::{Needle, rarity};
 pub(crate) use op::*;
@@ -43,6 +45,8 @@ pub(crate) struct Rule {
     pub(crate) has_variables: bool,
     pub(crate) effects: Box<[Effect]>,
     pub(crate) rates: Box<[Rate]>,
+    /// Consulted only after a match.
+    pub(crate) exemptions: Vec<Exemption>,
 }
 
 impl Rule {

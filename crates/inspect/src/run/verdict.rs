@@ -88,7 +88,7 @@ fn severity(verdict: Verdict) -> u8 {
     }
 }
 
-/// Counts a match against its rule's rates, which all workers share.
+/// Counts a match against its rule's rates, which all workers share, unless it is exempt.
 fn count(
     engine: &Engine,
     rule: &Rule,
@@ -98,6 +98,13 @@ fn count(
     counters: &mut Counters,
 ) -> Effectiveness {
     let mut effectiveness = Effectiveness::Full;
+    for exemption in &rule.exemptions {
+        match exemption.covers(facts.ends(found.direction).addresses) {
+            true if exemption.keeps_action => effectiveness = Effectiveness::Silent,
+            true => return Effectiveness::Nothing,
+            false => {}
+        }
+    }
     for (index, rate) in rule.rates.iter().enumerate() {
         let key =
             (rule.signature.gid, rule.signature.sid, index, facts.key(rate.track, found.direction));

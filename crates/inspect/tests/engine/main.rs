@@ -7,3 +7,4 @@ mod limits;
 mod link;
 mod loading;
 mod segmentation;
+mod tuning;

@@ -14,6 +14,8 @@ mod state;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+pub(super) use state::rate;
+
 use super::Parsed;
 use super::draft::Draft;
 

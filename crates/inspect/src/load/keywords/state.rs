@@ -122,7 +122,7 @@ fn host_bits(draft: &mut Draft<'_>, value: &str) -> Parsed {
     Ok(())
 }
 
-fn rate(mut kind: Option<RateKind>, value: &str) -> Parsed<Rate> {
+pub(in crate::load) fn rate(mut kind: Option<RateKind>, value: &str) -> Parsed<Rate> {
     let kinds =
         [("limit", RateKind::Limit), ("threshold", RateKind::Threshold), ("both", RateKind::Both)];
     let tracks = [

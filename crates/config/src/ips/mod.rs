@@ -1,0 +1,193 @@
+//! `[ips]`: where rules come from, and what they may do.
+
+mod model;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+pub use model::{Dialect, Exception, Ips, Limit, Origin, Profile, RuleSource, Selection, Verb};
+
+use crate::document::{Table, Value};
+use crate::error::Checked;
+use crate::sets::Sets;
+use crate::{AddressRange, units};
+
+const KEYS: &[&str] = &[
+    "rules",
+    "sources",
+    "variables",
+    "strict",
+    "dialect",
+    "mode",
+    "profile",
+    "enable",
+    "disable",
+    "drop",
+    "reject",
+    "alert",
+    "files",
+    "exceptions",
+    "stream_depth",
+    "body_depth",
+    "memory",
+    "on_limit",
+];
+const PROFILES: &[(&str, Profile)] = &[
+    ("connectivity", Profile::Connectivity),
+    ("balanced", Profile::Balanced),
+    ("security", Profile::Security),
+    ("max-detect", Profile::MaxDetect),
+];
+const VERBS: [(&str, Verb); 5] = [
+    ("enable", Verb::Enable),
+    ("disable", Verb::Disable),
+    ("drop", Verb::Drop),
+    ("reject", Verb::Reject),
+    ("alert", Verb::Alert),
+];
+const LIMITS: [(&str, Limit); 8] = [
+    ("memory", Limit::Memory),
+    ("work", Limit::Work),
+    ("backtracking", Limit::Backtracking),
+    ("malformed", Limit::Malformed),
+    ("oversized", Limit::Oversized),
+    ("decompression", Limit::Decompression),
+    ("stream_depth", Limit::StreamDepth),
+    ("body_depth", Limit::BodyDepth),
+];
+
+/// The file being read.
+struct Reader<'a> {
+    file: &'a Path,
+    folder: &'a Path,
+    line_ends: Vec<usize>,
+}
+
+pub(crate) fn read(value: Value<'_>, root: &Table<'_>, file: &Path, text: &str) -> Checked<Ips> {
+    let reader = Reader {
+        file,
+        folder: file.parent().unwrap_or(Path::new("")),
+        line_ends: text.match_indices('\n').map(|(offset, _)| offset).collect(),
+    };
+    let table = value.table(KEYS, &[])?;
+    let mut ips = Ips {
+        rules: reader.paths(&table, "rules")?,
+        dialect: table.optional("dialect", |name| name.word("dialect", &Dialect::NAMES))?,
+        profile: table.optional("profile", |name| name.word("profile", PROFILES))?,
+        stream_depth: table.optional("stream_depth", units::depth)?,
+        body_depth: table.optional("body_depth", units::depth)?,
+        memory: table.optional("memory", units::memory)?,
+        ..Ips::default()
+    };
+    table.set("variables", &mut ips.variables, variables)?;
+    table.set("strict", &mut ips.strict, Value::flag)?;
+    table
+        .set("mode", &mut ips.alert_only, |it| it.word("mode", &[("ips", false), ("ids", true)]))?;
+    table.set("on_limit", &mut ips.drops_at, limits)?;
+    table.set("sources", &mut ips.sources, |sources| {
+        sources.entries()?.into_iter().map(|source| reader.source(source)).collect()
+    })?;
+    table.set("exceptions", &mut ips.exceptions, |list| {
+        let sets = Sets::read::<AddressRange>(root.get("addresses"))?;
+        list.items().into_iter().map(|item| reader.exception(item, &sets)).collect()
+    })?;
+    for (key, verb) in VERBS {
+        for item in table.get(key).into_iter().flat_map(Value::items) {
+            ips.choices.push((verb, reader.selection(item)?));
+        }
+    }
+    if let Some(files) = table.get("files") {
+        let keys = [&VERBS.map(|(key, _)| key)[..], &["modify", "threshold"]].concat();
+        let files = files.table(&keys, &[])?;
+        for (key, verb) in VERBS {
+            ips.choice_files.extend(reader.paths(&files, key)?.into_iter().map(|it| (verb, it)));
+        }
+        ips.modify_files = reader.paths(&files, "modify")?;
+        ips.threshold_files = reader.paths(&files, "threshold")?;
+    }
+    Ok(ips)
+}
+
+impl Reader<'_> {
+    fn paths(&self, table: &Table<'_>, key: &str) -> Checked<Vec<PathBuf>> {
+        let path = |item: Value| match item.text()?.contains("://") {
+            true => Err(item.expected("paths; a URL of rules goes under [ips.sources]")),
+            false => item.path(self.folder),
+        };
+        table.get(key).into_iter().flat_map(Value::items).map(path).collect()
+    }
+
+    fn selection(&self, item: Value<'_>) -> Checked<Selection> {
+        let text = match item.number(0..=u32::MAX) {
+            Ok(sid) => sid.to_string(),
+            Err(_) if item.is_text() => item.text()?.to_owned(),
+            Err(_) => {
+                return Err(item.expected(r#"sids, or selectors such as "class:misc-attack""#));
+            }
+        };
+        let line = self.line_ends.partition_point(|&end| end < item.offset()) + 1;
+        Ok(Selection { text, file: self.file.to_owned(), line })
+    }
+
+    fn exception<'a>(&self, value: Value<'a>, sets: &Sets<'a>) -> Checked<Exception> {
+        let table = value.table(&["sid", "address", "source", "destination"], &[])?;
+        let rules = table.required("sid")?.some_items()?;
+        let rules = rules.into_iter().map(|item| self.selection(item)).collect::<Checked<_>>()?;
+        let end = |key| table.optional(key, |list| sets.expand(list, None));
+        match (end("address")?, end("source")?, end("destination")?) {
+            (source @ Some(_), None, None) => {
+                Ok(Exception { rules, source, destination: None, either_way: true })
+            }
+            (None, source, destination) if source.is_some() || destination.is_some() => {
+                Ok(Exception { rules, source, destination, either_way: false })
+            }
+            _ => Err(value.fault(
+                r#"an exception takes either "address", or one or both of "source" and "destination""#,
+            )),
+        }
+    }
+
+    fn source(&self, entry: Value<'_>) -> Checked<RuleSource> {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+        if !(1..=64).contains(&entry.key.len()) || !entry.key.chars().all(is_plain) {
+            return Err(entry.key_fault("a source's name is up to 64 letters, digits, - and _"));
+        }
+        let origin = match entry.text()?.split_once("://") {
+            None => Origin::File(entry.path(self.folder)?),
+            Some((scheme, rest)) => match &*scheme.to_ascii_lowercase() {
+                scheme @ ("https" | "http") => Origin::Url(format!("{scheme}://{rest}")),
+                "file" if rest.starts_with('/') => Origin::File(
+                    percent_encoding::percent_decode_str(rest).decode_utf8_lossy().as_ref().into(),
+                ),
+                _ => return Err(entry.expected("a path, or an https://, http:// or file:/// URL")),
+            },
+        };
+        Ok(RuleSource { name: entry.key.to_owned(), origin })
+    }
+}
+
+fn limits(value: Value<'_>) -> Checked<Vec<(Limit, bool)>> {
+    let table = value.table(&LIMITS.map(|(key, _)| key), &[])?;
+    let given = LIMITS.into_iter().filter_map(|(key, limit)| Some((limit, table.get(key)?)));
+    given
+        .map(|(limit, word)| Ok((limit, word.word("action", &[("drop", true), ("pass", false)])?)))
+        .collect()
+}
+
+/// Values are in rule syntax. A bare port number and a TOML list are turned into it.
+fn variables(table: Value<'_>) -> Checked<BTreeMap<String, String>> {
+    let term = |item: Value| match item.is_text() {
+        true => item.text().map(str::to_owned),
+        false => item.number(0..=u16::MAX).map(|port| port.to_string()),
+    };
+    let variable = |entry: Value| {
+        let terms: Vec<String> =
+            entry.some_items()?.into_iter().map(term).collect::<Checked<_>>()?;
+        let value = match &terms[..] {
+            [only] => only.clone(),
+            _ => format!("[{}]", terms.join(",")),
+        };
+        Ok((entry.key.trim_start_matches('$').to_owned(), value))
+    };
+    table.entries()?.into_iter().map(variable).collect()
+}
