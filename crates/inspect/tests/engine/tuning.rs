@@ -118,6 +118,7 @@ fn every_kind_of_selector_finds_its_rules() {
         ("group:emerging-w", "aaaa"),
         ("filename:*/emerging-web.rules", "dddd"),
         ("ET-web", "dddd"),
+        ("# note\r1\r3", "dada"),
         ("\u{feff}# note\r\n\r\n\t*  \r\n", "dddd"),
     ] {
         assert_eq!(fates(&rules, Tuning::default(), &[("drop", selector)]), expected, "{selector}");
