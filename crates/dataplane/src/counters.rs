@@ -29,6 +29,7 @@ counters! {
     Held "packets.held" "Fragments waiting for the rest of their datagram, now.",
     HandedOff "packets.handed_off" "Packets passed to another worker.",
     RssMismatch "packets.rss_mismatch" "Handed-off packets whose NIC hash differs from ours.",
+    Unwrapped "packets.unwrapped" "Packets found inside a tunnel, MPLS or PPPoE, once for each IP header.",
     TrustedBytes "bytes.trusted" "Payload not inspected because policy says `inspect = false`.",
     Reassembled "datagrams.reassembled" "Datagrams made whole from fragments.",
     FlowsActive "flows.active" "Flows tracked now.",
@@ -36,7 +37,7 @@ counters! {
     FlowsEvicted "flows.evicted" "Half-open or closed flows that gave way in a full table.",
     FlowsBlocked "flows.blocked" "Flows whose every later packet is dropped.",
     Alerts "alerts" "Rule matches, logged or not.",
-    RejectsSuppressed "rejects.suppressed" "Resets and ICMP errors not sent: over the rate, or no buffer.",
+    RejectsSuppressed "rejects.suppressed" "Resets and ICMP errors not sent: over the rate, no buffer, or inside a tunnel.",
     EventsLost "events.lost" "Events that found the ring to the control thread full.",
 }
 

@@ -12,6 +12,8 @@ pub struct Event {
     /// The port by which `tuple`'s source enters.
     pub port: usize,
     pub vlans: Vlans,
+    /// Around the packet that caused the event.
+    pub tunnel: Option<Tunnel>,
     /// An alert's is that of the matching data, a drop's the packet's, and a flow's its client's.
     pub tuple: Tuple,
     /// ICMP type and code.
@@ -31,6 +33,14 @@ pub enum Detail {
     Alert { signature: Arc<Signature>, blocked: bool },
     Drop { reason: DropReason, packet: PacketSummary },
     Flow { end: FlowEnd },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tunnel {
+    /// Of the outermost packet.
+    pub tuple: Tuple,
+    /// How many IP headers enclose the inner packet.
+    pub depth: u8,
 }
 
 /// Arrays are indexed by [`Direction::index`].

@@ -2,7 +2,6 @@
 //! the daemon ([`Worker`]), [`Replay`] and the tests all run the same pipeline.
 
 mod counters;
-mod defrag;
 mod event;
 mod flow;
 mod link;
@@ -15,7 +14,9 @@ mod table;
 mod worker;
 
 pub use counters::{Counter, Counters, Totals};
-pub use event::{Detail, Event, FlowEnd, FlowPhase, FlowSummary, PacketSummary, TcpSummary};
+pub use event::{
+    Detail, Event, FlowEnd, FlowPhase, FlowSummary, PacketSummary, TcpSummary, Tunnel,
+};
 pub use link::{LinkChange, LinkMirror};
 pub use pipeline::MAX_HELD_FRAGMENTS;
 pub use replay::{Entry, Replay, Sink};

@@ -79,8 +79,8 @@ impl Replay {
             }
             return;
         }
-        // A datagram's second hop would race with its flow's other packets, so it goes alone.
-        let alone = Pipeline::<HeapPacket>::is_fragment(packet.frame());
+        // A second hop would race with its flow's other packets, so it goes alone.
+        let alone = Pipeline::<HeapPacket>::may_hop_twice(packet.frame());
         if alone {
             self.settle(sink);
         }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use ngfwd_config::{Config, EventKind, Flows, Timeouts, ZoneId};
 use ngfwd_inspect::Engine;
+use ngfwd_wire::tunnel;
 
 use crate::policy::Policy;
 
@@ -98,6 +99,10 @@ impl Snapshot {
     #[inline]
     pub(crate) fn is_tolerant(&self) -> bool {
         self.tracking == Tracking::Tolerant
+    }
+
+    pub(crate) fn tunnel_options(&self) -> tunnel::Options {
+        tunnel::Options { verify_checksums: self.verify_checksums, offloaded: self.is_tolerant() }
     }
 
     /// The pipeline admits packets only from ports that exist.

@@ -1,8 +1,8 @@
 //! A view of one whole IP packet.
 
-use crate::parse::{Network, transport_ports};
+use crate::parse::{self, Network, transport_ports};
 use crate::protocol::{self, TCP, UDP};
-use crate::{Tuple, Vlans, checksum, icmp, tcp};
+use crate::{DropReason, Frame, Tuple, Vlans, checksum, icmp, tcp};
 
 /// What [`parse`](crate::parse) found. It borrows nothing, so it can travel with its packet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -11,9 +11,9 @@ pub struct Layout {
     pub vlans: Vlans,
     /// An IPv4 source route option, or an IPv6 routing header with hops to go.
     pub source_routed: bool,
-    pub(crate) network: u8,
+    pub(crate) network: u16,
     pub(crate) transport_length: u8,
-    pub(crate) transport: u32,
+    pub(crate) transport: u16,
     /// Where link padding starts.
     pub(crate) end: u32,
 }
@@ -31,7 +31,13 @@ impl<'a> Datagram<'a> {
         self.frame.get(start as usize..end as usize).unwrap_or_default()
     }
 
-    /// The Ethernet header with its tags.
+    /// Parses a frame that starts with the same [`link`](Self::link) as this one.
+    pub fn parse_alike(&self, frame: &[u8]) -> Result<Frame, DropReason> {
+        let rest = frame.get(self.layout.network.into()..).unwrap_or_default();
+        parse::ip(frame, rest, self.layout.tuple.ipv6, self.layout.vlans, false)
+    }
+
+    /// All that precedes the IP header: Ethernet with its tags, and any tunnels' headers.
     pub fn link(&self) -> &'a [u8] {
         self.part(0, self.layout.network.into())
     }
@@ -44,13 +50,13 @@ impl<'a> Datagram<'a> {
     /// The IP header with its options or extension headers.
     #[inline]
     pub fn network(&self) -> &'a [u8] {
-        self.part(self.layout.network.into(), self.layout.transport)
+        self.part(self.layout.network.into(), self.layout.transport.into())
     }
 
     /// The TCP header with its options, or the 8 bytes of UDP or ICMP. Empty for others.
     #[inline]
     pub fn transport(&self) -> &'a [u8] {
-        self.part(self.layout.transport, self.payload_start())
+        self.part(self.layout.transport.into(), self.payload_start())
     }
 
     #[inline]
@@ -60,7 +66,7 @@ impl<'a> Datagram<'a> {
 
     #[inline]
     fn payload_start(&self) -> u32 {
-        self.layout.transport + u32::from(self.layout.transport_length)
+        u32::from(self.layout.transport) + u32::from(self.layout.transport_length)
     }
 
     #[inline]
@@ -93,8 +99,10 @@ impl<'a> Datagram<'a> {
             // Only IPv4 lets a sender leave the checksum out.
             [.., 0, 0] if tuple.protocol == UDP => !tuple.ipv6,
             _ => {
-                checksum::of_transport(tuple, self.part(self.layout.transport, self.layout.end))
-                    == 0
+                checksum::of_transport(
+                    tuple,
+                    self.part(self.layout.transport.into(), self.layout.end),
+                ) == 0
             }
         }
     }

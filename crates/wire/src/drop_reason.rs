@@ -32,7 +32,7 @@ drop_reasons! {
     Truncated "truncated" "The frame is shorter than its headers say.",
     BadIpHeader "bad_ip_header" "The IP version, a length, an option or an extension header is invalid.",
     BadTransportHeader "bad_transport_header" "The TCP, UDP or ICMP header is cut short or has an invalid length.",
-    TooManyHeaders "too_many_headers" "More than two VLAN tags or eight IPv6 extension headers.",
+    TooManyHeaders "too_many_headers" "More than three VLAN tags, eight IPv6 extension headers, eight nested tunnels, or fifteen labels and link headers in a row.",
     BadChecksum "bad_checksum" "The IP, TCP, UDP or ICMP checksum is wrong.",
     NotIp "not_ip" "Neither IP nor a link protocol that crosses a wire.",
     SourceRoute "source_route" "The packet carries a source route, which hides its destination from policy.",

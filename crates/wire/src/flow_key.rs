@@ -2,15 +2,15 @@ use std::hash::{Hash, Hasher};
 
 use crate::Tuple;
 
-/// The outer and inner VLAN ids. Zero stands for no tag, as it does in a priority tag.
-pub type Vlans = [u16; 2];
+/// VLAN ids, outermost first. Zero stands for no tag, as it does in a priority tag.
+pub type Vlans = [u16; 3];
 
 /// Names a flow, the same in both directions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FlowKey {
     /// The lower endpoint comes first.
     addresses: [u128; 2],
-    /// Ports, protocol, IP version, VLANs and wire, packed to compare and hash as one value.
+    /// Ports, protocol, IP version, wire, VLANs and tunnel, packed to compare and hash as one value.
     rest: u128,
 }
 
@@ -29,10 +29,17 @@ impl FlowKey {
             | u128::from(high) << 16
             | u128::from(tuple.protocol) << 32
             | u128::from(tuple.ipv6) << 40
-            | u128::from(wire) << 48
-            | u128::from(vlans[0]) << 64
-            | u128::from(vlans[1]) << 80;
+            | u128::from(wire) << 44
+            | u128::from(vlans[0]) << 60
+            | u128::from(vlans[1]) << 72
+            | u128::from(vlans[2]) << 84;
         (Self { addresses, rest }, reversed)
+    }
+
+    /// The key of the same flow inside the tunnel with this [id](crate::tunnel::Wrapping::id).
+    #[inline]
+    pub fn within(self, tunnel: u32) -> Self {
+        Self { rest: self.rest | u128::from(tunnel) << 96, ..self }
     }
 
     /// The tuple that gave this key and `reversed`.
@@ -47,7 +54,7 @@ impl FlowKey {
     }
 
     pub fn vlans(&self) -> Vlans {
-        [(self.rest >> 64) as u16, (self.rest >> 80) as u16]
+        [60, 72, 84].map(|shift| (self.rest >> shift) as u16 & 0xfff)
     }
 }
 

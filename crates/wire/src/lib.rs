@@ -5,6 +5,7 @@ pub mod checksum;
 mod datagram;
 mod direction;
 mod drop_reason;
+mod ether_type;
 mod flow_key;
 mod heap;
 pub mod icmp;
@@ -16,6 +17,7 @@ pub mod protocol;
 pub mod rss;
 pub mod tcp;
 mod time;
+pub mod tunnel;
 mod tuple;
 
 pub use datagram::{Datagram, Layout};

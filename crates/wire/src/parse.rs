@@ -3,8 +3,9 @@
 use crate::DropReason::{
     self, BadIpHeader, BadTransportHeader, FragmentInvalid, TooManyHeaders, Truncated,
 };
+use crate::ether_type::{IPV4, IPV6};
 use crate::protocol::{self, TCP, UDP};
-use crate::{Layout, Tuple, checksum, icmp, tcp};
+use crate::{Layout, Tuple, Vlans, checksum, icmp, tcp};
 
 const MAX_EXTENSION_HEADERS: usize = 8;
 pub(crate) const IPV6_HEADER: usize = 40;
@@ -55,31 +56,57 @@ impl Fragment {
 /// Sorts out an Ethernet frame. Checksums are left to [`Datagram`](crate::Datagram).
 #[inline(always)]
 pub fn parse(frame: &[u8]) -> Result<Frame, DropReason> {
+    let (ether_type, vlans, rest) = ethernet(frame)?;
+    match ether_type {
+        IPV4 | IPV6 => ip(frame, rest, ether_type == IPV6, vlans, false),
+        0x0806 | 0x8809 | 0x88cc => Ok(Frame::LinkControl),
+        ..=1500 if is_spanning_tree(rest) => Ok(Frame::LinkControl),
+        _ => Ok(Frame::Other(ether_type)),
+    }
+}
+
+/// The type after any tags, the tags' ids and what follows.
+#[inline(always)]
+pub(crate) fn ethernet(frame: &[u8]) -> Result<(u16, Vlans, &[u8]), DropReason> {
     let (ethernet, mut rest) = frame.split_first_chunk::<14>().ok_or(Truncated)?;
     let mut ether_type = word(ethernet, 12);
-    let mut vlans = [0; 2];
+    let mut vlans = Vlans::default();
     let mut tags = 0;
-    while matches!(ether_type, 0x8100 | 0x88a8 | 0x9100) {
+    while is_tag(ether_type) {
         let (tag, inner) = rest.split_first_chunk::<4>().ok_or(Truncated)?;
         *vlans.get_mut(tags).ok_or(TooManyHeaders)? = word(tag, 0) & 0xfff;
         (ether_type, rest, tags) = (word(tag, 2), inner, tags + 1);
     }
-    let ip = match ether_type {
-        0x0800 => Network::ipv4(rest)?,
-        0x86dd => Network::ipv6(rest)?,
-        0x0806 | 0x8809 | 0x88cc => return Ok(Frame::LinkControl),
-        ..=1500 if is_spanning_tree(rest) => return Ok(Frame::LinkControl),
-        _ => return Ok(Frame::Other(ether_type)),
-    };
+    Ok((ether_type, vlans, rest))
+}
+
+#[inline(always)]
+pub(crate) fn is_tag(ether_type: u16) -> bool {
+    matches!(ether_type, 0x8100 | 0x88a8 | 0x9100)
+}
+
+/// Sorts out the IP packet in `rest`, which is a tail of `frame`.
+#[inline(always)]
+pub(crate) fn ip(
+    frame: &[u8],
+    rest: &[u8],
+    ipv6: bool,
+    vlans: Vlans,
+    offloaded: bool,
+) -> Result<Frame, DropReason> {
+    let mut ip = if ipv6 { Network::ipv6(rest)? } else { Network::ipv4(rest)? };
+    if offloaded && ip.total == 0 {
+        ip.total = rest.len();
+    }
     let message = rest.get(..ip.total).ok_or(Truncated)?.get(ip.length..).ok_or(BadIpHeader)?;
     let network = frame.len() - rest.len();
     let mut layout = Layout {
         tuple: ip.tuple,
         vlans,
         source_routed: ip.source_routed,
-        network: network as u8,
+        network: network as u16,
         transport_length: 0,
-        transport: (network + ip.length) as u32,
+        transport: (network + ip.length) as u16,
         end: (network + ip.total) as u32,
     };
     if let Some(fragment) = ip.piece {
@@ -105,7 +132,7 @@ pub fn parse(frame: &[u8]) -> Result<Frame, DropReason> {
             if !(8..=message.len()).contains(&length.into()) {
                 return Err(BadTransportHeader);
             }
-            layout.end = layout.transport + u32::from(length);
+            layout.end = u32::from(layout.transport) + u32::from(length);
         }
     }
     Ok(Frame::Ip(layout))

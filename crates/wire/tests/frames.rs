@@ -59,9 +59,9 @@ fn the_hash_is_toeplitz_and_the_key_is_symmetric() {
         assert_eq!([rss::hash(&tuple), rss::hash(&tuple.reverse())], [expected; 2]);
         used[rss::bucket(expected)] = true;
 
-        let (key, reversed) = FlowKey::new(&tuple, 3, [4, 5]);
-        assert_eq!(FlowKey::new(&tuple.reverse(), 3, [4, 5]), (key, !reversed));
-        assert_eq!((key.tuple(reversed), key.vlans()), (tuple, [4, 5]));
+        let (key, reversed) = FlowKey::new(&tuple, 3, [4, 5, 4095]);
+        assert_eq!(FlowKey::new(&tuple.reverse(), 3, [4, 5, 4095]), (key, !reversed));
+        assert_eq!((key.tuple(reversed), key.vlans()), (tuple, [4, 5, 4095]));
     }
     assert_eq!(used, [true; rss::BUCKETS]);
 }

@@ -1,8 +1,8 @@
 //! The fields of each kind of event.
 
 use ngfwd_config::Config;
-use ngfwd_dataplane::{Detail, Event, FlowEnd, FlowSummary, PacketSummary};
-use ngfwd_wire::{Direction, DropReason, Time, protocol};
+use ngfwd_dataplane::{Detail, Event, FlowEnd, FlowSummary, PacketSummary, Tunnel};
+use ngfwd_wire::{Direction, DropReason, Time, Tuple, protocol};
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
@@ -75,11 +75,7 @@ impl Line<'_> {
             Detail::Drop { .. } => "drop",
             Detail::Flow { .. } => "flow",
         };
-        let vlans = match &event.vlans {
-            [0, 0] => None,
-            [_, 0] => Some(&event.vlans[..1]),
-            both => Some(&both[..]),
-        };
+        let vlans = event.vlans.iter().rposition(|&id| id != 0).map(|last| &event.vlans[..=last]);
         let direction = event.direction.filter(|_| !is_flow).map(|direction| match direction {
             Direction::ToServer => "to_server",
             Direction::ToClient => "to_client",
@@ -89,13 +85,10 @@ impl Line<'_> {
         optional(map, "in_iface", format.ports.get(event.port))?;
         map.serialize_entry("event_type", kind)?;
         optional(map, "vlan", vlans)?;
-        map.serialize_entry("src_ip", &tuple.source())?;
-        optional(map, "src_port", tuple.has_ports().then_some(tuple.ports[0]))?;
-        map.serialize_entry("dest_ip", &tuple.destination())?;
-        optional(map, "dest_port", tuple.has_ports().then_some(tuple.ports[1]))?;
-        map.serialize_entry("proto", &Protocol(tuple))?;
+        ends(map, tuple)?;
         optional(map, "icmp_type", event.icmp.map(|[kind, _]| kind))?;
         optional(map, "icmp_code", event.icmp.map(|[_, code]| code))?;
+        optional(map, "tunnel", event.tunnel.map(Outer))?;
         optional(map, "app_proto", event.app_proto)?;
         optional(map, "direction", direction)?;
         optional(map, "policy", event.policy.as_deref())
@@ -126,6 +119,25 @@ impl Line<'_> {
                 optional(map, "tcp", tcp.map(|flow| FlowTcp::new(flow.tcp_flags)))
             }
         }
+    }
+}
+
+fn ends<M: SerializeMap>(map: &mut M, tuple: &Tuple) -> Result<(), M::Error> {
+    map.serialize_entry("src_ip", &tuple.source())?;
+    optional(map, "src_port", tuple.has_ports().then_some(tuple.ports[0]))?;
+    map.serialize_entry("dest_ip", &tuple.destination())?;
+    optional(map, "dest_port", tuple.has_ports().then_some(tuple.ports[1]))?;
+    map.serialize_entry("proto", &Protocol(tuple))
+}
+
+struct Outer(Tunnel);
+
+impl Serialize for Outer {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let mut map = out.serialize_map(None)?;
+        ends(&mut map, &self.0.tuple)?;
+        map.serialize_entry("depth", &self.0.depth)?;
+        map.end()
     }
 }
 

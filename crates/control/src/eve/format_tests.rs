@@ -2,7 +2,6 @@ use std::sync::Arc;
 
 use ngfwd_dataplane::{FlowPhase, TcpSummary};
 use ngfwd_inspect::Signature;
-use ngfwd_wire::Tuple;
 use serde_json::{Value, json};
 
 use super::*;
@@ -12,7 +11,8 @@ pub(in crate::eve) fn flow_event() -> Event {
     Event {
         time: start,
         port: 0,
-        vlans: [0, 0],
+        vlans: [0; 3],
+        tunnel: None,
         tuple: Tuple {
             addresses: [0x0a00_0001, 0x0a00_0002],
             ports: [4000, 80],
@@ -76,7 +76,7 @@ fn an_alerts_message_stays_text() {
         severity: 3,
     };
     let detail = Detail::Alert { signature: Arc::new(signature), blocked: true };
-    let line = written(&Event { detail, vlans: [5, 0], ..flow_event() });
+    let line = written(&Event { detail, vlans: [5, 0, 0], ..flow_event() });
     let expected = json!({
         "action": "blocked", "gid": 1, "signature_id": 9, "rev": 2, "signature": message,
         "category": "Misc", "severity": 3
@@ -104,4 +104,16 @@ fn a_drop_gives_its_reason_and_its_protocols_fields() {
     assert_eq!(ping["drop"], json!({"len": 60, "hoplimit": 64, "reason": "policy_default"}));
     let fields = ["proto", "src_ip", "src_port", "icmp_type"].map(|field| ping[field].clone());
     assert_eq!(fields, [json!("IPv6-ICMP"), json!("::1"), Value::Null, json!(128)]);
+}
+
+#[test]
+fn a_tunnel_is_named_by_its_outermost_packet() {
+    let tuple = Tuple { addresses: [1, 2], ports: [9, 4789], protocol: 17, ipv6: true };
+    let tunnel = Some(Tunnel { tuple, depth: 2 });
+    let line = written(&Event { tunnel, vlans: [1, 0, 3], ..flow_event() });
+    let expected = json!({
+        "src_ip": "::1", "src_port": 9, "dest_ip": "::2", "dest_port": 4789, "proto": "UDP",
+        "depth": 2
+    });
+    assert_eq!((&line["tunnel"], &line["vlan"]), (&expected, &json!([1, 0, 3])));
 }

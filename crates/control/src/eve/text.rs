@@ -28,6 +28,7 @@ impl Serialize for Protocol<'_> {
         let name = match self.0.protocol {
             1 => "ICMP",
             2 => "IGMP",
+            4 => "IP-in-IP",
             6 => "TCP",
             17 => "UDP",
             41 => "IPv6",

@@ -1,26 +1,25 @@
 //! A parsed packet on its way to a verdict.
 
+use ngfwd_wire::tunnel::Wrapping;
 use ngfwd_wire::{Datagram, FlowKey, Fragment, Layout, Packet, RxChecksum, Time, rss};
 
 use crate::table::{self, Second};
 
-pub(super) enum Kind<P> {
-    Plain,
-    Fragment(Fragment),
-    /// The arrival's own packet is the fragment that came last.
-    Reassembled(Box<Whole<P>>),
-}
-
+/// A datagram that was put together. The arrival's own packet is the one that came last.
 pub(super) struct Whole<P> {
     pub(super) frame: Vec<u8>,
-    /// The other fragments, in order of arrival.
+    /// The packets of the other fragments, in order of arrival.
     pub(super) earlier: Vec<P>,
 }
 
 pub(crate) struct Arrival<P> {
     pub(super) packet: P,
+    /// Of the innermost packet found so far.
     pub(super) layout: Layout,
-    pub(super) kind: Kind<P>,
+    /// Set if that is a fragment.
+    pub(super) place: Option<Fragment>,
+    pub(super) wrapping: Wrapping,
+    pub(super) whole: Option<Box<Whole<P>>>,
     pub(super) port: u16,
     /// A capture did not say, so the port proves nothing about the sender.
     pub(super) port_is_guess: bool,
@@ -36,10 +35,18 @@ impl<P> Arrival<P> {
 
     #[inline]
     fn earlier(&self) -> &[P] {
-        match &self.kind {
-            Kind::Reassembled(whole) => &whole.earlier,
-            _ => &[],
-        }
+        self.whole.as_ref().map_or(&[], |whole| &whole.earlier)
+    }
+
+    /// Whether the layout describes the frame as the device saw it.
+    #[inline]
+    fn is_as_received(&self) -> bool {
+        self.whole.is_none() && self.place.is_none() && !self.wrapping.is_wrapped
+    }
+
+    /// The received packets, in order of arrival.
+    pub(super) fn into_packets(self) -> impl Iterator<Item = P> {
+        self.whole.into_iter().flat_map(|whole| whole.earlier).chain([self.packet])
     }
 
     /// How many received packets share this arrival's fate.
@@ -54,12 +61,13 @@ impl<P: Packet> Arrival<P> {
     pub(super) fn new(
         packet: P,
         layout: Layout,
-        kind: Kind<P>,
+        place: Option<Fragment>,
         port: u16,
         port_is_guess: bool,
         clock: Time,
     ) -> Self {
-        Self { packet, layout, kind, port, port_is_guess, clock }
+        let wrapping = Wrapping::default();
+        Self { packet, layout, place, wrapping, whole: None, port, port_is_guess, clock }
     }
 
     #[inline]
@@ -69,9 +77,9 @@ impl<P: Packet> Arrival<P> {
 
     #[inline]
     pub(super) fn datagram(&self) -> Datagram<'_> {
-        let frame = match &self.kind {
-            Kind::Reassembled(whole) => &whole.frame,
-            _ => self.packet.frame(),
+        let frame = match &self.whole {
+            Some(whole) => &whole.frame,
+            None => self.packet.frame(),
         };
         Datagram { frame, layout: &self.layout }
     }
@@ -96,22 +104,20 @@ impl<P: Packet> Arrival<P> {
         let quoted = if layout.tuple.has_ports() { None } else { self.datagram().quoted() };
         let tuple = quoted.as_ref().map_or(&layout.tuple, |(tuple, _)| tuple);
         let (key, reversed) = FlowKey::new(tuple, wire, layout.vlans);
-        (rss::bucket(rss::hash(tuple)), key, reversed)
+        (rss::bucket(rss::hash(tuple)), key.within(self.wrapping.id), reversed)
     }
 
     /// Whether the NIC should have computed our hash for this packet, and did not.
     pub(super) fn contradicts_rss(&self) -> bool {
         let tuple = &self.layout.tuple;
-        let comparable = matches!(self.kind, Kind::Plain) && tuple.has_ports();
+        let comparable = self.is_as_received() && tuple.has_ports();
         comparable && self.packet.rss_hash().is_some_and(|hash| hash != rss::hash(tuple))
     }
 
     #[inline]
     pub(super) fn checksums_are_valid(&self) -> bool {
         let datagram = self.datagram();
-        match self.kind {
-            Kind::Plain if self.packet.rx_checksum() == RxChecksum::Good => true,
-            _ => datagram.ip_checksum_is_valid() && datagram.transport_checksum_is_valid(),
-        }
+        self.is_as_received() && self.packet.rx_checksum() == RxChecksum::Good
+            || datagram.ip_checksum_is_valid() && datagram.transport_checksum_is_valid()
     }
 }

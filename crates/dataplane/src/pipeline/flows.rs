@@ -6,14 +6,15 @@ use ngfwd_wire::{Direction, DropReason, Packet, icmp};
 
 use super::output::Dropped;
 use super::report::Context;
-use super::{Arrival, Lookup, Pipeline, own};
+use super::tunnels::Cargo;
+use super::{Arrival, Fate, Lookup, Pipeline, own};
 use crate::flow::{Flow, Step, Tcp, Treatment};
 use crate::table;
 use crate::{Counter, FlowEnd};
 
 impl<P: Packet> Pipeline<P> {
     #[inline(always)]
-    pub(super) fn judge(&mut self, arrival: &Arrival<P>, lookup: &Lookup) -> Result<(), Dropped> {
+    pub(super) fn judge(&mut self, arrival: &Arrival<P>, lookup: &Lookup) -> Result<Fate, Dropped> {
         let found = self.find(arrival, lookup);
         let (out, flows) = (&mut self.out, own(&mut self.buckets, lookup));
         let Some(at) = found else {
@@ -34,7 +35,7 @@ impl<P: Packet> Pipeline<P> {
             Err(DropReason::WrongPort)
         };
         match step {
-            Ok(Step::Stray) if flow.treatment != Treatment::Block => Ok(()),
+            Ok(Step::Stray) if flow.treatment != Treatment::Block => Ok(Fate::Forward),
             Ok(Step::Accept | Step::Stray) => self.pass(arrival, lookup, at, direction, before),
             Ok(Step::Reopen) => self.open(arrival, lookup),
             Err(reason) => Err(out.refuse(arrival, Some((Context::of(entry), direction)), reason)),
@@ -64,7 +65,7 @@ impl<P: Packet> Pipeline<P> {
     /// Asks policy about a new flow and, if it agrees, puts it in the place of any old one.
     /// A refused flow leaves no state behind, so refused floods cost no memory.
     #[inline(never)]
-    fn open(&mut self, arrival: &Arrival<P>, lookup: &Lookup) -> Result<(), Dropped> {
+    fn open(&mut self, arrival: &Arrival<P>, lookup: &Lookup) -> Result<Fate, Dropped> {
         let (snapshot, now) = (&self.out.snapshot, arrival.time());
         let (mut flow, direction) =
             Flow::open(snapshot, &arrival.datagram(), lookup.reversed, arrival.port, now);
@@ -110,41 +111,48 @@ impl<P: Packet> Pipeline<P> {
         at: usize,
         direction: Direction,
         before: Option<Tcp>,
-    ) -> Result<(), Dropped> {
+    ) -> Result<Fate, Dropped> {
         let (out, inspector) = (&mut self.out, &mut self.inspector);
         let flows = own(&mut self.buckets, lookup);
         let entry = flows.entry(at);
         entry.value.count(direction, arrival.packets(), arrival.bytes(), arrival.time());
-        let payload = arrival.datagram().payload().len();
-        let mut refusal = None;
+        let cargo = match entry.value.treatment {
+            Treatment::Trust | Treatment::Block => Ok(Cargo::Plain),
+            _ => Cargo::of(arrival, direction, &out.snapshot),
+        };
+        let payload = if cargo == Ok(Cargo::Packet) { &[] } else { arrival.datagram().payload() };
+        let mut refusal = cargo.err();
         match entry.value.treatment {
-            Treatment::Trust => out.tally[Counter::TrustedBytes] += payload as u64,
-            Treatment::Bypass(why) => inspector.count_skipped(why, payload),
+            _ if refusal.is_some() => {}
+            Treatment::Trust => out.tally[Counter::TrustedBytes] += payload.len() as u64,
+            Treatment::Bypass(why) => inspector.count_skipped(why, payload.len()),
             Treatment::Block => refusal = Some(DropReason::FlowBlocked),
-            Treatment::Inspect => match out.inspect(inspector, entry, arrival, direction) {
-                Verdict::Forward => {}
-                Verdict::Bypass(why) => out.treat(inspector, entry, Treatment::Bypass(why)),
-                Verdict::DropPacket(cause) => {
-                    entry.value.tcp = before.unwrap_or(entry.value.tcp);
-                    refusal = Some(reason_for(cause));
+            Treatment::Inspect => {
+                match out.inspect(inspector, entry, arrival, direction, payload) {
+                    Verdict::Forward => {}
+                    Verdict::Bypass(why) => out.treat(inspector, entry, Treatment::Bypass(why)),
+                    Verdict::DropPacket(cause) => {
+                        entry.value.tcp = before.unwrap_or(entry.value.tcp);
+                        refusal = Some(reason_for(cause));
+                    }
+                    Verdict::RejectPacket(whom) => {
+                        entry.value.tcp = before.unwrap_or(entry.value.tcp);
+                        out.notify(arrival, whom);
+                        refusal = Some(DropReason::IpsRule);
+                    }
+                    Verdict::DropFlow(cause, whom) => {
+                        out.treat(inspector, entry, Treatment::Block);
+                        out.notify(arrival, whom);
+                        refusal = Some(reason_for(cause));
+                    }
                 }
-                Verdict::RejectPacket(whom) => {
-                    entry.value.tcp = before.unwrap_or(entry.value.tcp);
-                    out.notify(arrival, whom);
-                    refusal = Some(DropReason::IpsRule);
-                }
-                Verdict::DropFlow(cause, whom) => {
-                    out.treat(inspector, entry, Treatment::Block);
-                    out.notify(arrival, whom);
-                    refusal = Some(reason_for(cause));
-                }
-            },
+            }
         }
         let dropped =
             refusal.map(|it| out.refuse(arrival, Some((Context::of(entry), direction)), it));
         let (timeout, evictable) = entry.value.lease(&out.snapshot);
         flows.reschedule(at, table::deadline(arrival.second(), timeout), evictable);
-        dropped.map_or(Ok(()), Err)
+        dropped.map_or(Ok(if cargo == Ok(Cargo::Plain) { Fate::Forward } else { Fate::Open }), Err)
     }
 
     #[inline(never)]
@@ -152,7 +160,7 @@ impl<P: Packet> Pipeline<P> {
         &mut self,
         arrival: &Arrival<P>,
         lookup: &Lookup,
-    ) -> Result<(), Dropped> {
+    ) -> Result<Fate, Dropped> {
         let datagram = arrival.datagram();
         // Neighbour discovery is never fragmented (RFC 6980).
         let is_link_control = datagram.is_neighbour_discovery() && arrival.packets() == 1;
@@ -166,7 +174,7 @@ impl<P: Packet> Pipeline<P> {
     }
 
     /// An ICMP error passes on the strength of the flow that it quotes, and does not prolong it.
-    fn judge_error(&mut self, arrival: &Arrival<P>, lookup: &Lookup) -> Result<(), Dropped> {
+    fn judge_error(&mut self, arrival: &Arrival<P>, lookup: &Lookup) -> Result<Fate, Dropped> {
         let tolerant = self.out.snapshot.is_tolerant();
         let quoted = arrival.datagram().quoted();
         let quoted =
@@ -189,7 +197,7 @@ impl<P: Packet> Pipeline<P> {
             _ if !plausible && !tolerant => DropReason::IcmpUnrelated,
             Treatment::Trust => {
                 self.out.tally[Counter::TrustedBytes] += arrival.datagram().payload().len() as u64;
-                return Ok(());
+                return Ok(Fate::Forward);
             }
             Treatment::Inspect | Treatment::Bypass(_) => {
                 return self.inspect_alone(arrival, Some((lookup, at)), direction);
@@ -204,13 +212,13 @@ impl<P: Packet> Pipeline<P> {
         arrival: &Arrival<P>,
         about: Option<(&Lookup, usize)>,
         direction: Direction,
-    ) -> Result<(), Dropped> {
+    ) -> Result<Fate, Dropped> {
         let about = about.map(|(lookup, at)| &*own(&mut self.buckets, lookup).entry(at));
         let verdict = self.out.inspect_alone(&mut self.inspector, about, arrival, direction);
         let flow = about.map(|entry| (Context::of(entry), direction));
-        verdict
-            .cause()
-            .map_or(Ok(()), |cause| Err(self.out.refuse(arrival, flow, reason_for(cause))))
+        verdict.cause().map_or(Ok(Fate::Forward), |cause| {
+            Err(self.out.refuse(arrival, flow, reason_for(cause)))
+        })
     }
 }
 
@@ -220,7 +228,7 @@ fn enters_rightly<P>(arrival: &Arrival<P>, flow: &Flow, direction: Direction) ->
     flow.ingress[direction.index()] == arrival.port || arrival.port_is_guess
 }
 
-fn reason_for(cause: Cause) -> DropReason {
+pub(super) fn reason_for(cause: Cause) -> DropReason {
     match cause {
         Cause::Rule => DropReason::IpsRule,
         Cause::StreamConflict => DropReason::StreamConflict,

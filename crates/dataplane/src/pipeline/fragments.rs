@@ -3,9 +3,9 @@
 use ngfwd_config::EventKind;
 use ngfwd_wire::{DropReason, Fragment, Packet, Time, rss};
 
-use super::arrival::{Arrival, Kind, Whole};
+use super::arrival::{Arrival, Whole};
+use super::defrag::{self, Partial, Piece};
 use super::{Bucket, Output, Pipeline, report};
-use crate::defrag::{self, Partial, Piece};
 use crate::table;
 use crate::{Counter, Detail, PacketSummary};
 
@@ -25,7 +25,7 @@ impl<P: Packet> Pipeline<P> {
         let now = arrival.time();
         self.make_room(bucket, now);
         let Ok(Bucket { datagrams, .. }) = self.buckets.get(bucket) else { return };
-        let key = &self.hasher.hash(defrag::key(&arrival.layout, place.id, arrival.port));
+        let key = &self.hasher.hash(defrag::key(&arrival, place.id));
         let second = arrival.second();
         if let Some(stale) =
             datagrams.find(key).filter(|&at| datagrams.entry(at).is_expired(second))
@@ -38,11 +38,12 @@ impl<P: Packet> Pipeline<P> {
             datagrams.insert(key, Partial::new(), deadline, true)
         });
 
-        let Arrival { packet, layout, port, port_is_guess, clock, .. } = arrival;
-        let piece = Piece { packet, layout, place, port };
+        let verdict = self.out.inspect_fragment(&mut self.inspector, &arrival);
+        let (port, port_is_guess, clock) = (arrival.port, arrival.port_is_guess, arrival.clock);
+        self.out.tally[Counter::Held] += arrival.packets();
+        let piece = Piece { arrival, place };
         let partial = &mut datagrams.entry(at).value;
-        self.out.tally[Counter::Held] += 1;
-        if let Err(reason) = partial.check(&piece) {
+        if let Err(reason) = verdict.and_then(|()| partial.check(&piece)) {
             if reason != DropReason::FragmentDuplicate {
                 partial.refusal = Some(reason);
                 self.out.release(partial.pieces.drain(..), reason, now);
@@ -55,17 +56,19 @@ impl<P: Packet> Pipeline<P> {
         }
 
         let partial = datagrams.remove(at).value;
-        let (frame, layout) = match partial.assemble() {
+        let (frame, layout, wrapping) = match partial.assemble() {
             Ok(whole) => whole,
             Err(reason) => return self.out.end_datagram(partial, reason, now),
         };
         self.out.partials -= 1;
-        self.out.tally[Counter::Held] -= partial.pieces.len() as u64;
         self.out.tally[Counter::Reassembled] += 1;
-        let mut earlier: Vec<P> = partial.pieces.into_iter().map(|piece| piece.packet).collect();
+        let packets = partial.pieces.into_iter().flat_map(|piece| piece.arrival.into_packets());
+        let mut earlier: Vec<P> = packets.collect();
+        self.out.tally[Counter::Held] -= earlier.len() as u64;
         if let Some(last) = earlier.pop() {
-            let kind = Kind::Reassembled(Box::new(Whole { frame, earlier }));
-            self.accept(Arrival::new(last, layout, kind, port, port_is_guess, clock));
+            let arrival = Arrival::new(last, layout, None, port, port_is_guess, clock);
+            let whole = Some(Box::new(Whole { frame, earlier }));
+            self.accept(Arrival { whole, wrapping, ..arrival });
         }
     }
 
@@ -93,13 +96,14 @@ impl<P: Packet> Output<P> {
         reason: DropReason,
         now: Time,
     ) {
-        for piece in pieces {
-            self.tally[Counter::Held] -= 1;
-            self.tally[reason] += 1;
+        for Piece { arrival, .. } in pieces {
+            self.tally[Counter::Held] -= arrival.packets();
+            self.tally[reason] += arrival.packets();
             if self.snapshot.logs(EventKind::Drop) {
-                let (datagram, time) = (piece.datagram(), piece.packet.timestamp().unwrap_or(now));
-                let detail = Detail::Drop { reason, packet: PacketSummary::of(&datagram) };
-                self.events.push(report::of_packet(&datagram, piece.port, time, detail));
+                let time = arrival.packet.timestamp().unwrap_or(now);
+                let detail =
+                    Detail::Drop { reason, packet: PacketSummary::of(&arrival.datagram()) };
+                self.events.push(report::of_packet(&arrival, time, detail));
             }
         }
     }

@@ -2,11 +2,13 @@
 //! what results is left in queues for the caller.
 
 mod arrival;
+mod defrag;
 mod flows;
 mod fragments;
 mod output;
 mod report;
 mod timers;
+mod tunnels;
 
 use std::mem::take;
 use std::sync::Arc;
@@ -14,15 +16,14 @@ use std::sync::Arc;
 use ngfwd_inspect::{Error, Inspector};
 use ngfwd_lb::Buckets;
 use ngfwd_wire::rss::BUCKETS;
-use ngfwd_wire::{BURST, DropReason, Frame, Packet, Time};
+use ngfwd_wire::{BURST, DropReason, Frame, Layout, Packet, Time, tunnel};
 
 use crate::counters::{Board, Counters};
-use crate::defrag::Partial;
 use crate::flow::Flow;
 use crate::table::{Hashed, KeyHasher, Table};
 use crate::{Counter, Snapshot};
 pub(crate) use arrival::Arrival;
-use arrival::Kind;
+use defrag::Partial;
 pub use fragments::MAX_HELD_FRAGMENTS;
 use output::Dropped;
 pub(crate) use output::Output;
@@ -50,8 +51,12 @@ struct Lookup {
 #[derive(Clone, Copy)]
 enum Fate {
     Forward,
+    /// Allowed as far as its tunnel goes: the packet inside has the last word.
+    Open,
     Drop,
-    HandOff { owner: u16 },
+    HandOff {
+        owner: u16,
+    },
 }
 
 pub(crate) struct Pipeline<P> {
@@ -105,29 +110,27 @@ impl<P: Packet> Pipeline<P> {
         let Some(plan) = out.snapshot.ports.get(port) else {
             return out.tally[DropReason::NoRoute] += 1;
         };
-        let arrival = |packet, layout, kind| {
-            Arrival::new(packet, layout, kind, port as u16, port_is_guess, clock)
+        let arrival = |packet, layout, place| {
+            Arrival::new(packet, layout, place, port as u16, port_is_guess, clock)
         };
         match ngfwd_wire::parse(packet.frame()) {
-            Ok(Frame::Ip(layout)) => self.stage(arrival(packet, layout, Kind::Plain)),
-            Ok(Frame::Fragment(layout, at)) => {
-                self.accept(arrival(packet, layout, Kind::Fragment(at)))
+            Ok(Frame::Ip(layout)) => self.stage(arrival(packet, layout, None)),
+            Ok(Frame::Fragment(layout, at)) => self.accept(arrival(packet, layout, Some(at))),
+            Ok(Frame::LinkControl) => out.sent.push((plan.peer, packet)),
+            Ok(Frame::Other(ethertype)) => {
+                self.admit_unusual(arrival(packet, Layout::default(), None), Ok(ethertype))
             }
-            Ok(Frame::Other(ethertype))
-                if !out.snapshot.is_tolerant() && !out.snapshot.ethertypes.contains(&ethertype) =>
-            {
-                out.tally[DropReason::NotIp] += 1;
+            Err(reason) => {
+                self.admit_unusual(arrival(packet, Layout::default(), None), Err(reason))
             }
-            Ok(Frame::LinkControl | Frame::Other(_)) => out.sent.push((plan.peer, packet)),
-            Err(reason) => out.tally[reason] += 1,
         }
     }
 
     /// Takes a packet that has been parsed already, here or by another worker.
     pub(crate) fn accept(&mut self, arrival: Arrival<P>) {
-        match arrival.kind {
-            Kind::Fragment(place) => self.collect(arrival, place),
-            _ => self.stage(arrival),
+        match arrival.place {
+            Some(place) => self.collect(arrival, place),
+            None => self.stage(arrival),
         }
     }
 
@@ -139,12 +142,18 @@ impl<P: Packet> Pipeline<P> {
         }
     }
 
-    /// Takes the staged arrivals to their verdicts. Each pass starts the memory loads that the
-    /// next one needs, so that a burst's cache misses overlap.
+    /// Takes the staged arrivals to their verdicts, or to other workers.
     pub(crate) fn run(&mut self) {
-        if self.staged.is_empty() {
-            return;
+        while !self.staged.is_empty() {
+            self.run_burst();
+            if !self.out.tunnelled.is_empty() {
+                self.open_tunnels();
+            }
         }
+    }
+
+    /// Each pass starts the memory loads that the next one needs, so that cache misses overlap.
+    fn run_burst(&mut self) {
         let (mut staged, mut lookups) = (take(&mut self.staged), take(&mut self.lookups));
         lookups.extend(staged.iter().map(|arrival| {
             let (bucket, key, reversed) =
@@ -164,7 +173,7 @@ impl<P: Packet> Pipeline<P> {
         let mut fates = [Fate::Drop; BURST];
         for ((arrival, lookup), fate) in staged.iter().zip(&lookups).zip(&mut fates) {
             *fate = match self.buckets.get(lookup.bucket) {
-                Ok(_) => self.process(arrival, lookup).map_or(Fate::Drop, |()| Fate::Forward),
+                Ok(_) => self.process(arrival, lookup).unwrap_or(Fate::Drop),
                 Err(owner) => Fate::HandOff { owner: owner as u16 },
             };
         }
@@ -174,7 +183,7 @@ impl<P: Packet> Pipeline<P> {
     }
 
     #[inline]
-    fn process(&mut self, arrival: &Arrival<P>, lookup: &Lookup) -> Result<(), Dropped> {
+    fn process(&mut self, arrival: &Arrival<P>, lookup: &Lookup) -> Result<Fate, Dropped> {
         self.out.screen(arrival)?;
         if arrival.datagram().icmp().is_some() {
             self.judge_icmp(arrival, lookup)
@@ -183,9 +192,13 @@ impl<P: Packet> Pipeline<P> {
         }
     }
 
-    /// Whether `frame` is a fragment, whose datagram takes two hops between workers.
-    pub(crate) fn is_fragment(frame: &[u8]) -> bool {
-        matches!(ngfwd_wire::parse(frame), Ok(Frame::Fragment(..)))
+    /// Whether `frame` may take more than one hop between workers, as fragments and tunnels do.
+    pub(crate) fn may_hop_twice(frame: &[u8]) -> bool {
+        match ngfwd_wire::parse(frame) {
+            Ok(Frame::Ip(layout)) => tunnel::is_likely(&layout.tuple),
+            Ok(Frame::LinkControl) => false,
+            Ok(Frame::Fragment(..) | Frame::Other(_)) | Err(_) => true,
+        }
     }
 
     pub(crate) fn publish(&self) {

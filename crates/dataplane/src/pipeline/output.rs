@@ -7,7 +7,7 @@ use ngfwd_config::EventKind;
 use ngfwd_inspect::Notify;
 use ngfwd_wire::{BURST, Direction, DropReason, Packet};
 
-use super::arrival::{Arrival, Kind};
+use super::arrival::Arrival;
 use super::report::{self, Context, Findings};
 use super::{Fate, push};
 use crate::counters::Tally;
@@ -27,6 +27,8 @@ pub(crate) struct Output<P> {
     pub(crate) sent: Vec<(u16, P)>,
     /// With the workers that own their buckets.
     pub(crate) handed: VecDeque<(usize, Arrival<P>)>,
+    /// Allowed tunnel packets whose inner packets are yet to be judged.
+    pub(super) tunnelled: VecDeque<Arrival<P>>,
     pub(crate) events: Vec<Event>,
     pub(crate) tally: Tally,
     pub(super) findings: Findings,
@@ -44,6 +46,7 @@ impl<P: Packet> Output<P> {
             snapshot,
             sent: Vec::with_capacity(2 * BURST),
             handed: VecDeque::with_capacity(2 * BURST),
+            tunnelled: VecDeque::with_capacity(BURST),
             events: Vec::with_capacity(2 * BURST),
             tally: Tally::default(),
             findings: Findings::default(),
@@ -73,13 +76,14 @@ impl<P: Packet> Output<P> {
             // Taking an arrival in each arm lets the common one copy no more than the packet.
             match *fate {
                 Fate::Forward => {
-                    let Some(Arrival { packet, kind, port, .. }) = arrivals.next() else { break };
+                    let Some(Arrival { packet, whole, port, .. }) = arrivals.next() else { break };
                     let egress = self.snapshot.port(port).peer;
-                    if let Kind::Reassembled(whole) = kind {
+                    if let Some(whole) = whole {
                         self.sent.extend(whole.earlier.into_iter().map(|packet| (egress, packet)));
                     }
                     push(&mut self.sent, (egress, packet));
                 }
+                Fate::Open => self.tunnelled.extend(arrivals.next()),
                 Fate::Drop => drop(arrivals.next()),
                 Fate::HandOff { owner } => {
                     let Some(arrival) = arrivals.next() else { break };
@@ -108,7 +112,7 @@ impl<P: Packet> Output<P> {
         if self.snapshot.logs(EventKind::Drop) {
             let datagram = arrival.datagram();
             let detail = Detail::Drop { reason, packet: PacketSummary::of(&datagram) };
-            let mut event = report::of_packet(&datagram, arrival.port, arrival.time(), detail);
+            let mut event = report::of_packet(arrival, arrival.time(), detail);
             if let Some((context, direction)) = flow {
                 context.describe(&mut event, direction, &self.snapshot);
             }
@@ -132,7 +136,8 @@ impl<P: Packet> Output<P> {
             if !reject::write(&mut self.scratch, &arrival.datagram(), end) {
                 continue;
             }
-            let allowed = self.rejects.1 < REJECTS_PER_SECOND;
+            // The labels, keys and sequence numbers of a tunnel's way back are not known here.
+            let allowed = self.rejects.1 < REJECTS_PER_SECOND && !arrival.wrapping.is_wrapped;
             let Some(packet) = allowed.then(|| arrival.packet.allocate(&self.scratch)).flatten()
             else {
                 self.tally[Counter::RejectsSuppressed] += 1;

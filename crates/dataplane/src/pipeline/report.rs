@@ -2,13 +2,14 @@
 
 use ngfwd_config::EventKind;
 use ngfwd_inspect::{Alert, FlowState, Input, Inspector, Protocol, Report, Verdict};
-use ngfwd_wire::{Datagram, Direction, FlowKey, Packet, Time};
+use ngfwd_wire::{Direction, DropReason, FlowKey, Packet, Time};
 
+use super::flows::reason_for;
 use super::{Arrival, Output};
 use crate::flow::{Flow, Treatment};
 use crate::policy::RuleNumber;
 use crate::table::Entry;
-use crate::{Counter, Detail, Event, FlowEnd, Snapshot};
+use crate::{Counter, Detail, Event, FlowEnd, Snapshot, Tunnel};
 
 /// What an event can say about the flow behind it.
 #[derive(Clone, Copy)]
@@ -37,10 +38,12 @@ impl<'a> Context<'a> {
     }
 }
 
-pub(super) fn of_packet(datagram: &Datagram<'_>, port: u16, time: Time, detail: Detail) -> Event {
+pub(super) fn of_packet<P: Packet>(arrival: &Arrival<P>, time: Time, detail: Detail) -> Event {
+    let datagram = arrival.datagram();
     Event {
         time,
-        port: port.into(),
+        port: arrival.port.into(),
+        tunnel: tunnel_of(arrival),
         vlans: datagram.layout.vlans,
         tuple: datagram.layout.tuple,
         icmp: datagram.icmp().map(|icmp| [icmp.kind(), icmp.code()]),
@@ -52,11 +55,17 @@ pub(super) fn of_packet(datagram: &Datagram<'_>, port: u16, time: Time, detail: 
     }
 }
 
+fn tunnel_of<P: Packet>(arrival: &Arrival<P>) -> Option<Tunnel> {
+    let tuple = arrival.wrapping.outermost(arrival.datagram().frame)?;
+    Some(Tunnel { tuple, depth: arrival.wrapping.depth })
+}
+
 fn of_flow(entry: &Entry<Flow>, direction: Direction, time: Time, detail: Detail) -> Event {
     let flow = &entry.value;
     Event {
         time,
         port: flow.ingress[direction.index()].into(),
+        tunnel: None,
         vlans: entry.key.vlans(),
         tuple: entry.key.tuple(flow.reversed != (direction == Direction::ToClient)),
         icmp: flow.icmp,
@@ -110,14 +119,16 @@ impl<P: Packet> Output<P> {
         entry: &mut Entry<Flow>,
         arrival: &Arrival<P>,
         direction: Direction,
+        payload: &[u8],
     ) -> Verdict {
-        let input = input(arrival, direction, entry.value.is_established());
+        let input = Input { payload, ..input(arrival, direction, entry.value.is_established()) };
         let verdict = inspector.inspect(&mut entry.value.inspection, &input, &mut self.findings);
         if !self.findings.0.is_empty() {
             let icmp = arrival.datagram().icmp().map(|icmp| [icmp.kind(), icmp.code()]);
             entry.value.alerted = true;
             self.report_findings(Some(entry), |direction, detail| Event {
                 icmp,
+                tunnel: tunnel_of(arrival),
                 ..of_flow(entry, direction, input.now, detail)
             });
         }
@@ -136,10 +147,25 @@ impl<P: Packet> Output<P> {
         let (input, mut state) = (input(arrival, direction, established), FlowState::default());
         let verdict = inspector.inspect(&mut state, &input, &mut self.findings);
         inspector.end(&mut state, input.now, &mut self.findings);
-        self.report_findings(about, |_, detail| {
-            of_packet(&arrival.datagram(), arrival.port, input.now, detail)
-        });
+        self.report_findings(about, |_, detail| of_packet(arrival, input.now, detail));
         verdict
+    }
+
+    /// Tries the rules about IP headers on one fragment.
+    pub(super) fn inspect_fragment(
+        &mut self,
+        inspector: &mut Inspector,
+        arrival: &Arrival<P>,
+    ) -> Result<(), DropReason> {
+        let input = input(arrival, Direction::ToServer, false);
+        let input = Input { payload: &[], reassembled: false, ..input };
+        let verdict = inspector.inspect_fragment(&input, &mut self.findings);
+        self.report_findings(None, |_, detail| of_packet(arrival, input.now, detail));
+        match verdict {
+            Verdict::Forward | Verdict::Bypass(_) => Ok(()),
+            Verdict::DropPacket(cause) | Verdict::DropFlow(cause, _) => Err(reason_for(cause)),
+            Verdict::RejectPacket(_) => Err(DropReason::IpsRule),
+        }
     }
 
     /// Changes how a flow is treated, and closes its inspection if that was open.

@@ -6,7 +6,7 @@ use super::*;
 
 /// Few distinct hashes, so that probing and shifting are exercised hard.
 fn key(number: u16) -> Hashed {
-    let (key, _) = FlowKey::new(&Tuple { ports: [0, number], ..Tuple::default() }, 0, [0; 2]);
+    let (key, _) = FlowKey::new(&Tuple { ports: [0, number], ..Tuple::default() }, 0, [0; 3]);
     Hashed { key, hash: u32::from(number % 97).wrapping_mul(0x9e37_79b9), likely: 0 }
 }
 

@@ -11,5 +11,6 @@ mod link;
 mod policy;
 mod properties;
 mod tcp;
+mod tunnels;
 mod wire;
 mod workers;

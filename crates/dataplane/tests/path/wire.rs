@@ -47,7 +47,8 @@ fn flows_are_apart_on_each_wire_and_vlan() {
         lab.drops(1, &tagged(&reply, vlans), PolicyDefault);
     }
     lab.drops(3, &tagged(&reply, &[5, 6]), PolicyDefault);
-    lab.drops(1, &tagged(&reply, &[5, 6, 7]), TooManyHeaders);
+    lab.drops(1, &tagged(&reply, &[5, 6, 7]), PolicyDefault);
+    lab.drops(1, &tagged(&reply, &[5, 6, 7, 8]), TooManyHeaders);
 }
 
 #[test]

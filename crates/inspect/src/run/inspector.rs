@@ -95,6 +95,25 @@ impl Inspector {
             .unwrap_or(otherwise)
     }
 
+    /// Tries the rules that need no more than an IP header on one fragment, which is given
+    /// without transport header or payload. It has no flow, so nothing is remembered.
+    pub fn inspect_fragment(&mut self, packet: &Input<'_>, report: &mut dyn Report) -> Verdict {
+        let core = &mut self.core;
+        let (mut flow, now) = (Flow::new(&core.engine, packet), packet.now);
+        core.visit(
+            &mut flow,
+            packet.direction,
+            now,
+            Some(packet),
+            Payload::default(),
+            Event::Packet,
+        );
+        let verdict =
+            verdict::decide(&core.engine, &mut core.work, &mut flow.facts, true, now, report);
+        core.release(&mut flow);
+        verdict.unwrap_or(Verdict::Forward)
+    }
+
     /// Ends a flow's inspection, which can still raise alerts, and takes back its buffers.
     /// Call it after `Bypass` and `DropFlow` too; it returns the flow's application protocol.
     pub fn end(

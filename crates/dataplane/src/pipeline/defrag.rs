@@ -6,32 +6,34 @@ use std::ops::Range;
 use ngfwd_wire::DropReason::{
     self, FragmentDuplicate, FragmentInvalid, FragmentLimit, FragmentOverlap,
 };
+use ngfwd_wire::tunnel::Wrapping;
 use ngfwd_wire::{Datagram, FlowKey, Fragment, Frame, Layout, Packet, Tuple};
+
+use super::Arrival;
 
 /// Enough for the largest datagram over a 576-byte link.
 const MAX_FRAGMENTS: usize = 128;
 
 /// What the fragments of one datagram, entering by one port, have in common.
-pub(crate) fn key(layout: &Layout, id: u32, port: u16) -> FlowKey {
+pub(super) fn key<P>(arrival: &Arrival<P>, id: u32) -> FlowKey {
+    let Arrival { layout, port, wrapping, .. } = arrival;
     let Tuple { addresses, protocol, ipv6, .. } = layout.tuple;
     // In IPv6 only the first fragment's protocol counts (RFC 8200).
     let protocol = if ipv6 { 0 } else { protocol };
     let tuple = Tuple { addresses, ports: [(id >> 16) as u16, id as u16], protocol, ipv6 };
     // A flow key is the same both ways, which a datagram's must not be.
     let side = u16::from(addresses[0] > addresses[1]);
-    FlowKey::new(&tuple, port << 1 | side, layout.vlans).0
+    FlowKey::new(&tuple, port << 1 | side, layout.vlans).0.within(wrapping.id)
 }
 
-pub(crate) struct Piece<P> {
-    pub(crate) packet: P,
-    pub(crate) layout: Layout,
-    pub(crate) place: Fragment,
-    pub(crate) port: u16,
+pub(super) struct Piece<P> {
+    pub(super) arrival: Arrival<P>,
+    pub(super) place: Fragment,
 }
 
 impl<P: Packet> Piece<P> {
-    pub(crate) fn datagram(&self) -> Datagram<'_> {
-        Datagram { frame: self.packet.frame(), layout: &self.layout }
+    fn datagram(&self) -> Datagram<'_> {
+        self.arrival.datagram()
     }
 
     fn span(&self) -> Range<usize> {
@@ -40,20 +42,20 @@ impl<P: Packet> Piece<P> {
     }
 }
 
-pub(crate) struct Partial<P> {
+pub(super) struct Partial<P> {
     /// In order of arrival. They never overlap.
-    pub(crate) pieces: Vec<Piece<P>>,
+    pub(super) pieces: Vec<Piece<P>>,
     /// Set once the datagram is refused, so that its stragglers are too (RFC 5722).
-    pub(crate) refusal: Option<DropReason>,
+    pub(super) refusal: Option<DropReason>,
 }
 
 impl<P: Packet> Partial<P> {
-    pub(crate) fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self { pieces: Vec::new(), refusal: None }
     }
 
     /// Whether `piece` may join. Any refusal but that of a duplicate dooms the whole datagram.
-    pub(crate) fn check(&self, piece: &Piece<P>) -> Result<(), DropReason> {
+    pub(super) fn check(&self, piece: &Piece<P>) -> Result<(), DropReason> {
         self.refusal.map_or(Ok(()), Err)?;
         let span = piece.span();
         for held in &self.pieces {
@@ -71,7 +73,7 @@ impl<P: Packet> Partial<P> {
         if self.pieces.len() < MAX_FRAGMENTS { Ok(()) } else { Err(FragmentLimit) }
     }
 
-    pub(crate) fn is_complete(&self) -> bool {
+    pub(super) fn is_complete(&self) -> bool {
         let last = self.pieces.iter().find(|piece| !piece.place.more);
         last.is_some_and(|last| last.span().end == self.data_length())
     }
@@ -81,9 +83,10 @@ impl<P: Packet> Partial<P> {
     }
 
     /// One frame that holds the complete datagram.
-    pub(crate) fn assemble(&self) -> Result<(Vec<u8>, Layout), DropReason> {
+    pub(super) fn assemble(&self) -> Result<(Vec<u8>, Layout, Wrapping), DropReason> {
         let first = self.pieces.iter().find(|piece| piece.place.offset == 0);
-        let first = first.ok_or(FragmentInvalid)?.datagram();
+        let first = &first.ok_or(FragmentInvalid)?.arrival;
+        let (first, wrapping) = (first.datagram(), first.wrapping);
         let mut frame = [first.link(), first.network()].concat();
         let data = frame.len();
         frame.resize(data + self.data_length(), 0);
@@ -94,8 +97,8 @@ impl<P: Packet> Partial<P> {
         let packet = &mut frame[first.link().len()..];
         Fragment::make_whole(packet, first.network().len(), first.layout.tuple.ipv6)
             .ok_or(FragmentInvalid)?;
-        match ngfwd_wire::parse(&frame)? {
-            Frame::Ip(layout) => Ok((frame, layout)),
+        match first.parse_alike(&frame)? {
+            Frame::Ip(layout) => Ok((frame, layout, wrapping)),
             _ => Err(FragmentInvalid),
         }
     }
