@@ -93,15 +93,24 @@ fields! {
     /// A response's body is its [`Field::FileData`].
     HttpRequestBody "http.request_body" Stream SERVER HTTP,
 
+    Http2HeaderName "http2.header_name" Many EITHER &[Http2],
+    Http2FrameType "http2.frametype" Many EITHER &[Http2],
+    Http2ErrorCode "http2.errorcode" Many EITHER &[Http2],
+    /// The weight, as on the wire.
+    Http2Priority "http2.priority" Many EITHER &[Http2],
+    Http2Window "http2.window" Many EITHER &[Http2],
+    /// The identifier and the value, as one 48-bit number.
+    Http2Setting "http2.settings" Many EITHER &[Http2],
+
     FileData "file.data" FileStream EITHER FILES,
     /// The scripts in a file, normalised.
     JsData "js_data" FileStream EITHER FILES,
     FileName "file.name" PerFile EITHER FILES,
     /// What libmagic would call the file.
     FileMagic "file.magic" PerFile EITHER FILES,
-    /// Given, like the digests, only for a file that was seen whole.
+    /// Ends in `+` unless the file was seen whole.
     FileSize "file.size" PerFile EITHER FILES,
-    /// Lower-case hex.
+    /// Lower-case hex. Digests are given only for a file that was seen whole.
     FileSha256 "file.sha256" PerFile EITHER FILES,
     FileSha1 "file.sha1" PerFile EITHER FILES,
     FileMd5 "file.md5" PerFile EITHER FILES,

@@ -42,6 +42,7 @@ known! {
     ContentTransferEncoding "content-transfer-encoding",
     ContentType "content-type",
     Cookie "cookie",
+    Expect "expect",
     Host "host",
     Location "location",
     Referer "referer",
@@ -239,6 +240,25 @@ impl Headers {
         parameter("filename")
             .or_else(|| parameter("filename*0"))
             .or_else(|| extended()?.splitn(3, |&byte| byte == b'\'').last())
+    }
+
+    /// The later sections of a long file name (RFC 2231).
+    pub(crate) fn file_name_continued(&self) -> impl Iterator<Item = &[u8]> {
+        const SECTIONS: [[&str; 2]; 7] = [
+            ["filename*1", "filename*1*"],
+            ["filename*2", "filename*2*"],
+            ["filename*3", "filename*3*"],
+            ["filename*4", "filename*4*"],
+            ["filename*5", "filename*5*"],
+            ["filename*6", "filename*6*"],
+            ["filename*7", "filename*7*"],
+        ];
+        let parameter = |name| self.parameter(Known::ContentDisposition, name);
+        let count = if parameter("filename").is_some() { 0 } else { SECTIONS.len() };
+        SECTIONS
+            .into_iter()
+            .take(count)
+            .map_while(move |names| names.into_iter().find_map(parameter))
     }
 
     /// The content's type is one that browsers run as JavaScript.

@@ -7,6 +7,7 @@ mod cache;
 mod gates;
 mod group;
 mod headers;
+mod members;
 mod trigger;
 
 use std::sync::Arc;
@@ -60,6 +61,7 @@ pub(crate) struct FieldRules {
 impl Engine {
     pub fn compile(set: RuleSet, settings: Settings) -> Result<Arc<Self>, Error> {
         let mut rules = bodies::split(set.rules);
+        rules.extend(Vec::from_iter(rules.iter().filter_map(members::twin)));
         rules.sort_by_key(evaluation_order);
         let triggers: Box<[_]> = rules.iter().map(trigger::choose).collect();
         let addresses = AddressIndex::new(&rules, &set.headers);

@@ -1,7 +1,7 @@
 //! `byte_test`, `byte_jump`, `byte_extract` and `byte_math`.
 
 use crate::rule::{
-    Arithmetic, ByteOp, ByteUse, Encoding, JumpOrigin, MAX_VARIABLES, Operand, Value,
+    Arithmetic, Bounds, ByteOp, ByteUse, Encoding, JumpOrigin, MAX_VARIABLES, Operand, Value,
 };
 
 type Variables = [u64; MAX_VARIABLES];
@@ -109,6 +109,18 @@ fn compute(op: Arithmetic, left: u64, right: u64) -> Option<u64> {
         Arithmetic::Divide => left.checked_div(right)?,
         Arithmetic::ShiftLeft => left.unbounded_shl(shift),
         Arithmetic::ShiftRight => left.unbounded_shr(shift),
+    })
+}
+
+/// Whether a numeric field is within one of the bounds. A negative one counts as zero, and one
+/// that ends in `+` is known only to be at least that.
+pub(super) fn is_within(text: &[u8], choices: &[Bounds]) -> bool {
+    let number = if text.starts_with(b"-") { Some((0, 0)) } else { parse_text(text, 10) };
+    number.is_some_and(|(number, _)| {
+        choices.iter().any(|bounds| {
+            let stays = if bounds.negated { number > bounds.max } else { bounds.max == u64::MAX };
+            bounds.admits(number) && (stays || !text.ends_with(b"+"))
+        })
     })
 }
 

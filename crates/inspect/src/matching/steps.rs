@@ -72,9 +72,11 @@ impl Search<'_> {
                 let before = if *relative { 0 } else { self.view.origin };
                 self.size(index, *bounds, before + rest(*relative).len() as u64).then_some(cursor)
             }
-            Op::Number(choices) => bytes::parse_text(data, 10)
-                .filter(|&(number, _)| choices.iter().any(|bounds| bounds.admits(number)))
-                .map(|_| cursor),
+            Op::Number(choices) => bytes::is_within(data, choices).then_some(cursor),
+            Op::IsPast(past) => {
+                let before = Bounds::between(0, self.around.now.secs().saturating_sub(1));
+                bytes::is_within(data, &[Bounds { negated: !past, ..before }]).then_some(cursor)
+            }
             Op::Bytes(op) => {
                 let result = bytes::apply(
                     op,

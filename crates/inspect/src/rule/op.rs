@@ -28,6 +28,8 @@ pub(crate) enum Op {
     },
     /// The buffer is a decimal number within one of the bounds.
     Number(Box<[Bounds]>),
+    /// The buffer is a Unix time that has passed, or one that has not.
+    IsPast(bool),
     Bytes(Box<ByteOp>),
     /// The remaining steps run over what this decodes. `bytes` 0 means all.
     Base64 {
@@ -60,7 +62,9 @@ impl Op {
             | Self::Base64 { relative, .. } => *relative,
             Self::DataAt { count, relative, .. } => *relative || count.fixed().is_none(),
             Self::Bytes(_) | Self::Ber { .. } | Self::Asn1(_) => true,
-            Self::Number(_) | Self::Dataset { .. } | Self::ForeignAddress => false,
+            Self::Number(_) | Self::IsPast(_) | Self::Dataset { .. } | Self::ForeignAddress => {
+                false
+            }
         }
     }
 }

@@ -11,6 +11,8 @@ pub(crate) struct Bounds {
 }
 
 impl Bounds {
+    pub(crate) const ANY: Self = Self { min: 0, max: u64::MAX, negated: false };
+
     pub(crate) fn between(min: u64, max: u64) -> Self {
         Self { min, max, negated: false }
     }
@@ -37,6 +39,8 @@ pub(crate) enum Test {
     /// The IPv4 option with this number, or any.
     IpOption(Option<u8>),
     SameAddresses,
+    /// Whole seconds since the flow began.
+    Age(Bounds),
     /// Sequence numbers used so far, by direction; `both` when one is not enough.
     StreamSize {
         sides: [bool; 2],

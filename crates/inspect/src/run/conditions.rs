@@ -31,15 +31,15 @@ impl Judge<'_> {
             Test::Established(false) => scene.packet.is_some_and(|p| !p.established),
             Test::FirstPacket => scene.packet.is_some() && !facts.has_sent[scene.direction.index()],
             Test::Reassembled(wanted) => scene.packet.is_some_and(|p| p.reassembled) == wanted,
-            Test::Number(what, bounds) => scene
-                .packet
-                .and_then(|p| packet::measure(p, what))
-                .is_some_and(|value| bounds.admits(value)),
+            Test::Number(what, bounds) => {
+                scene.packet.is_some_and(|p| packet::is_within(p, what, bounds))
+            }
             Test::Bits { of, bits, ignored, mode } => {
                 scene.packet.is_some_and(|p| packet::bits_hold(p, of, bits, ignored, mode))
             }
             Test::IpOption(kind) => scene.packet.is_some_and(|p| packet::has_ip_option(p, kind)),
             Test::SameAddresses => facts.ends.addresses[0] == facts.ends.addresses[1],
+            Test::Age(bounds) => bounds.admits(scene.now.since(facts.began).as_secs()),
             Test::StreamSize { sides, both, bounds } => {
                 // The SYN takes a sequence number too.
                 let mut each = (0..2)

@@ -52,7 +52,9 @@ impl<'a> Pass<'a> {
 
     pub(super) fn finish(mut self, session: &Session) {
         let direction = self.judge.scene.direction;
-        self.judge.scene.undecided = session.undecided(direction) && self.judge.facts.app.is_none();
+        let facts = &self.judge.facts;
+        self.judge.scene.undecided =
+            facts.app.is_none() && facts.carrier != Carrier::Udp && session.undecided(direction);
         // A rule on a transaction may be waiting for raw bytes that gave no field.
         if self.changed.is_none()
             && !self.judged_a_transaction

@@ -39,6 +39,8 @@ pub(crate) enum Refusal {
 pub(crate) struct Reassembly {
     /// The sequence number of offset 0.
     first_seq: Option<u32>,
+    /// What the first SYN said, which the receiver may prefer to a later one.
+    first_offer: Option<u32>,
     pub(crate) window: Window,
     acknowledged: u64,
     held: Option<Box<Held>>,
@@ -54,6 +56,7 @@ impl Reassembly {
     pub(crate) fn new(limit: u64, lossy: bool) -> Self {
         Self {
             first_seq: None,
+            first_offer: None,
             window: Window::default(),
             acknowledged: 0,
             held: None,
@@ -69,6 +72,7 @@ impl Reassembly {
             return Err(Refusal::Conflict);
         }
         self.first_seq = Some(seq);
+        self.first_offer.get_or_insert(seq);
         self.acknowledged = self.acknowledged.min(self.sent);
         Ok(())
     }
@@ -80,6 +84,9 @@ impl Reassembly {
     }
 
     pub(crate) fn acknowledge(&mut self, ack: u32) {
+        if self.first_offer.take() == Some(ack) && self.sent == 0 {
+            self.first_seq = Some(ack);
+        }
         let offset = self.offset_of(ack).max(0) as u64;
         // Bytes that have not passed cannot have been received.
         self.acknowledged =

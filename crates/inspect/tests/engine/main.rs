@@ -2,6 +2,7 @@
 
 mod actions;
 mod dialects;
+mod fields;
 mod keywords;
 mod limits;
 mod link;

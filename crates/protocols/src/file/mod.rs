@@ -14,6 +14,7 @@ use self::scripts::Scripts;
 use self::zip::Archive;
 pub(crate) use self::zip::Reader as ZipReader;
 use crate::parser::Context;
+use crate::text::Text;
 use crate::{Buffer, Field, Pools, Tx};
 
 /// The file that one direction is carrying, if any. One pointer while there is none.
@@ -88,7 +89,7 @@ impl File {
         reading || file.wants_data || file.wants_size || file.wants_type
     }
 
-    /// Some bytes will never be seen, so the file gets no size and no digests.
+    /// Some bytes will never be seen, so the file gets no exact size and no digests.
     pub(crate) fn gap(&mut self) {
         if let Some(file) = &mut self.0 {
             file.wants_size = false;
@@ -112,6 +113,12 @@ impl File {
                 cx.give_number(tx, Field::FileSize, file.size);
             }
             file.digests.finish(tx, Field::FileSha256, cx);
+        }
+        if !(whole && file.wants_size) {
+            cx.give_text(tx, Field::FileSize, |out| {
+                out.decimal(file.size);
+                out.push(b'+');
+            });
         }
         cx.sink.end_file(tx);
         self.reset(cx.pools);

@@ -67,20 +67,22 @@ impl Framing {
                 return Piece::Data(piece);
             }
             Self::ChunkSize(mut size) => {
-                while let [byte, rest @ ..] = *data {
+                // What turns out to be no size is left for the body.
+                let mut digits = *data;
+                while let [byte, rest @ ..] = digits {
                     match (char::from(*byte).to_digit(16), size) {
                         (Some(_), Some(0x1_0000_0000..)) => return Piece::Invalid,
                         (Some(digit), _) => size = Some(size.unwrap_or(0) << 4 | u64::from(digit)),
                         (None, None) if byte.is_ascii_whitespace() => {}
                         (None, Some(size)) if byte.is_ascii_whitespace() || *byte == b';' => {
-                            *self = Self::ChunkLine(size);
+                            (*self, *data) = (Self::ChunkLine(size), digits);
                             return Piece::Nothing;
                         }
                         (None, _) => return Piece::Invalid,
                     }
-                    *data = rest;
+                    digits = rest;
                 }
-                *self = Self::ChunkSize(size);
+                (*self, *data) = (Self::ChunkSize(size), digits);
             }
             Self::ChunkLine(_) | Self::ChunkEnd => {
                 let end = memchr(b'\n', data);

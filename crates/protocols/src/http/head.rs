@@ -92,6 +92,12 @@ impl Http {
         if !is_informational(code) {
             status_fields(tx, line, cx);
         }
+        // A client that is refused may send its body all the same, or its next request.
+        let client = &mut self.sides[ToServer.index()];
+        let waits = client.expects && matches!(client.state, State::Body(_));
+        if waits && client.tx == Some(tx) && matches!(code, Some(400..500)) {
+            client.state = State::StartLine;
+        }
         tx
     }
 
@@ -132,6 +138,7 @@ impl Http {
             Next::Body(framing) => {
                 self.begin_body(tx, &headers, is_file, cx);
                 self.side(cx).state = State::Body(framing);
+                self.side(cx).expects = headers.begins(Known::Expect, "100-continue");
             }
             Next::Undeclared => {
                 self.begin_body(tx, &headers, is_file, cx);

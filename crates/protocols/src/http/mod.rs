@@ -66,6 +66,8 @@ struct Side {
     body: Body,
     /// The message under way has had its headers.
     headed: bool,
+    /// The client waits for leave to send its body, and has sent none of it.
+    expects: bool,
     /// Out of step, so stray bytes are counted rather than taken for a body.
     lost: bool,
 }
@@ -148,7 +150,7 @@ impl Http {
     fn body(&mut self, mut framing: Framing, data: &mut &[u8], cx: &mut Context<'_>) {
         let side = self.side(cx);
         let piece = framing.next(data);
-        side.state = State::Body(framing);
+        (side.state, side.expects) = (State::Body(framing), false);
         match (piece, side.tx) {
             (Piece::Data(piece), _) => side.body.write(piece, cx),
             (Piece::Trailers, _) => {

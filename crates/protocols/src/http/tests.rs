@@ -192,7 +192,7 @@ fn steps_over_gaps() {
     flow.feed(DOWN, OK);
     let seen = flow.finish();
     assert_eq!(seen.text(FileData), ["abef", "hi"]);
-    assert_eq!(seen.text(FileSize), ["2"]);
+    assert_eq!(seen.text(FileSize), ["4+", "2"]);
     assert_eq!(seen.text(HttpServer), ["s"]);
     assert_eq!((seen.transactions.len(), seen.limits), (3, vec![Limit::Malformed]));
 }
@@ -224,4 +224,19 @@ fn leaves_other_protocols_alone() {
 #[test]
 fn is_small_when_idle() {
     assert!(size_of::<Http>() <= 224, "{}", size_of::<Http>());
+}
+
+#[test]
+fn a_refused_client_need_not_send_its_body() {
+    let head = b"PUT /a HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 6\r\n\r\n";
+    let refusal = b"HTTP/1.1 401 No\r\nContent-Length: 0\r\n\r\n";
+    check(&[(UP, head), (DOWN, refusal), (UP, GET)], &[(HttpMethod, &["PUT", "GET"])]);
+    check(&[(UP, head), (DOWN, refusal), (UP, b"a=body")], &[(HttpRequestBody, &["a=body"])]);
+}
+
+#[test]
+fn what_is_no_chunk_is_body_from_its_first_byte() {
+    let response = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n>\r\ndecoy";
+    let seen = play(Transport::Tcp, 80, &[(UP, GET), (DOWN, response)]);
+    assert_eq!(seen.text(FileData), [">decoy"]);
 }

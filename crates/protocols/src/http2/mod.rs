@@ -1,5 +1,6 @@
 //! HTTP/2 (RFC 9113), into the fields of HTTP/1.x. This file takes the frames apart.
 
+mod control;
 mod hpack;
 mod huffman;
 mod streams;
@@ -22,9 +23,12 @@ const MAX_EXPANSION_BYTES: usize = 32 << 10;
 
 const DATA: u8 = 0;
 const HEADERS: u8 = 1;
+const PRIORITY_FRAME: u8 = 2;
 const RST_STREAM: u8 = 3;
 const SETTINGS: u8 = 4;
 const PUSH_PROMISE: u8 = 5;
+const GOAWAY: u8 = 7;
+const WINDOW_UPDATE: u8 = 8;
 const CONTINUATION: u8 = 9;
 
 const END_STREAM: u8 = 1;
@@ -50,6 +54,8 @@ struct Side {
     preface_seen: usize,
     header: ArrayVec<u8, FRAME_HEADER_BYTES>,
     frame: Option<Frame>,
+    /// The start of its payload, if rules ask about frames.
+    kept: Buffer,
     /// An unfinished header block, and the frame that began it.
     block: Buffer,
     opener: Option<Frame>,
@@ -101,6 +107,7 @@ impl Frame {
 
 impl Http2 {
     fn frames(&mut self, mut data: &[u8], cx: &mut Context<'_>) -> Result<(), Limit> {
+        let describes = cx.wants_any(control::FIELDS);
         while !data.is_empty() {
             let side = &mut self.sides[cx.direction.index()];
             let mut frame = match side.frame.take() {
@@ -121,14 +128,35 @@ impl Http2 {
                 (frame.padded, frame.padding) = (false, padding.into());
                 frame.content = frame.content.checked_sub(frame.padding).ok_or(Limit::Malformed)?;
             }
-            take(&mut data, &mut frame.skip);
+            let skipped = take(&mut data, &mut frame.skip);
             let content = take(&mut data, &mut frame.content);
             take(&mut data, &mut frame.padding);
             let ended = !frame.padded && frame.skip + frame.content + frame.padding == 0;
             side.frame = Some(frame).filter(|_| !ended);
+            if describes {
+                self.describe(frame, [skipped, content], ended, cx);
+            }
             self.content(frame, content, ended, cx)?;
         }
         Ok(())
+    }
+
+    /// A frame that belongs to no open stream is a transaction of its own.
+    fn describe(&mut self, frame: Frame, pieces: [&[u8]; 2], ended: bool, cx: &mut Context<'_>) {
+        let kept = &mut self.sides[cx.direction.index()].kept;
+        for mut piece in pieces.into_iter().filter(|_| frame.kind != DATA) {
+            let mut room = control::MAX_KEPT - kept.len();
+            kept.extend(take(&mut piece, &mut room), &mut cx.pools.buffers);
+        }
+        if ended {
+            let own = self.streams.tx(frame.stream, frame.kind == HEADERS, cx);
+            let tx = own.unwrap_or_else(|| cx.sink.begin());
+            control::describe(frame, kept, tx, cx);
+            kept.release(&mut cx.pools.buffers);
+            if own.is_none() {
+                cx.sink.end(tx);
+            }
+        }
     }
 
     fn content(
@@ -229,6 +257,7 @@ impl Parser for Http2 {
     fn reset(&mut self, pools: &mut Pools) {
         for side in &mut self.sides {
             side.block.release(&mut pools.buffers);
+            side.kept.release(&mut pools.buffers);
             side.table.reset(&mut pools.buffers);
             *side = Side { table: std::mem::take(&mut side.table), ..Side::default() };
         }

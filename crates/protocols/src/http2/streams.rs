@@ -55,6 +55,10 @@ impl Streams {
         &mut self.0[index]
     }
 
+    pub(super) fn tx(&mut self, id: u32, opens: bool, cx: &mut Context<'_>) -> Option<Tx> {
+        (opens || self.index(id).is_some()).then(|| self.open(id, cx).tx)
+    }
+
     pub(super) fn anomaly(&mut self, id: u32, name: &str, cx: &mut Context<'_>) {
         let tx = self.open(id, cx).tx;
         cx.give_anomaly(tx, name);
@@ -62,6 +66,9 @@ impl Streams {
 
     pub(super) fn headers(&mut self, id: u32, headers: &Headers, last: bool, cx: &mut Context<'_>) {
         let (stream, side) = (self.open(id, cx), cx.direction.index());
+        if cx.sink.wants(Field::Http2HeaderName) {
+            headers.names().for_each(|name| cx.sink.field(stream.tx, Field::Http2HeaderName, name));
+        }
         let informational = headers.begins(Known::Status, "1");
         if informational || stream.progress[side] != Progress::Head {
             cx.sink.field(stream.tx, Field::HttpHeaderRaw, headers.text());
@@ -132,7 +139,8 @@ impl Stream {
             }
             ToClient => {
                 cx.sink.field(tx, Field::HttpStatCode, status);
-                (Field::HttpResponseLine, [VERSION, b" ", status, b" ", b""])
+                cx.sink.field(tx, Field::HttpStatMsg, b"");
+                (Field::HttpResponseLine, [VERSION, b" ", status, b"", b""])
             }
         };
         cx.sink.field(tx, Field::HttpProtocol, VERSION);

@@ -145,7 +145,12 @@ impl OpenMime {
         {
             self.state = State::Headers;
         } else if name.is_some() || headers.begins(Known::ContentDisposition, "attachment") {
-            self.file.begin(self.tx, name, cx);
+            let mut joined = Buffer::default();
+            for section in name.into_iter().chain(headers.file_name_continued()) {
+                joined.extend(section, &mut cx.pools.buffers);
+            }
+            self.file.begin(self.tx, name.and(Some(&joined)), cx);
+            joined.release(&mut cx.pools.buffers);
             if headers.declares_script() {
                 self.file.declare_script();
             }

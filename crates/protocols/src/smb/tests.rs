@@ -130,7 +130,10 @@ fn follows_version_1_and_its_chains() {
     assert_eq!(seen.text(SmbShare), ["\\host\\C$"]);
     assert_eq!(seen.text(FileName), ["a.exe"; 2]);
     assert_eq!(seen.text(FileData), ["data", "back"]);
-    assert_eq!([FileSize, DceStubData].map(|field| seen.text(field)), [["4"], ["stub"]]);
+    assert_eq!(
+        [FileSize, DceStubData].map(|field| seen.text(field)),
+        [&["4", "4+"][..], &["stub"]]
+    );
     assert!(seen.text(SmbVersion).iter().all(|version| version == "1") && seen.limits.is_empty());
     survives_mutation(Tcp, 139, &script);
 }
@@ -147,5 +150,6 @@ fn finds_its_way_in_midstream_and_after_gaps() {
     flow.feed(UP, &[&b"\0\0more"[..], &netbios(&v2(6, 0, &[(72, &[3; 16])]))].concat());
     let seen = flow.finish();
     assert_eq!(seen.text(FileData), ["0123456789cdef"]);
-    assert!(seen.bytes(FileSize).is_empty() && seen.transactions.iter().all(|tx| tx.ended));
+    assert!(matches!(&seen.text(FileSize)[..], [size] if size.ends_with('+')));
+    assert!(seen.transactions.iter().all(|tx| tx.ended));
 }

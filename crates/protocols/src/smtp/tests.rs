@@ -8,7 +8,7 @@ const MAIL: &[u8] = b"Subject: s\r\nContent-Type: multipart/mixed;\r\n\tboundary
     --out1\r\nContent-Type: text/plain; name=q.txt\r\n\
     Content-Transfer-Encoding: Quoted-Printable\r\n\r\na=3Db=\r\nc=zz\r\n..dot\r\n\
     --out\r\nContent-Type: message/rfc822\r\n\r\n\
-    Content-Disposition: attachment; filename*=UTF-8''b.bin\r\n\
+    Content-Disposition: attachment; filename*0*=UTF-8''b.; filename*1=bin\r\n\
     Content-Transfer-Encoding: base64\r\n\r\naGVsbG8g\r\nd29yb GQ=\r\n\
     --out--\r\nepilogue\r\n.\r\n";
 

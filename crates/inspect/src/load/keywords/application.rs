@@ -14,18 +14,14 @@ pub(super) const KEYWORDS: &[Keyword] = &[
     ("filemagic", |draft, value| contains(draft, Field::FileMagic, value, true)),
     ("fileext", file_extension),
     ("filesize", |draft, value| number(draft, Field::FileSize, value)),
-    ("dns.opcode", |draft, value| number(draft, Field::DnsOpcode, value)),
-    ("tls.subject", |draft, value| contains(draft, Field::TlsCertSubject, value, false)),
-    ("tls.issuerdn", |draft, value| contains(draft, Field::TlsCertIssuer, value, false)),
-    ("tls.fingerprint", |draft, value| contains(draft, Field::TlsCertFingerprint, value, true)),
-    ("tls.cert_chain_len", |draft, value| number(draft, Field::TlsCertChainLen, value)),
-    ("tls.version", tls_version),
-    ("ssl_version", tls_version),
-    ("ssl_state", tls_state),
-    ("ssh.protoversion", |draft, value| {
-        begins(draft, Field::SshProto, &value.replace("2_compat", "2"))
+    // Nothing is stored, but the rule is still one about files.
+    ("filestore", |draft, _| {
+        draft.require(Field::FileName, Op::Size { bounds: Bounds::ANY, relative: false });
+        Ok(())
     }),
+    ("ssh.protoversion", ssh_version),
     ("ssh.softwareversion", |draft, value| begins(draft, Field::SshSoftware, value)),
+    ("http_version_match", http_version),
     ("ftpdata_command", |draft, value| among(draft, Field::FtpDataCommand, [value], false)),
     ("ftpbounce", |draft, value| {
         no_value(value).map(|()| draft.require(Field::FtpActiveAddress, Op::ForeignAddress))
@@ -48,7 +44,7 @@ fn text(value: &str, nocase: bool) -> Parsed<Content> {
     Ok(content)
 }
 
-fn contains(draft: &mut Draft<'_>, field: Field, value: &str, nocase: bool) -> Parsed {
+pub(super) fn contains(draft: &mut Draft<'_>, field: Field, value: &str, nocase: bool) -> Parsed {
     text(value, nocase).map(|content| draft.require(field, Op::Content(content)))
 }
 
@@ -62,7 +58,7 @@ fn begins(draft: &mut Draft<'_>, field: Field, value: &str) -> Parsed {
 }
 
 /// The field is, or is not, exactly one of `words`, whatever its case.
-fn among<'a>(
+pub(super) fn among<'a>(
     draft: &mut Draft<'_>,
     field: Field,
     words: impl IntoIterator<Item = &'a str>,
@@ -78,7 +74,7 @@ fn among<'a>(
     Ok(())
 }
 
-fn number(draft: &mut Draft<'_>, field: Field, value: &str) -> Parsed {
+pub(super) fn number(draft: &mut Draft<'_>, field: Field, value: &str) -> Parsed {
     bounds::parse(value, false).map(|bounds| draft.require(field, Op::Number([bounds].into())))
 }
 
@@ -90,7 +86,7 @@ fn file_extension(draft: &mut Draft<'_>, value: &str) -> Parsed {
 }
 
 /// Splits a list whose items are all negated, or none.
-fn choices(value: &str) -> Parsed<(Vec<&str>, bool)> {
+pub(super) fn choices(value: &str) -> Parsed<(Vec<&str>, bool)> {
     let (negations, words): (Vec<_>, _) =
         unquoted(value).split([',', '|', ' ']).filter(|w| !w.is_empty()).map(negation).unzip();
     match negations.split_first() {
@@ -99,20 +95,18 @@ fn choices(value: &str) -> Parsed<(Vec<&str>, bool)> {
     }
 }
 
-fn tls_version(draft: &mut Draft<'_>, value: &str) -> Parsed {
-    let known = ["sslv2", "sslv3", "1.0", "1.1", "1.2", "1.3"].map(|version| (version, version));
-    let (words, negated) = choices(value)?;
-    let versions: Parsed<Vec<_>> =
-        words.iter().map(|word| one_of(word.trim_start_matches("tls"), &known)).collect();
-    among(draft, Field::TlsVersion, versions?, negated)
+fn ssh_version(draft: &mut Draft<'_>, value: &str) -> Parsed {
+    match unquoted(value) {
+        "2_compat" => among(draft, Field::SshProto, ["2", "2.0", "1.99"], false),
+        version => among(draft, Field::SshProto, [version], false),
+    }
 }
 
-fn tls_state(draft: &mut Draft<'_>, value: &str) -> Parsed {
-    let known =
-        ["client_hello", "server_hello", "client_keyx", "server_keyx"].map(|state| (state, ()));
-    let (words, negated) = choices(value)?;
-    words.iter().try_for_each(|word| one_of(word, &known))?;
-    among(draft, Field::TlsState, words, negated)
+fn http_version(draft: &mut Draft<'_>, value: &str) -> Parsed {
+    let known = [("1.0", "HTTP/1.0"), ("1.1", "HTTP/1.1"), ("2.0", "HTTP/2")];
+    let versions: Parsed<Vec<_>> =
+        unquoted(value).split_whitespace().map(|word| one_of(word, &known)).collect();
+    among(draft, Field::HttpProtocol, versions?, false)
 }
 
 fn sip_method(draft: &mut Draft<'_>, value: &str) -> Parsed {

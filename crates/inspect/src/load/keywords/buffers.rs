@@ -70,6 +70,8 @@ const MODIFIERS: &[(&str, Field)] = &[
 /// Other names of sticky buffers. Each also answers to its own with underscores for dots.
 const ALIASES: &[(&str, Field)] = &[
     ("dce_stub_data", Field::DceStubData),
+    ("dns.answer.name", Field::DnsAnswerName),
+    ("dns.query.name", Field::DnsQuestionName),
     ("http_version", Field::HttpProtocol),
     ("http_raw_request", Field::HttpRequestLine),
     ("http_raw_status", Field::HttpResponseLine),
@@ -79,12 +81,24 @@ const ALIASES: &[(&str, Field)] = &[
     ("ssh-hassh-server-string", Field::SshHasshServerString),
 ];
 
+/// Expressions that capture a part of a URI, in Snort 3's names.
+const URI_PARTS: &[(&str, &str)] = &[
+    ("scheme", r"([\w+.-]+)://"),
+    ("host", r"[\w+.-]+://(\[[^]]*]|[^:/?#]*)"),
+    ("port", r"[\w+.-]+://[^/?#]*:(\d+)"),
+    ("fragment", r"[^#]*#(.*)"),
+];
+
 static STICKY: LazyLock<HashMap<String, Field>> = LazyLock::new(|| {
     let own = Field::ALL
         .into_iter()
         .flat_map(|f| [(f.name().to_owned(), f), (f.name().replace('.', "_"), f)]);
     own.chain(ALIASES.iter().map(|&(name, field)| (name.to_owned(), field))).collect()
 });
+
+pub(super) fn names() -> impl Iterator<Item = &'static str> {
+    MODIFIERS.iter().map(|&(name, _)| name).chain(STICKY.keys().map(String::as_str))
+}
 
 /// `None` when `keyword` names no field.
 pub(super) fn apply(draft: &mut Draft<'_>, keyword: &str, value: &str) -> Option<Parsed> {
@@ -136,6 +150,11 @@ fn select(draft: &mut Draft<'_>, source: Source, options: &str) -> Parsed {
             ("query", Some(Field::HttpUri | Field::HttpUriRaw)) => {
                 transform(draft, Transform::UriQuery, value)?
             }
+            ("scheme" | "host" | "port" | "fragment", Some(Field::HttpUri | Field::HttpUriRaw)) => {
+                draft.selected =
+                    Some(Place { instance, ..Place::of(Source::Field(Field::HttpUriRaw)) });
+                capture(draft, &format!("\"^(?|{}|())\"", syntax::one_of(name, URI_PARTS)?))?;
+            }
             // A transaction's head stays at hand for as long as its body is inspected.
             ("with_header" | "with_body" | "with_trailer", _) => {}
             _ => return unknown_option(name),
@@ -182,7 +201,7 @@ fn parameter(draft: &mut Draft<'_>, value: &str) -> Parsed {
     select(draft, Source::Field(Field::HttpUriRaw), "")?;
     transform(draft, Transform::Parameter { name: name.as_bytes().into(), nocase }, "")?;
     // Naming a parameter already requires it to be there.
-    draft.push(Op::Size { bounds: Bounds::between(0, u64::MAX), relative: false }, false);
+    draft.push(Op::Size { bounds: Bounds::ANY, relative: false }, false);
     Ok(())
 }
 
@@ -216,7 +235,16 @@ fn base64_decode(draft: &mut Draft<'_>, value: &str) -> Parsed {
 /// The steps after a decoding, in its section, read what it decoded.
 fn base64_data(draft: &mut Draft<'_>, value: &str) -> Parsed {
     no_value(value)?;
-    let decoding = draft.steps.last().filter(|(_, op)| matches!(op, Op::Base64 { .. }));
-    draft.selected = Some(decoding.ok_or("it must follow base64_decode")?.0.clone());
+    let at = draft.steps.iter().rposition(|(_, op)| matches!(op, Op::Base64 { .. }));
+    let at = at.ok_or("it must follow base64_decode")?;
+    let (place, decoding) = draft.steps[at].clone();
+    if draft.steps[at + 1..].iter().any(|(other, _)| *other == place) {
+        if decoding.is_dependent() {
+            return Err("it must come straight after a relative base64_decode".into());
+        }
+        // The steps in between read the bytes as they were.
+        draft.steps[at..].rotate_left(1);
+    }
+    draft.selected = Some(place);
     Ok(())
 }

@@ -15,6 +15,12 @@ use crate::rule::{Dataset, Op, SetTest, Source};
 
 pub(super) const KEYWORDS: &[Keyword] = &[
     ("dataset", dataset),
+    ("filemd5", |draft, value| {
+        file_list(draft, value, Field::FileMd5, |line| digest_text(line, 16))
+    }),
+    ("filesha1", |draft, value| {
+        file_list(draft, value, Field::FileSha1, |line| digest_text(line, 20))
+    }),
     ("filesha256", |draft, value| {
         file_list(draft, value, Field::FileSha256, |line| digest_text(line, 32))
     }),

@@ -1,8 +1,8 @@
 //! What a rule is called and where it applies.
 
-use super::{Keyword, no_value, unknown_option};
+use super::{Keyword, bytes, no_value, unknown_option};
 use crate::load::draft::Draft;
-use crate::load::syntax::{decimal, one_of, parts, quoted};
+use crate::load::syntax::{decimal, named, one_of, parts, quoted};
 use crate::load::{Parsed, header};
 use crate::rule::{Apps, Effect, RawScope, Test};
 
@@ -19,14 +19,51 @@ pub(super) const KEYWORDS: &[Keyword] = &[
     ("flow", flow),
     ("service", service),
     ("app-layer-protocol", app_layer_protocol),
+    ("requires", requires),
     // These describe a rule, tune another engine or add to its logs. None changes what matches.
     ("metadata", |_, _| Ok(())),
     ("reference", |_, _| Ok(())),
     ("rem", |_, _| Ok(())),
     ("prefilter", |_, value| no_value(value)),
+    ("tls.store", |_, value| no_value(value)),
+    ("tls_store", |_, value| no_value(value)),
     ("tag", |_, _| Ok(())),
     ("target", |_, value| one_of(value, &[("src_ip", ()), ("dest_ip", ()), ("dst_ip", ())])),
 ];
+
+/// The release whose meanings Suricata rules are given.
+const SURICATA_VERSION: [u32; 3] = [7, 0, 10];
+
+/// `version >= 7.0.3 < 8 | >= 8.0.1`, `keyword name` or `feature name`.
+fn requires(_: &mut Draft<'_>, value: &str) -> Parsed {
+    for requirement in parts(value) {
+        let is_met = match (requirement.strip_prefix("version"), named(requirement)) {
+            (Some(ranges), _) => ranges.split('|').any(|range| has_version(range) == Ok(true)),
+            (_, ("keyword", name)) => super::is_known(name),
+            (_, ("feature", name)) => ["ja3", "ja4"].contains(&name),
+            _ => false,
+        };
+        if !is_met {
+            return Err(format!("the rule is meant for an engine with `{requirement}`"));
+        }
+    }
+    Ok(())
+}
+
+/// Whether all the comparisons hold.
+fn has_version(range: &str) -> Parsed<bool> {
+    let is_version = |c: char| c.is_ascii_digit() || c == '.';
+    let signs = range.split(is_version).map(str::trim).filter(|sign| !sign.is_empty());
+    let versions = range.split(|c| !is_version(c)).filter(|version| !version.is_empty());
+    let ordinal = |parts: &[u32]| {
+        (0..3).fold(0, |n, at| n << 20 | u64::from(parts.get(at).copied().unwrap_or(0)))
+    };
+    signs.zip(versions).try_fold(true, |so_far, (sign, version)| {
+        let (test, negated) = bytes::comparison(sign)?;
+        let version: Vec<_> = version.split('.').map(decimal).collect::<Parsed<_>>()?;
+        Ok(so_far && test.holds(ordinal(&SURICATA_VERSION), ordinal(&version)) != negated)
+    })
+}
 
 fn message(draft: &mut Draft<'_>, value: &str) -> Parsed {
     let mut escaped = false;
@@ -74,6 +111,11 @@ fn service(draft: &mut Draft<'_>, value: &str) -> Parsed {
 
 fn app_layer_protocol(draft: &mut Draft<'_>, value: &str) -> Parsed {
     let (negated, name) = crate::load::syntax::negation(value);
+    let (name, mode) = name.split_once(',').unwrap_or((name, "final"));
+    // A flow has one protocol at a time, in both directions, and forgets the one before.
+    let modes = ["final", "direction", "to_server", "to_client", "either"];
+    one_of(mode.trim(), &modes.map(|mode| (mode, ())))?;
+    let name = name.trim();
     let failed = ["failed", "unknown"].contains(&name).then_some(Apps::UNRECOGNISED);
     let apps = header::apps(name)
         .or(failed)

@@ -5,11 +5,13 @@ mod application;
 mod bounds;
 mod buffers;
 mod bytes;
+mod codes;
 mod content;
 mod dataset;
 mod general;
 mod packet;
 mod state;
+mod tls;
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -27,11 +29,13 @@ static KEYWORDS: LazyLock<HashMap<&str, Keyword, ahash::RandomState>> = LazyLock
         application::KEYWORDS,
         buffers::KEYWORDS,
         bytes::KEYWORDS,
+        codes::KEYWORDS,
         content::KEYWORDS,
         dataset::KEYWORDS,
         general::KEYWORDS,
         packet::KEYWORDS,
         state::KEYWORDS,
+        tls::KEYWORDS,
     ];
     tables.into_iter().flatten().map(|&keyword| (keyword.0, keyword)).collect()
 });
@@ -48,6 +52,10 @@ pub(super) fn apply(draft: &mut Draft<'_>, keyword: &str, value: &str) -> Parsed
     result.map_err(|problem| format!("{keyword}: {problem}"))
 }
 
+fn is_known(keyword: &str) -> bool {
+    KEYWORDS.contains_key(keyword) || buffers::names().any(|name| name == keyword)
+}
+
 /// For keywords that stand alone.
 fn no_value(value: &str) -> Parsed {
     if value.is_empty() { Ok(()) } else { Err(format!("it takes no value, but has `{value}`")) }
@@ -55,4 +63,24 @@ fn no_value(value: &str) -> Parsed {
 
 fn unknown_option<T>(option: &str) -> Parsed<T> {
     Err(format!("`{option}` is not a supported option"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_lists_every_keyword_and_no_other() {
+        let manual = include_str!("../../../../../docs/rules.md");
+        let tables = manual.split("\n## ").find(|part| part.starts_with("Keywords")).unwrap();
+        let cells = tables.lines().filter_map(|line| line.split('|').nth(1));
+        let listed: Vec<_> = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
+        for name in &listed {
+            assert!(is_known(name), "`{name}` is no keyword");
+        }
+        for name in KEYWORDS.keys().copied().chain(buffers::names()) {
+            let is_it = |entry: &&str| *entry == name || entry.replace('.', "_") == name;
+            assert!(listed.iter().any(is_it), "`{name}` is not in docs/rules.md");
+        }
+    }
 }

@@ -27,6 +27,13 @@ pub(super) const KEYWORDS: &[Keyword] = &[
     ("icmp_seq", |draft, value| measure(draft, Measure::IcmpSeq, value)),
     ("icmpv6.mtu", |draft, value| measure(draft, Measure::Icmpv6Mtu, value)),
     ("ip_proto", ip_protocol),
+    ("l3_proto", |draft, value| {
+        let version = one_of(value, &[("ipv4", "4"), ("ip4", "4"), ("ipv6", "6"), ("ip6", "6")])?;
+        measure(draft, Measure::IpVersion, version)
+    }),
+    ("flow.age", |draft, value| {
+        bounds::parse(value, false).map(|bounds| draft.tests.push(Test::Age(bounds)))
+    }),
     ("flags", |draft, value| bits(draft, BitField::TcpFlags, value)),
     ("tcp.flags", |draft, value| bits(draft, BitField::TcpFlags, value)),
     ("fragbits", |draft, value| bits(draft, BitField::IpFlags, value)),
@@ -44,6 +51,7 @@ fn measure(draft: &mut Draft<'_>, what: Measure, value: &str) -> Parsed {
 
 fn ip_protocol(draft: &mut Draft<'_>, value: &str) -> Parsed {
     let names = [
+        ("hopopt", 0),
         ("icmp", 1),
         ("igmp", 2),
         ("tcp", 6),
@@ -104,8 +112,10 @@ fn ip_option(draft: &mut Draft<'_>, value: &str) -> Parsed {
         ("lsrr", Some(131)),
         ("lsrre", Some(132)),
         ("esec", Some(133)),
+        ("cipso", Some(134)),
         ("satid", Some(136)),
         ("ssrr", Some(137)),
+        ("rtralt", Some(148)),
     ];
     draft.tests.push(Test::IpOption(one_of(value, &numbers)?));
     Ok(())
