@@ -173,11 +173,13 @@ pub enum Action {
 pub struct Log {
     pub eve: Option<PathBuf>,
     pub events: Vec<EventKind>,
+    pub community_id_seed: u16,
 }
 
 impl Default for Log {
     fn default() -> Self {
-        Self { eve: None, events: EventKind::NAMES.map(|(_, kind)| kind).to_vec() }
+        let events = vec![EventKind::Alert, EventKind::Drop, EventKind::Flow];
+        Self { eve: None, events, community_id_seed: 0 }
     }
 }
 
@@ -186,11 +188,26 @@ pub enum EventKind {
     Alert,
     Drop,
     Flow,
+    Http,
+    Dns,
+    Tls,
+    Quic,
+    Ssh,
+    Fileinfo,
 }
 
 impl EventKind {
-    pub const NAMES: [(&'static str, Self); 3] =
-        [("alert", Self::Alert), ("drop", Self::Drop), ("flow", Self::Flow)];
+    pub const NAMES: [(&'static str, Self); 9] = [
+        ("alert", Self::Alert),
+        ("drop", Self::Drop),
+        ("flow", Self::Flow),
+        ("http", Self::Http),
+        ("dns", Self::Dns),
+        ("tls", Self::Tls),
+        ("quic", Self::Quic),
+        ("ssh", Self::Ssh),
+        ("fileinfo", Self::Fileinfo),
+    ];
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -80,11 +80,12 @@ fn timeouts(value: Value<'_>) -> Checked<Timeouts> {
 }
 
 pub(crate) fn log(value: Value<'_>, folder: &Path) -> Checked<Log> {
-    let table = value.table(&["eve", "events"], &[])?;
+    let table = value.table(&["eve", "events", "community_id_seed"], &[])?;
     let mut log = Log { eve: table.optional("eve", |eve| eve.path(folder))?, ..Log::default() };
     table.set("events", &mut log.events, |list| {
         list.items().into_iter().map(|kind| kind.word("event type", &EventKind::NAMES)).collect()
     })?;
+    table.set("community_id_seed", &mut log.community_id_seed, |seed| seed.number(0..=u16::MAX))?;
     Ok(log)
 }
 

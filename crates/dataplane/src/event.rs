@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use ngfwd_inspect::Signature;
+use ngfwd_inspect::{Record, RecordKind, Signature};
 use ngfwd_wire::{Datagram, Direction, DropReason, Time, Tuple, Vlans};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +26,8 @@ pub struct Event {
     /// The name of the policy rule that matched.
     pub policy: Option<Arc<str>>,
     pub detail: Detail,
+    /// The transaction or file that has ended, or that an alert is about. Its buffer is recycled.
+    pub record: Option<Record<Vec<u8>>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,6 +35,7 @@ pub enum Detail {
     Alert { signature: Arc<Signature>, blocked: bool },
     Drop { reason: DropReason, packet: PacketSummary },
     Flow { end: FlowEnd },
+    Record(RecordKind),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,6 +3,7 @@
 
 mod counters;
 mod event;
+mod event_ring;
 mod flow;
 mod link;
 mod pipeline;
@@ -17,9 +18,10 @@ pub use counters::{Counter, Counters, Totals};
 pub use event::{
     Detail, Event, FlowEnd, FlowPhase, FlowSummary, PacketSummary, TcpSummary, Tunnel,
 };
+pub use event_ring::Events;
 pub use link::{LinkChange, LinkMirror};
 pub use pipeline::MAX_HELD_FRAGMENTS;
 pub use replay::{Entry, Replay, Sink};
 pub use snapshot::Snapshot;
 pub use table::{Hashed, KeyHasher, Table};
-pub use worker::{Events, HANDOFF_PACKETS, Team, Worker};
+pub use worker::{HANDOFF_PACKETS, Team, Worker};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ngfwd_config::{Config, EventKind, Flows, Timeouts, ZoneId};
-use ngfwd_inspect::Engine;
+use ngfwd_inspect::{Engine, RecordKind};
 use ngfwd_wire::tunnel;
 
 use crate::policy::Policy;
@@ -90,6 +90,19 @@ impl Snapshot {
     pub fn with_policy(&self, config: &Config) -> Arc<Self> {
         let policy = Policy::new(&config.policy);
         Arc::new(Self { epoch: self.epoch.wrapping_add(1), policy, ..self.clone() })
+    }
+
+    pub(crate) fn logged_records(&self) -> Vec<RecordKind> {
+        let record = |kind: &EventKind| match kind {
+            EventKind::Alert | EventKind::Drop | EventKind::Flow => None,
+            EventKind::Http => Some(RecordKind::Http),
+            EventKind::Dns => Some(RecordKind::Dns),
+            EventKind::Tls => Some(RecordKind::Tls),
+            EventKind::Quic => Some(RecordKind::Quic),
+            EventKind::Ssh => Some(RecordKind::Ssh),
+            EventKind::Fileinfo => Some(RecordKind::File),
+        };
+        self.events.iter().filter_map(record).collect()
     }
 
     pub(crate) fn logs(&self, kind: EventKind) -> bool {

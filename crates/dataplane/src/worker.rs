@@ -6,14 +6,13 @@ use std::time::Duration;
 use ngfwd_inspect::Error;
 use ngfwd_lb::Handoff;
 use ngfwd_wire::{BURST, Burst, DropReason, Packet, Port, Time};
-use rtrb::{Consumer, Producer, RingBuffer};
 
+use crate::event_ring::{self, Events};
 use crate::pipeline::{Arrival, Pipeline};
-use crate::{Counter, Counters, Event, Snapshot};
+use crate::{Counter, Counters, Snapshot};
 
 /// How many packets may be on their way to one worker, over all of its rings.
 pub const HANDOFF_PACKETS: usize = 2048;
-const EVENT_RING: usize = 8192;
 /// Timers looked at in one poll, which bounds the delay that a mass timeout adds.
 const TIMERS_PER_POLL: usize = 2 * BURST;
 const PUBLISH_EVERY: Duration = Duration::from_millis(10);
@@ -55,7 +54,7 @@ impl<T: Port> Team<T> {
         for ((pipeline, handoff), queues) in parts {
             let attach = |queues| Attachment { queues, waiting: Burst::new() };
             let ports = queues.into_iter().map(attach).collect();
-            let (events, consumer) = RingBuffer::new(EVENT_RING);
+            let (events, consumer) = event_ring::ring();
             rings.push(consumer);
             let publish_at = Time::default();
             workers.push(Worker { pipeline, ports, handoff, events, publish_at, was_busy: false });
@@ -64,21 +63,11 @@ impl<T: Port> Team<T> {
     }
 }
 
-/// The reading end of every worker's event ring.
-pub struct Events(Vec<Consumer<Event>>);
-
-impl Events {
-    /// The events that are waiting now. One flow's are in order.
-    pub fn drain(&mut self) -> impl Iterator<Item = Event> {
-        self.0.iter_mut().flat_map(|ring| (0..ring.slots()).map_while(|_| ring.pop().ok()))
-    }
-}
-
 pub struct Worker<T: Port> {
     pipeline: Pipeline<T::Packet>,
     ports: Vec<Attachment<T>>,
     handoff: Handoff<Arrival<T::Packet>>,
-    events: Producer<Event>,
+    events: event_ring::Sender,
     publish_at: Time,
     was_busy: bool,
 }
@@ -115,7 +104,7 @@ impl<T: Port> Worker<T> {
     /// Call it in place of `poll`, with the events being drained, until it returns true.
     pub fn shut_down(&mut self, now: Time) -> bool {
         // Ending a flow can raise alerts as well as its own event.
-        let done = self.pipeline.end_all(now, self.events.slots() / 4);
+        let done = self.pipeline.end_all(now, self.events.room() / 4);
         self.flush();
         let mut abandoned = 0;
         self.handoff.receive(usize::MAX, |arrival| abandoned += arrival.packets());
@@ -161,7 +150,8 @@ impl<T: Port> Worker<T> {
             out.tally[Counter::Sent] += attachment.transmit();
         }
         for event in out.events.drain(..) {
-            out.tally[Counter::EventsLost] += u64::from(self.events.push(event).is_err());
+            let sent = self.events.send(event, &mut out.findings.spares);
+            out.tally[Counter::EventsLost] += u64::from(!sent);
         }
     }
 }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use ngfwd_wire::{Direction, Time};
 
+use crate::Record;
+
 /// One whole (defragmented) packet that connection tracking and policy have accepted.
 ///
 /// Every packet of an inspected flow is given, in arrival order, bare ACKs included.
@@ -99,7 +101,7 @@ pub struct Signature {
     pub severity: u8,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Alert<'a> {
     pub signature: &'a Arc<Signature>,
     /// The rule dropped the packet.
@@ -108,9 +110,15 @@ pub struct Alert<'a> {
     pub direction: Direction,
     /// Suricata's name for the flow's application protocol, once known.
     pub app_proto: Option<&'static str>,
+    /// The transaction that matched, if its kind is logged.
+    pub record: Option<Record<&'a [u8]>>,
 }
 
 /// Receives findings on the worker, so it must neither block nor allocate.
 pub trait Report {
     fn alert(&mut self, alert: Alert<'_>);
+
+    /// A transaction or file of a [logged](crate::Inspector::logging) kind has ended. `direction`
+    /// is the way that the file or the request travelled.
+    fn record(&mut self, _direction: Direction, _record: Record<&[u8]>) {}
 }

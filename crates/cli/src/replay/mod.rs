@@ -33,7 +33,7 @@ pub(crate) struct Arguments {
     /// Write events to this file, replacing it
     #[arg(long, value_name = "FILE")]
     eve: Option<PathBuf>,
-    /// The kinds of event to write [default: the configuration's, or all]
+    /// The kinds of event to write [default: the configuration's, or alert,drop,flow]
     #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = event_kind(), ignore_case = true)]
     events: Option<Vec<EventKind>>,
     /// Write the frames that would be sent to this pcap file, replacing it

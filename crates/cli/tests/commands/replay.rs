@@ -112,3 +112,17 @@ fn an_output_that_cannot_be_written_is_an_error() {
     desk.write("in.pcap", pcap(1, &outbound(1000, HARMLESS)));
     desk.fail("replay in.pcap --eve /dev/full", "cannot write /dev/full");
 }
+
+#[test]
+fn requests_and_files_are_written_when_asked_for() {
+    let desk = Desk::new();
+    desk.write("in.pcap", pcap(1, &outbound(1000, HARMLESS)));
+    desk.succeed("replay in.pcap --eve eve.json");
+    assert!(desk.events("http").is_empty());
+    desk.succeed("replay in.pcap --eve eve.json --events http,fileinfo");
+    let (http, file) = (&desk.events("http")[0], &desk.events("fileinfo")[0]);
+    assert_eq!((&http["http"]["status"], &file["http"]), (&200.into(), &http["http"]));
+    let digest = "8f434346648f6b96df89dda901c5176b10a6d83961dd3c1ac88b59b2dc327aa4";
+    assert_eq!(file["fileinfo"]["sha256"], digest);
+    assert_eq!(file["community_id"].as_str().unwrap(), http["community_id"]);
+}

@@ -7,18 +7,21 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use super::text::{Flags, Hex, Protocol, Timestamp};
+use super::{community, records};
 
 #[derive(Default)]
 pub struct EveFormat {
     /// Empty for a replay without a configuration.
     ports: Vec<String>,
+    community_id_seed: u16,
     /// Nanoseconds to add to the workers' time to get the wall clock's.
     pub(super) skew: i64,
 }
 
 impl EveFormat {
     pub fn new(config: &Config) -> Self {
-        Self { ports: config.ports.iter().map(|port| port.name.clone()).collect(), skew: 0 }
+        let ports = config.ports.iter().map(|port| port.name.clone()).collect();
+        Self { ports, community_id_seed: config.log.community_id_seed, skew: 0 }
     }
 
     /// Appends one whole line.
@@ -62,6 +65,12 @@ impl Serialize for Line<'_> {
         let mut map = out.serialize_map(None)?;
         self.common_fields(&mut map)?;
         self.own_fields(&mut map)?;
+        if let Some(record) = &self.event.record {
+            let in_alert = matches!(self.event.detail, Detail::Alert { .. });
+            for (key, value) in &records::entries(record, in_alert).0 {
+                map.serialize_entry(key, value)?;
+            }
+        }
         map.end()
     }
 }
@@ -69,14 +78,16 @@ impl Serialize for Line<'_> {
 impl Line<'_> {
     fn common_fields<M: SerializeMap>(&self, map: &mut M) -> Result<(), M::Error> {
         let Self { format, event } = self;
-        let (tuple, is_flow) = (&event.tuple, matches!(event.detail, Detail::Flow { .. }));
+        let tuple = &event.tuple;
+        let of_packet = matches!(event.detail, Detail::Alert { .. } | Detail::Drop { .. });
         let kind = match event.detail {
             Detail::Alert { .. } => "alert",
             Detail::Drop { .. } => "drop",
             Detail::Flow { .. } => "flow",
+            Detail::Record(kind) => kind.name(),
         };
         let vlans = event.vlans.iter().rposition(|&id| id != 0).map(|last| &event.vlans[..=last]);
-        let direction = event.direction.filter(|_| !is_flow).map(|direction| match direction {
+        let direction = event.direction.filter(|_| of_packet).map(|direction| match direction {
             Direction::ToServer => "to_server",
             Direction::ToClient => "to_client",
         });
@@ -88,6 +99,7 @@ impl Line<'_> {
         ends(map, tuple)?;
         optional(map, "icmp_type", event.icmp.map(|[kind, _]| kind))?;
         optional(map, "icmp_code", event.icmp.map(|[_, code]| code))?;
+        optional(map, "community_id", community::id(format.community_id_seed, tuple, event.icmp))?;
         optional(map, "tunnel", event.tunnel.map(Outer))?;
         optional(map, "app_proto", event.app_proto)?;
         optional(map, "direction", direction)?;
@@ -113,6 +125,7 @@ impl Line<'_> {
             Detail::Drop { reason, packet } => {
                 map.serialize_entry("drop", &Dropped::new(*reason, packet, event.tuple.ipv6))
             }
+            Detail::Record(_) => Ok(()),
             Detail::Flow { end } => {
                 optional(map, "flow", event.flow.map(|flow| format.flow(&flow, Some(*end))))?;
                 let tcp = event.flow.filter(|_| event.tuple.protocol == protocol::TCP);

@@ -35,12 +35,13 @@ pub(in crate::eve) fn flow_event() -> Event {
         app_proto: Some("http"),
         policy: Some("out".into()),
         detail: Detail::Flow { end: FlowEnd::Timeout },
+        record: None,
     }
 }
 
 fn written(event: &Event) -> Value {
     let mut line = Vec::new();
-    EveFormat { ports: vec!["lan".into()], skew: 0 }.append(event, &mut line);
+    EveFormat { ports: vec!["lan".into()], ..EveFormat::default() }.append(event, &mut line);
     assert_eq!(line.iter().position(u8::is_ascii_control), Some(line.len() - 1));
     serde_json::from_slice(&line).unwrap()
 }
@@ -51,6 +52,7 @@ fn a_flow_has_suricatas_fields() {
         "timestamp": "2024-02-29T23:59:59.000001+0000", "flow_id": 7, "in_iface": "lan",
         "event_type": "flow", "src_ip": "10.0.0.1", "src_port": 4000, "dest_ip": "10.0.0.2",
         "dest_port": 80, "proto": "TCP", "app_proto": "http", "policy": "out",
+        "community_id": "1:7ZhQSud9D8YGcE//fM9wM4/3mq8=",
         "flow": {
             "pkts_toserver": 3, "pkts_toclient": 2, "bytes_toserver": 300, "bytes_toclient": 200,
             "start": "2024-02-29T23:59:59.000001+0000", "end": "2024-03-01T00:00:02.000000+0000",

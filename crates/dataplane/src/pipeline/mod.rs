@@ -82,7 +82,8 @@ impl<P: Packet> Pipeline<P> {
         // One secret for all, so that a bucket's tables mean the same to any owner.
         let hasher = KeyHasher::random();
         let member = |worker| {
-            let inspector = Inspector::new(snapshot.engine.clone())?;
+            let inspector =
+                Inspector::new(snapshot.engine.clone())?.logging(&snapshot.logged_records());
             Ok(Self {
                 buckets: Buckets::new(BUCKETS, worker, workers),
                 hasher: hasher.clone(),

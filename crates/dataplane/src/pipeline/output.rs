@@ -31,7 +31,7 @@ pub(crate) struct Output<P> {
     pub(super) tunnelled: VecDeque<Arrival<P>>,
     pub(crate) events: Vec<Event>,
     pub(crate) tally: Tally,
-    pub(super) findings: Findings,
+    pub(crate) findings: Findings,
     /// Datagrams being collected, refused ones included.
     pub(super) partials: u64,
     injected: Vec<(u16, P)>,

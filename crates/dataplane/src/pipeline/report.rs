@@ -1,7 +1,7 @@
 //! Makes events, and calls inspection so that its alerts become events too.
 
 use ngfwd_config::EventKind;
-use ngfwd_inspect::{Alert, FlowState, Input, Inspector, Protocol, Report, Verdict};
+use ngfwd_inspect::{Alert, FlowState, Input, Inspector, Protocol, Record, Report, Verdict};
 use ngfwd_wire::{Direction, DropReason, FlowKey, Packet, Time};
 
 use super::flows::reason_for;
@@ -52,6 +52,7 @@ pub(super) fn of_packet<P: Packet>(arrival: &Arrival<P>, time: Time, detail: Det
         app_proto: None,
         policy: None,
         detail,
+        record: None,
     }
 }
 
@@ -74,23 +75,47 @@ fn of_flow(entry: &Entry<Flow>, direction: Direction, time: Time, detail: Detail
         app_proto: None,
         policy: None,
         detail,
+        record: None,
     }
 }
 
-/// An alert as inspection raised it. It becomes an event once the flow is no longer borrowed.
+/// An alert or record as inspection raised it. It becomes an event once the flow is no longer borrowed.
 struct Finding {
     detail: Detail,
     direction: Direction,
     app_proto: Option<&'static str>,
+    record: Option<Record<Vec<u8>>>,
 }
 
 #[derive(Default)]
-pub(super) struct Findings(Vec<Finding>);
+pub(crate) struct Findings {
+    list: Vec<Finding>,
+    /// Buffers for records, which come back once their events have been sent.
+    pub(crate) spares: Vec<Vec<u8>>,
+}
+
+impl Findings {
+    fn keep(&mut self, record: Record<&[u8]>) -> Record<Vec<u8>> {
+        let mut packed = self.spares.pop().unwrap_or_default();
+        record.packed.clone_into(&mut packed);
+        record.with(packed)
+    }
+
+    fn alerts(&self) -> usize {
+        self.list.iter().filter(|it| matches!(it.detail, Detail::Alert { .. })).count()
+    }
+}
 
 impl Report for Findings {
-    fn alert(&mut self, alert: Alert<'_>) {
-        let detail = Detail::Alert { signature: alert.signature.clone(), blocked: alert.blocked };
-        self.0.push(Finding { detail, direction: alert.direction, app_proto: alert.app_proto });
+    fn alert(&mut self, Alert { signature, blocked, direction, app_proto, record }: Alert<'_>) {
+        let detail = Detail::Alert { signature: signature.clone(), blocked };
+        let record = record.map(|record| self.keep(record));
+        self.list.push(Finding { detail, direction, app_proto, record });
+    }
+
+    fn record(&mut self, direction: Direction, record: Record<&[u8]>) {
+        let (detail, record) = (Detail::Record(record.kind), Some(self.keep(record)));
+        self.list.push(Finding { detail, direction, app_proto: None, record });
     }
 }
 
@@ -123,9 +148,9 @@ impl<P: Packet> Output<P> {
     ) -> Verdict {
         let input = Input { payload, ..input(arrival, direction, entry.value.is_established()) };
         let verdict = inspector.inspect(&mut entry.value.inspection, &input, &mut self.findings);
-        if !self.findings.0.is_empty() {
+        if !self.findings.list.is_empty() {
             let icmp = arrival.datagram().icmp().map(|icmp| [icmp.kind(), icmp.code()]);
-            entry.value.alerted = true;
+            entry.value.alerted |= self.findings.alerts() > 0;
             self.report_findings(Some(entry), |direction, detail| Event {
                 icmp,
                 tunnel: tunnel_of(arrival),
@@ -184,7 +209,7 @@ impl<P: Packet> Output<P> {
         if entry.value.treatment == Treatment::Inspect {
             let time = entry.value.last;
             entry.value.app = inspector.end(&mut entry.value.inspection, time, &mut self.findings);
-            entry.value.alerted |= !self.findings.0.is_empty();
+            entry.value.alerted |= self.findings.alerts() > 0;
             self.report_findings(Some(entry), |way, detail| of_flow(entry, way, time, detail));
         }
     }
@@ -216,11 +241,15 @@ impl<P: Packet> Output<P> {
         flow: Option<&Entry<Flow>>,
         start: impl Fn(Direction, Detail) -> Event,
     ) {
-        self.tally[Counter::Alerts] += self.findings.0.len() as u64;
+        self.tally[Counter::Alerts] += self.findings.alerts() as u64;
         let logged = self.snapshot.logs(EventKind::Alert);
-        for finding in self.findings.0.drain(..).filter(|_| logged) {
+        for finding in self.findings.list.drain(..) {
+            if !logged && matches!(finding.detail, Detail::Alert { .. }) {
+                self.findings.spares.extend(finding.record.map(|record| record.packed));
+                continue;
+            }
             let mut event = start(finding.direction, finding.detail);
-            event.app_proto = finding.app_proto;
+            (event.app_proto, event.record) = (finding.app_proto, finding.record);
             if let Some(entry) = flow {
                 Context::of(entry).describe(&mut event, finding.direction, &self.snapshot);
             }

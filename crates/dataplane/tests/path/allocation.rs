@@ -13,7 +13,7 @@ use crate::frames::*;
 use crate::lab::*;
 
 thread_local! {
-    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+    pub(crate) static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
 }
 
 struct Counting;

@@ -59,7 +59,16 @@ impl Lab {
     }
 
     pub(crate) fn new(config: &Config, workers: usize, rules: &str) -> Self {
-        let snapshot = Snapshot::new(config, engine(rules), ALL_EVENTS);
+        Self::logging(config, workers, rules, ALL_EVENTS)
+    }
+
+    pub(crate) fn logging(
+        config: &Config,
+        workers: usize,
+        rules: &str,
+        events: &[EventKind],
+    ) -> Self {
+        let snapshot = Snapshot::new(config, engine(rules), events);
         let ports = |_| config.ports.iter().map(|_| MemoryPort::default()).collect();
         let team = Team::new(&snapshot, (0..workers).map(ports).collect()).unwrap();
         Self { team, snapshot, now: START, sent: Vec::new() }

@@ -10,6 +10,7 @@ mod lab;
 mod link;
 mod policy;
 mod properties;
+mod records;
 mod tcp;
 mod tunnels;
 mod wire;

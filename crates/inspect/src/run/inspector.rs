@@ -4,6 +4,7 @@ use ngfwd_protocols::{Phase, Pools, Protocol, Spares};
 use ngfwd_wire::{Direction, Time};
 
 use super::flow::{Flow, FlowState};
+use super::journal::Journal;
 use super::judge::{Judge, Payload, Scene};
 use super::pass::Pass;
 use super::verdict;
@@ -12,7 +13,7 @@ use crate::counters::Counter;
 use crate::engine::Engine;
 use crate::rule::Carrier;
 use crate::stream::{Refusal, Storage};
-use crate::{Cause, Error, Input, Limit, Report, Skip, Verdict};
+use crate::{Cause, Error, Input, Limit, RecordKind, Report, Skip, Verdict};
 
 /// One worker's scratch space, buffer pools and counters.
 pub struct Inspector {
@@ -54,6 +55,12 @@ impl Inspector {
         Ok(Self { core, spare_flows: Spares::default() })
     }
 
+    /// Also reports these kinds of record, whether or not there are rules.
+    pub fn logging(mut self, kinds: &[RecordKind]) -> Self {
+        self.core.work.journal = Journal::new(kinds);
+        self
+    }
+
     pub fn inspect(
         &mut self,
         state: &mut FlowState,
@@ -91,8 +98,16 @@ impl Inspector {
             Ok(finished) => finished.map_or(Verdict::Forward, Verdict::Bypass),
             Err(refusal) => core.refused(refusal),
         };
-        verdict::decide(&core.engine, &mut core.work, &mut flow.facts, true, packet.now, report)
-            .unwrap_or(otherwise)
+        let verdict = verdict::decide(
+            &core.engine,
+            &mut core.work,
+            &mut flow.facts,
+            true,
+            packet.now,
+            report,
+        );
+        core.work.journal.deliver(flow.facts.swapped, report);
+        verdict.unwrap_or(otherwise)
     }
 
     /// Tries the rules that need no more than an IP header on one fragment, which is given
@@ -132,6 +147,7 @@ impl Inspector {
             verdict::decide(&core.engine, &mut core.work, &mut flow.facts, false, now, report);
         }
         core.release(&mut flow);
+        core.work.journal.deliver(flow.facts.swapped, report);
         let app = flow.facts.app;
         self.spare_flows.give(flow);
         app
@@ -190,7 +206,7 @@ impl Core {
     /// The verdict on a packet that cannot be inspected at all.
     fn refuse(&mut self, packet: &Input<'_>) -> Option<Verdict> {
         let settings = &self.engine.settings;
-        let why = if self.engine.rules.is_empty() {
+        let why = if self.engine.rules.is_empty() && !self.work.journal.is_on() {
             Skip::NoRules
         } else if !packet.payload.is_empty() && self.storage.buffers.in_use() > settings.memory {
             self.work.counters.add(Limit::Memory, 1);
@@ -230,5 +246,6 @@ impl Core {
         while !flow.transactions.open.is_empty() {
             flow.transactions.end(0, &mut self.work);
         }
+        flow.transactions.next_id = 0;
     }
 }

@@ -9,6 +9,7 @@ mod conditions;
 mod flow;
 mod gather;
 mod inspector;
+mod journal;
 mod judge;
 mod pass;
 mod scan;

@@ -80,7 +80,10 @@ impl<'a> Pass<'a> {
             self.judge.packet_rules(scan);
         }
         if let Some(transaction) = self.changed.take().and_then(|tx| self.transactions.get(tx)) {
+            let earlier = self.judge.work.matches.len();
             self.judge.transaction_rules(transaction);
+            let work = &mut *self.judge.work;
+            work.journal.note_matches(transaction, &work.matches[earlier..]);
             self.judged_a_transaction = true;
         }
     }
@@ -118,9 +121,10 @@ impl Sink for Pass<'_> {
     }
 
     fn wants(&self, field: Field) -> bool {
-        self.judge.engine.fields[field as usize][self.judge.scene.direction.index()]
-            .readers
-            .meets(self.judge.mask())
+        self.judge.work.journal.wants(field)
+            || self.judge.engine.fields[field as usize][self.judge.scene.direction.index()]
+                .readers
+                .meets(self.judge.mask())
     }
 
     fn begin(&mut self) -> Tx {
@@ -183,6 +187,7 @@ impl Sink for Pass<'_> {
     fn end_file(&mut self, tx: Tx) {
         self.complete(tx, |field| field.shape() == Shape::FileStream);
         if let Some(transaction) = self.transactions.get(tx) {
+            self.judge.work.journal.end_file(transaction, self.judge.scene.direction);
             transaction.forget_file(self.judge.scene.direction, self.judge.work);
         }
     }

@@ -25,7 +25,7 @@ const BODY_LOOKBACK: u64 = 16 << 10;
 pub(super) struct Transactions {
     /// In order of id.
     pub(super) open: VecDeque<Box<Transaction>>,
-    next_id: u32,
+    pub(super) next_id: u32,
 }
 
 impl Transactions {
@@ -48,6 +48,7 @@ impl Transactions {
 
     pub(super) fn end(&mut self, at: usize, work: &mut Workspace) {
         let Some(mut transaction) = self.open.remove(at) else { return };
+        work.journal.end_transaction(&transaction);
         transaction.release_bodies(work, |_| true);
         let Transaction { contents, waiting, .. } = &mut *transaction;
         contents.bytes.release(&mut work.buffers);
@@ -137,6 +138,10 @@ impl Contents {
         let direction = field.direction().unwrap_or(direction);
         let own = move |value: &&Value| value.field == field && value.direction == direction;
         self.values.iter().filter(own).map(|value| self.bytes_of(value))
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = (Field, Direction, &[u8])> {
+        self.values.iter().map(|value| (value.field, value.direction, self.bytes_of(value)))
     }
 
     pub(super) fn new_values(&self) -> impl Iterator<Item = (Field, &[u8])> {

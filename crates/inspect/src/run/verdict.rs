@@ -32,7 +32,7 @@ pub(super) fn decide(
     if work.matches.is_empty() && !work.over_limit {
         return None;
     }
-    let Workspace { matches, counters, over_limit, .. } = work;
+    let Workspace { matches, counters, over_limit, journal, .. } = work;
     let enforces = has_packet && !engine.settings.alert_only;
     let mut verdict = (std::mem::take(over_limit) && enforces)
         .then_some(Verdict::DropFlow(Cause::Limit, Notify::Nobody));
@@ -47,7 +47,13 @@ pub(super) fn decide(
             counters.add(Counter::Alerts, 1);
             let direction = if facts.swapped { found.direction.reverse() } else { found.direction };
             let app_proto = facts.app.map(Protocol::name);
-            report.alert(Alert { signature: &rule.signature, blocked, direction, app_proto });
+            report.alert(Alert {
+                signature: &rule.signature,
+                blocked,
+                direction,
+                app_proto,
+                record: journal.take_match(found.rule),
+            });
         } else if rule.logs {
             counters.add(Counter::AlertsSuppressed, 1);
         }

@@ -2,6 +2,7 @@ use ngfwd_protocols::{BufferPool, Spares};
 use ngfwd_wire::Direction;
 
 use super::candidates::Candidates;
+use super::journal::Journal;
 use super::scan::Scans;
 use super::transaction::Transaction;
 use crate::counters::Counters;
@@ -29,6 +30,7 @@ pub(super) struct Workspace {
     pub(super) buffers: BufferPool,
     pub(super) transactions: Spares<Transaction>,
     pub(super) counters: Counters,
+    pub(super) journal: Journal,
 
     pub(super) matches: Vec<Match>,
     /// The packet hit a limit that drops its flow.
@@ -45,6 +47,7 @@ impl Workspace {
             buffers: BufferPool::default(),
             transactions: Spares::default(),
             counters: Counters::new(),
+            journal: Journal::new(&[]),
             matches: Vec::new(),
             over_limit: false,
         })
