@@ -53,7 +53,7 @@ fn lookup(flows: usize, mut random: Rng) -> impl FnMut() -> f64 {
     type FlowSized = [u64; 17];
     let hasher = KeyHasher::random();
     let locate = move |tuple: &_| {
-        (rss::bucket(rss::hash(tuple)), hasher.hash(FlowKey::new(tuple, 0, [0; 2]).0))
+        (rss::bucket(rss::hash(tuple)), hasher.hash(FlowKey::new(tuple, 0, [0; 3]).0))
     };
     let tuples: Vec<_> = (0..flows).map(|_| Conversation::new(UDP, &mut random).tuple).collect();
     let mut tables: Vec<Table<FlowSized>> = (0..rss::BUCKETS).map(|_| Table::default()).collect();
