@@ -17,6 +17,7 @@ const MAX_HEADERS: usize = 16;
 const VXLAN_PORT: u16 = 4789;
 const GENEVE_PORT: u16 = 6081;
 const MPLS_PORT: u16 = 6635;
+const TEREDO_PORT: u16 = 3544;
 
 /// Ethernet types that name a tunnel's payload.
 const ETHERNET: u16 = 0x6558;
@@ -67,7 +68,10 @@ pub struct Options {
 #[inline(always)]
 pub fn is_likely(tuple: &Tuple) -> bool {
     match tuple.protocol {
-        UDP => matches!(tuple.ports[1], VXLAN_PORT | GENEVE_PORT | MPLS_PORT),
+        UDP => matches!(
+            tuple.ports,
+            [_, VXLAN_PORT | GENEVE_PORT | MPLS_PORT | TEREDO_PORT] | [TEREDO_PORT, _]
+        ),
         protocol => matches!(protocol, IP_IN_IP | IPV6_IN_IP | GRE | MPLS_IN_IP),
     }
 }
@@ -134,8 +138,20 @@ impl Header {
             (UDP, GENEVE_PORT) if bytes.first()? >> 6 == 0 => {
                 new(8 + 4 * usize::from(*bytes.first()?), word(bytes, 2)?, network_id())
             }
+            (UDP, _) if tuple.ports.contains(&TEREDO_PORT) => Self::teredo(bytes),
             _ => None,
         }
+    }
+
+    /// RFC 4380: optional authentication and origin, then exactly one IPv6 packet.
+    fn teredo(bytes: &[u8]) -> Option<Self> {
+        let authentication = match *bytes {
+            [0, 1, id, proof, ..] => 13 + usize::from(id) + usize::from(proof),
+            _ => 0,
+        };
+        let length = authentication + if word(bytes, authentication)? == 0 { 8 } else { 0 };
+        let header = Self { length, carries: IPV6, name: (TEREDO_PORT, None), has_checksum: false };
+        is_one_ipv6_packet(bytes.get(length..)?).then_some(header)
     }
 
     /// RFC 2784 and 2890, the routing of RFC 1701, and PPTP's version 1 (RFC 2637).
@@ -253,13 +269,17 @@ fn after_labels(bytes: &[u8]) -> Option<(usize, u16)> {
     };
     let first = *bytes.first()?;
     let sums_right = || bytes.get(..usize::from(first & 0xf) * 4).map(checksum::of) == Some(0);
-    let fills = || word(bytes, 4).is_some_and(|it| IPV6_HEADER + usize::from(it) == bytes.len());
     match first >> 4 {
         4 if !is_ethernet(0) || sums_right() => Some((0, IPV4)),
-        6 if !is_ethernet(0) || fills() => Some((0, IPV6)),
+        6 if !is_ethernet(0) || is_one_ipv6_packet(bytes) => Some((0, IPV6)),
         0 if is_ethernet(4) => Some((4, ETHERNET)),
         _ => Some((0, ETHERNET)),
     }
+}
+
+fn is_one_ipv6_packet(bytes: &[u8]) -> bool {
+    matches!(bytes, [0x60..=0x6f, ..])
+        && word(bytes, 4).is_some_and(|it| IPV6_HEADER + usize::from(it) == bytes.len())
 }
 
 fn word(bytes: &[u8], at: usize) -> Option<u16> {

@@ -208,3 +208,20 @@ fn a_capture_may_lack_the_total_length_and_live_traffic_may_not() {
     let (_, totals) = replay(&snapshot, 1, [(Entry::Known(0), &frame, START)]);
     assert!(totals.drops().eq([(IpsRule, 1)]));
 }
+
+#[test]
+fn teredo_is_opened_both_ways() {
+    let mut lab = Lab::new(&config(ANYTHING), 2, RULES);
+    let mut tcp = Connection::new(outbound(TCP, 5000)[1]);
+    let out = Tuple { ports: [4000, 3544], ..ends(CLIENT, false) };
+    let indicators = [&[0, 1, 1, 2][..], &[9; 12], &[0; 8]].concat();
+    let wrap = |side, frame: &[u8]| match side {
+        CLIENT => udp(out, &frame[14..]),
+        _ => udp(out.reverse(), &[&indicators, &frame[14..]].concat()),
+    };
+    for (side, frame) in tcp.script(HANDSHAKE) {
+        lab.passes(side, &wrap(side, &frame));
+    }
+    lab.passes(1, &wrap(SERVER, &tcp.send(SERVER, ACK, b"an evil ")));
+    lab.drops(1, &wrap(SERVER, &tcp.send(SERVER, ACK, b"thing")), IpsRule);
+}
