@@ -11,6 +11,7 @@ mod ffi;
 mod load;
 mod matching;
 mod record;
+mod profile;
 mod rule;
 mod run;
 mod settings;
@@ -24,5 +25,6 @@ pub use load::tuning::{Exception, Location, Profile, Selection, Tuning, Verb, Wa
 pub use load::{Actions, Dialect, Rejected, RuleOptions, RuleSet};
 pub use ngfwd_protocols::{Field, Protocol};
 pub use record::{Record, RecordKind};
+pub use profile::{RuleCost, Timings};
 pub use run::{FlowState, Inspector};
 pub use settings::{Limit, Settings};

@@ -65,5 +65,8 @@ pub trait Sink {
     /// `bytes` is how many went unparsed just now, as far as is known.
     fn limit(&mut self, limit: Limit, bytes: usize);
 
+    /// Brackets a stretch of decompression, for profiles.
+    fn decompressing(&mut self, _begins: bool) {}
+
     fn announce(&mut self, announcement: Announcement<'_>);
 }

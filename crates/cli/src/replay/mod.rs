@@ -4,6 +4,7 @@ mod capture;
 mod entry;
 mod link;
 mod outputs;
+mod profile;
 mod progress;
 mod source;
 
@@ -42,6 +43,9 @@ pub(crate) struct Arguments {
     /// Threads to share the flows between
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=64))]
     workers: u8,
+    /// Show the time taken by each stage and by the dearest rules; measuring slows the replay
+    #[arg(long)]
+    profile: bool,
 }
 
 fn event_kind() -> impl TypedValueParser<Value = EventKind> {
@@ -60,6 +64,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let capture = Capture::open(source).with_context(|| format!("cannot read {name}"))?;
     outputs::refuse_clashes(arguments, &config)?;
     let (engine, census) = rules::prepare(&config.ips, Traffic::Captured)?;
+    if arguments.profile {
+        engine.start_timing();
+    }
     let entrances = Entrances::new(&config)?;
 
     let logged = match arguments.eve {
@@ -69,8 +76,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     // The summary lists alerts whether or not they are logged.
     let raised = [&logged[..], &[EventKind::Alert]].concat();
     let snapshot = match arguments.sources.config {
-        Some(_) => Snapshot::new(&config, engine, &raised),
-        None => Snapshot::permissive(engine, &raised),
+        Some(_) => Snapshot::new(&config, engine.clone(), &raised),
+        None => Snapshot::permissive(engine.clone(), &raised),
     };
     let mut replay = Replay::new(&snapshot, arguments.workers.into())?;
     let mut outputs = Outputs::create(arguments, &config, logged.contains(&EventKind::Alert))?;
@@ -83,7 +90,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         outputs.is_healthy()
     });
     let totals = replay.finish(&mut outputs);
-    let seconds = started.elapsed().as_secs_f64();
+    let elapsed = started.elapsed();
+    let seconds = elapsed.as_secs_f64();
     drop(progress);
     outputs.flush()?;
 
@@ -94,6 +102,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         .line("time", format!("{seconds:.2} s after start-up, {:.2} Gbit/s", gigabits / seconds));
     summary.section("most frequent alerts", outputs.most_frequent_alerts());
     summary.drops_and_counters(&totals);
+    if let Some(timings) = engine.timings() {
+        profile::add_to(&mut summary, &timings, elapsed);
+    }
     terminal::print(&summary.0)?;
     ending
         .failure

@@ -10,7 +10,7 @@ mod headers;
 mod members;
 mod trigger;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ngfwd_protocols::Field;
 use ngfwd_wire::Direction;
@@ -26,6 +26,7 @@ pub(crate) use headers::HeaderMask;
 pub(crate) use trigger::Trigger;
 
 use crate::ffi::hyperscan::{Database, Mode};
+use crate::profile::{Ledger, Timings};
 use crate::rule::{Carrier, Effect, Rule, Source, Test, Transform};
 use crate::shared::Shared;
 use crate::{Error, RuleSet, Settings};
@@ -47,6 +48,7 @@ pub struct Engine {
     pub(crate) flow_bits: usize,
     pub(crate) settings: Settings,
     pub(crate) shared: Shared,
+    pub(crate) ledger: OnceLock<Arc<Ledger>>,
     pub(crate) databases: Vec<Arc<Database>>,
 }
 
@@ -59,6 +61,15 @@ pub(crate) struct FieldRules {
 }
 
 impl Engine {
+    /// Has the inspectors made from now on time each stage and rule.
+    pub fn start_timing(&self) {
+        self.ledger.get_or_init(|| Ledger::new(self.rules.len()));
+    }
+
+    pub fn timings(&self) -> Option<Timings> {
+        self.ledger.get().map(|ledger| ledger.read(&self.rules))
+    }
+
     pub fn compile(set: RuleSet, settings: Settings) -> Result<Arc<Self>, Error> {
         let mut rules = bodies::split(set.rules);
         rules.extend(Vec::from_iter(rules.iter().filter_map(members::twin)));
@@ -111,6 +122,7 @@ impl Engine {
         }
         Ok(Arc::new(Self {
             packets: sorter.packets,
+            ledger: OnceLock::new(),
             rules: rules.into(),
             triggers,
             headers,

@@ -12,6 +12,7 @@ use crate::counters::Counter;
 use crate::engine::{Anchors, Gates, Group, Scanner};
 use crate::ffi::hyperscan::ScanFailed;
 use crate::matching::View;
+use crate::profile::Stage;
 use crate::rule::{Carrier, Needle, Op, Source, Transform};
 
 /// Holds the longest literal that is scanned for, with each of its bytes escaped twice.
@@ -173,10 +174,12 @@ impl<'a> Judge<'a> {
 
     fn scan_block(&mut self, group: &Group, bytes: &[u8]) {
         let Some(scanner) = self.scanner(group) else { return };
+        self.work.profiler.enter(Stage::Scan);
         let scans = &mut self.work.scans;
         let scanned = self.work.matcher.transformed(&group.transforms, bytes, |_, bytes| {
             (scans.block(scanner, bytes), bytes.len())
         });
+        self.work.profiler.enter(Stage::Select);
         if let Some((result, len)) = scanned {
             self.after_scan(scanner, result, len, true);
         }
@@ -184,7 +187,9 @@ impl<'a> Judge<'a> {
 
     fn scan_stream(&mut self, group: &Group, progress: &mut Progress, new: View<'_>, wake: bool) {
         let Some(scanner) = self.scanner(group) else { return };
+        self.work.profiler.enter(Stage::Scan);
         let result = self.work.scans.stream(scanner, progress, new);
+        self.work.profiler.enter(Stage::Select);
         self.after_scan(scanner, result, new.bytes.len(), wake);
     }
 
@@ -229,9 +234,11 @@ impl<'a> Judge<'a> {
                 let probe = trigger
                     .and_then(|trigger| trigger.content(&self.engine.rules[rule as usize]))
                     .zip(growth);
+                self.work.profiler.enter(Stage::Confirm);
                 let hit = probe.map_or(Some(0), |(content, growth)| {
                     growth.find(&content.needle, &mut self.work.matcher.work)
                 });
+                self.work.profiler.leave_rule(Stage::Select, rule, false, false);
                 if let Some(hit) = hit {
                     self.work.candidates.trigger(
                         rule,
@@ -272,6 +279,7 @@ impl<'a> Judge<'a> {
                 self.work.counters.add(Counter::Unconfirmed, 1);
                 continue;
             }
+            self.work.profiler.enter(Stage::Confirm);
             let is_due = match candidate.wait {
                 Wait::Due | Wait::Anything => true,
                 Wait::Nothing | Wait::Settled => false,
@@ -296,6 +304,7 @@ impl<'a> Judge<'a> {
                     })
                 }
             };
+            self.work.profiler.leave_rule(Stage::Select, candidate.rule, false, false);
             if is_due {
                 candidate.wait = Wait::Due;
             }

@@ -11,6 +11,7 @@ use super::verdict;
 use super::workspace::Workspace;
 use crate::counters::Counter;
 use crate::engine::Engine;
+use crate::profile::Stage;
 use crate::rule::Carrier;
 use crate::stream::{Refusal, Storage};
 use crate::{Cause, Error, Input, Limit, RecordKind, Report, Skip, Verdict};
@@ -81,6 +82,7 @@ impl Inspector {
         let carrier = flow.facts.carrier;
         let packet = &Input { direction: flow.orient(packet), ..*packet };
         core.work.counters.add(Counter::PayloadBytes, packet.payload.len());
+        core.work.profiler.enter(Stage::Reassemble);
         let finished = if carrier == Carrier::Tcp {
             core.segment(flow, packet)
         } else {
@@ -94,6 +96,7 @@ impl Inspector {
             Ok((flow.session.phase() == Phase::Encrypted).then_some(Skip::Encrypted))
         };
         flow.facts.has_sent[packet.direction.index()] = true;
+        core.work.profiler.enter(Stage::Outside);
         let otherwise = match finished {
             Ok(finished) => finished.map_or(Verdict::Forward, Verdict::Bypass),
             Err(refusal) => core.refused(refusal),
@@ -139,6 +142,7 @@ impl Inspector {
     ) -> Option<Protocol> {
         let mut flow = state.flow.take()?;
         let core = &mut self.core;
+        core.work.profiler.enter(Stage::Reassemble);
         if !flow.facts.is_decided {
             for direction in Direction::BOTH {
                 core.skip_gaps(&mut flow, direction, true, now);
@@ -148,6 +152,7 @@ impl Inspector {
         }
         core.release(&mut flow);
         core.work.journal.deliver(flow.facts.swapped, report);
+        core.work.profiler.enter(Stage::Outside);
         let app = flow.facts.app;
         self.spare_flows.give(flow);
         app
@@ -185,6 +190,7 @@ impl Core {
             _ => payload,
         };
         let scene = Scene { now, direction, packet, payload, sent, undecided: false };
+        self.work.profiler.enter(Stage::Parse);
         let judge = Judge { engine: &self.engine, work: &mut self.work, facts, scene };
         let mut pass = Pass::new(judge, &mut payloads[direction.index()], transactions);
         let pools = &mut self.pools;
@@ -201,6 +207,7 @@ impl Core {
             _ => {}
         }
         pass.finish(session);
+        self.work.profiler.enter(Stage::Reassemble);
     }
 
     /// The verdict on a packet that cannot be inspected at all.

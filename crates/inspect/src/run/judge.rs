@@ -10,6 +10,7 @@ use super::workspace::{Match, Workspace};
 use crate::counters::Counter;
 use crate::engine::{Engine, HeaderMask};
 use crate::matching::{Floor, Outcome, Surroundings, View, packet};
+use crate::profile::Stage;
 use crate::rule::{Action, Apps, Carrier, RawScope, Rule, Section, Source, Test};
 use crate::{Input, Limit};
 
@@ -72,7 +73,9 @@ impl Judge<'_> {
         for index in due.drain(..) {
             let Some(mut candidate) = self.work.candidates.get(index).copied() else { continue };
             let rule = &self.engine.rules[index as usize];
+            self.work.profiler.enter(Stage::Confirm);
             let failure = self.try_rule(rule, &mut candidate, contents).err();
+            self.work.profiler.leave_rule(Stage::Select, index, true, failure.is_none());
             self.facts.allowance -= std::mem::take(&mut self.work.matcher.work) as i64;
             if failure.is_none() {
                 changed_state |= !rule.effects.is_empty();

@@ -8,6 +8,7 @@ use super::judge::Judge;
 use super::transaction::{MAX_OPEN, Transaction, Transactions};
 use crate::Limit;
 use crate::counters::Counter;
+use crate::profile::Stage;
 use crate::rule::{Carrier, address_key};
 
 /// A body is judged once per packet, or when this much of it is new.
@@ -76,6 +77,7 @@ impl<'a> Pass<'a> {
 
     /// Rules about packets go first, once the parser has said what the protocol is.
     fn flush(&mut self) {
+        self.judge.work.profiler.enter(Stage::Select);
         if let Some(scan) = self.payload_scan.take() {
             self.judge.packet_rules(scan);
         }
@@ -86,6 +88,7 @@ impl<'a> Pass<'a> {
             work.journal.note_matches(transaction, &work.matches[earlier..]);
             self.judged_a_transaction = true;
         }
+        self.judge.work.profiler.enter(Stage::Parse);
     }
 
     fn change(&mut self, tx: Tx) {
@@ -219,6 +222,10 @@ impl Sink for Pass<'_> {
         };
         self.judge.work.counters.add(Counter::SkippedUnparsed, bytes);
         self.judge.work.hit_limit(limit, self.judge.engine);
+    }
+
+    fn decompressing(&mut self, begins: bool) {
+        self.judge.work.profiler.enter(if begins { Stage::Decompress } else { Stage::Parse });
     }
 
     fn announce(&mut self, announcement: Announcement<'_>) {

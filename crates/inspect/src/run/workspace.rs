@@ -8,6 +8,7 @@ use super::transaction::Transaction;
 use crate::counters::Counters;
 use crate::engine::Engine;
 use crate::matching::Matcher;
+use crate::profile::Profiler;
 use crate::{Error, Limit};
 
 /// A rule that matched while one packet was inspected.
@@ -31,6 +32,7 @@ pub(super) struct Workspace {
     pub(super) transactions: Spares<Transaction>,
     pub(super) counters: Counters,
     pub(super) journal: Journal,
+    pub(super) profiler: Profiler,
 
     pub(super) matches: Vec<Match>,
     /// The packet hit a limit that drops its flow.
@@ -48,6 +50,7 @@ impl Workspace {
             transactions: Spares::default(),
             counters: Counters::new(),
             journal: Journal::new(&[]),
+            profiler: Profiler::new(engine.ledger.get().cloned()),
             matches: Vec::new(),
             over_limit: false,
         })

@@ -112,7 +112,9 @@ fn decode(
     let mut buffer = cx.pools.codecs.output();
     let mut rest = data;
     let outcome = loop {
+        cx.sink.decompressing(true);
         let step = codec.step(rest, &mut buffer[..]);
+        cx.sink.decompressing(false);
         rest = &rest[step.read..];
         if !budget.spend(step.written) {
             break Err(Event::Bomb);
