@@ -28,6 +28,6 @@ pub use heap::{HeapPacket, MemoryPort};
 pub use loss::{Loss, Losses};
 pub use parse::{Fragment, Frame, parse};
 pub use port::{BURST, Burst, Link, Packet, Port, RxChecksum};
-pub use prefetch::{prefetch, prefetch_all};
+pub use prefetch::{prefetch, prefetch_all, prefetch_bytes};
 pub use time::Time;
 pub use tuple::Tuple;

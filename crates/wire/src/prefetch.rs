@@ -9,9 +9,15 @@ pub fn prefetch<T>(value: &T) {
 /// Starts loading every cache line that `value` touches.
 #[inline(always)]
 pub fn prefetch_all<T>(value: &T) {
-    let last = size_of::<T>().saturating_sub(1);
+    prefetch_bytes(std::ptr::from_ref(value).cast(), size_of::<T>());
+}
+
+/// Starts loading `len` bytes from `start`, which need not be valid.
+#[inline(always)]
+pub fn prefetch_bytes(start: *const u8, len: usize) {
+    let last = len.saturating_sub(1);
     for step in 0..=last.div_ceil(64) {
-        line(std::ptr::from_ref(value).cast::<i8>().wrapping_add(last.min(64 * step)));
+        line(start.cast::<i8>().wrapping_add(last.min(64 * step)));
     }
 }
 

@@ -171,6 +171,9 @@ impl<P: Packet> Pipeline<P> {
                 bucket.flows.prefetch_entry(&mut lookup.key);
             }
         }
+        if self.inspector.has_flows() {
+            self.prefetch_inspection(&staged, &lookups);
+        }
         let mut fates = [Fate::Drop; BURST];
         for ((arrival, lookup), fate) in staged.iter().zip(&lookups).zip(&mut fates) {
             *fate = match self.buckets.get(lookup.bucket) {
@@ -181,6 +184,25 @@ impl<P: Packet> Pipeline<P> {
         self.out.dispatch(&mut staged, &fates[..lookups.len()]);
         lookups.clear();
         (self.staged, self.lookups) = (staged, lookups);
+    }
+
+    fn prefetch_inspection(&mut self, staged: &[Arrival<P>], lookups: &[Lookup]) {
+        for lookup in lookups {
+            if let Some(flow) = self.likely_flow(lookup) {
+                flow.inspection.prefetch();
+            }
+        }
+        for (arrival, lookup) in staged.iter().zip(lookups) {
+            let len = arrival.datagram().payload().len();
+            if let Some(flow) = self.likely_flow(lookup).filter(|_| len != 0) {
+                flow.inspection.prefetch_stream(flow.direction(lookup.reversed), len);
+            }
+        }
+    }
+
+    #[inline]
+    fn likely_flow(&mut self, lookup: &Lookup) -> Option<&Flow> {
+        self.buckets.get(lookup.bucket).ok()?.flows.likely(&lookup.key)
     }
 
     #[inline]

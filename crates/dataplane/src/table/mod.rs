@@ -111,6 +111,12 @@ impl<T> Table<T> {
         }
     }
 
+    /// The entry that `prefetch_entry` expects a lookup to find.
+    #[inline]
+    pub(crate) fn likely(&self, key: &Hashed) -> Option<&T> {
+        self.entries.get(key.likely as usize).map(|entry| &entry.value)
+    }
+
     #[inline(always)]
     pub fn find(&self, key: &Hashed) -> Option<usize> {
         let is_at = |at: usize| self.entries.get(at).is_some_and(|entry| entry.key == key.key);

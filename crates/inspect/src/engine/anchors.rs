@@ -4,25 +4,22 @@
 use super::Target;
 use crate::rule::Needle;
 
+const FILTER_BITS: usize = 1 << 15;
+
 #[derive(Debug, Default)]
 pub(crate) struct Anchors {
-    /// Sorted by offset.
-    columns: Vec<Column>,
-}
-
-#[derive(Debug)]
-struct Column {
-    offset: u8,
-    /// One bit for each byte that some pattern starts with.
-    first_bytes: [u64; 4],
-    /// Sorted by `first`.
+    /// Sorted, each once.
+    offsets: Vec<u8>,
+    /// A bit for each offset and pair of bytes that some pattern starts with, hashed.
+    filter: Vec<u64>,
+    /// Each pattern's offset and first byte, sorted.
+    keys: Vec<[u8; 2]>,
     patterns: Vec<Pattern>,
 }
 
 /// Up to eight bytes of a needle, to compare as one word.
 #[derive(Clone, Copy, Debug)]
 struct Pattern {
-    first: u8,
     value: u64,
     mask: u64,
     target: Target,
@@ -32,47 +29,68 @@ impl Anchors {
     /// No pattern reaches further than this from its anchor.
     pub(crate) const REACH: u64 = 256 + 8;
 
-    pub(super) fn add(&mut self, offset: u8, needle: &Needle, rule: u32, header_bit: u8) {
+    pub(super) fn add(&mut self, offset: u8, needle: &Needle, target: Target) {
         let bytes = &needle.bytes()[..needle.len().min(8)];
         let folds = |byte: u8| needle.nocase() && byte.is_ascii_alphabetic();
+        let cases = |byte: u8| [byte].into_iter().chain(folds(byte).then_some(byte ^ 0x20));
         let mask = bytes
             .iter()
             .rev()
             .fold(0, |mask, &byte| mask << 8 | if folds(byte) { 0xdf } else { 0xff });
-        let target = Target { rule, header_bit, reach: bytes.len() as u16 };
+        let pattern = Pattern {
+            value: word(bytes) & mask,
+            mask,
+            target: Target { reach: bytes.len() as u16, ..target },
+        };
 
-        let at = self.columns.partition_point(|column| column.offset < offset);
-        if self.columns.get(at).is_none_or(|column| column.offset != offset) {
-            self.columns.insert(at, Column { offset, first_bytes: [0; 4], patterns: Vec::new() });
+        if let Err(at) = self.offsets.binary_search(&offset) {
+            self.offsets.insert(at, offset);
         }
-        let column = &mut self.columns[at];
-        for first in [bytes[0]].into_iter().chain(folds(bytes[0]).then_some(bytes[0] ^ 0x20)) {
-            column.first_bytes[usize::from(first / 64)] |= 1 << (first % 64);
-            let at = column.patterns.partition_point(|pattern| pattern.first <= first);
-            column.patterns.insert(at, Pattern { first, value: word(bytes) & mask, mask, target });
+        self.filter.resize(FILTER_BITS / 64, 0);
+        for first in cases(bytes[0]) {
+            for second in (0..=u8::MAX)
+                .filter(|&byte| bytes.get(1).is_none_or(|&own| cases(own).any(|case| case == byte)))
+            {
+                let bit = filter_bit(offset, first, second);
+                self.filter[bit / 64] |= 1 << (bit % 64);
+            }
+            let at = self.keys.partition_point(|&key| key <= [offset, first]);
+            self.keys.insert(at, [offset, first]);
+            self.patterns.insert(at, pattern);
         }
     }
 
     /// Reports each pattern in `data` that ends after `seen` bytes, with where it ends.
+    #[inline]
     pub(crate) fn find(&self, data: &[u8], seen: usize, mut found: impl FnMut(Target, usize)) {
-        for column in &self.columns {
-            let offset = usize::from(column.offset);
-            let Some(&first) = data.get(offset) else { break };
-            if column.first_bytes[usize::from(first / 64)] >> (first % 64) & 1 == 0 {
+        let Some(filter) = self.filter.first_chunk::<{ FILTER_BITS / 64 }>() else { return };
+        for &offset in &self.offsets {
+            let Some(rest @ &[first, ..]) = data.get(usize::from(offset)..) else { break };
+            let bit = filter_bit(offset, first, rest.get(1).copied().unwrap_or(0));
+            if filter[bit / 64] >> (bit % 64) & 1 == 0 {
                 continue;
             }
-            let there = word(&data[offset..]);
-            let from = column.patterns.partition_point(|pattern| pattern.first < first);
-            for pattern in
-                column.patterns[from..].iter().take_while(|pattern| pattern.first == first)
+            let (there, key) = (word(rest), [offset, first]);
+            let from = self
+                .keys
+                .partition_point(|&other| u16::from_be_bytes(other) < u16::from_be_bytes(key));
+            for (_, pattern) in self.keys[from..]
+                .iter()
+                .zip(&self.patterns[from..])
+                .take_while(|(own, _)| **own == key)
             {
-                let end = offset + usize::from(pattern.target.reach);
+                let end = usize::from(offset) + usize::from(pattern.target.reach);
                 if there & pattern.mask == pattern.value && seen < end && end <= data.len() {
                     found(pattern.target, end);
                 }
             }
         }
     }
+}
+
+fn filter_bit(offset: u8, first: u8, second: u8) -> usize {
+    (u32::from_le_bytes([first, second, offset, 0]).wrapping_mul(0x9e37_79b1)
+        >> (32 - FILTER_BITS.ilog2())) as usize
 }
 
 /// The first eight bytes, padded with zeros.

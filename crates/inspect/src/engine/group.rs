@@ -37,6 +37,16 @@ pub(crate) struct Target {
     pub(crate) header_bit: u8,
     /// From the start of the needle to the end of the part that was found.
     pub(crate) reach: u16,
+    /// The least and most bytes that a field can have, if it is to match.
+    pub(super) sizes: [u16; 2],
+}
+
+impl Target {
+    /// `size` is that of a whole field, and `None` for other buffers.
+    pub(crate) fn concerns(self, mask: HeaderMask, size: Option<u16>) -> bool {
+        mask.has(self.header_bit)
+            && size.is_none_or(|size| self.sizes[0] <= size && size <= self.sizes[1])
+    }
 }
 
 impl Scanner {
@@ -65,7 +75,8 @@ impl GroupBuilder {
         trigger: Option<&Trigger>,
         header_bit: u8,
     ) {
-        let target = |reach| Target { rule: index, header_bit, reach };
+        let sizes = trigger.map_or([0, u16::MAX], |trigger| trigger.sizes(rule));
+        let target = |reach| Target { rule: index, header_bit, reach, sizes };
         if let Some(trigger) = trigger
             && let Method::Scan(part) = &trigger.method
             && let Some(literal) = trigger.literal(rule, part)
@@ -75,9 +86,7 @@ impl GroupBuilder {
             && let Method::Anchor(offsets) = &trigger.method
             && let Some(content) = trigger.content(rule)
         {
-            offsets
-                .clone()
-                .for_each(|offset| self.anchors.add(offset, &content.needle, index, header_bit));
+            offsets.clone().for_each(|offset| self.anchors.add(offset, &content.needle, target(0)));
         } else {
             self.gates.add(index, rule, header_bit);
         }

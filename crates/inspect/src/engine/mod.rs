@@ -18,7 +18,7 @@ use ngfwd_wire::Direction;
 use addresses::AddressIndex;
 pub(crate) use anchors::Anchors;
 use cache::Cache;
-pub(crate) use gates::Gates;
+pub(crate) use gates::{Gate, Gates, Glance};
 use group::GroupBuilder;
 pub(crate) use group::{Group, Scanner, Target};
 use headers::HeaderIndex;

@@ -2,18 +2,21 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use ngfwd_protocols::Field;
+use ngfwd_protocols::{Field, Shape};
 use ngfwd_wire::Direction;
 
 use crate::ffi::hyperscan::Literal;
-use crate::rule::{Content, Op, Rule, Section, Source, Transform, rarity};
+use crate::rule::{Content, Op, Rule, Section, Source, Test, Transform, rarity};
 
 /// Longer literals find hardly fewer candidates, and make each stream's state larger.
 const MAX_STREAM_LITERAL: usize = 24;
 const MAX_FIELD_LITERAL: usize = 48;
 /// Anything shorter or commoner slows the scan of every byte several times over.
-const MIN_STREAM_LITERAL: usize = 4;
-const MIN_STREAM_SCORE: u32 = 12;
+const MIN_STREAM_LITERAL: usize = 3;
+const MIN_STREAM_SCORE: u32 = 13;
+/// Scores past which a literal, and its last eight bytes, gain nothing by being rarer.
+const ENOUGH_SCORE: u32 = 80;
+const ENOUGH_TAIL_SCORE: u32 = 24;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Trigger {
@@ -48,6 +51,43 @@ impl Trigger {
         }
     }
 
+    /// The least and most bytes that the rule allows the trigger's buffer, as far as is plain.
+    pub(super) fn sizes(&self, rule: &Rule) -> [u16; 2] {
+        let own = &rule.sections[self.section()];
+        let is_same_value = |other: &&Section| {
+            let is_single = own.source.field().is_some_and(|field| field.shape() == Shape::Once);
+            other.source == own.source
+                && other.transforms.is_empty()
+                && (is_single || std::ptr::eq(*other, own))
+        };
+        let ops = rule.sections.iter().filter(is_same_value).flat_map(|section| {
+            section.ops.iter().take_while(|op| !matches!(op, Op::Base64 { .. }))
+        });
+        let limits = ops.filter_map(|op| match op {
+            Op::Size { bounds, relative: false } if !bounds.negated => {
+                Some((bounds.min, bounds.max))
+            }
+            Op::Content(content) if content.at_end && !content.relative && !content.negated => {
+                Some((
+                    0,
+                    u64::try_from(
+                        i64::from(content.skip.fixed()?) + i64::from(content.span?.fixed()?),
+                    )
+                    .ok()?,
+                ))
+            }
+            _ => None,
+        });
+        let (min, max) =
+            limits.fold((0, u64::MAX), |all, one| (all.0.max(one.0), all.1.min(one.1)));
+        let unbounded = !self.transforms(rule).is_empty();
+        if unbounded {
+            [0, u16::MAX]
+        } else {
+            [min, max].map(|size| u16::try_from(size).unwrap_or(u16::MAX))
+        }
+    }
+
     pub(super) fn is_probed(&self) -> bool {
         self.method == Method::Probe
     }
@@ -70,10 +110,13 @@ impl Trigger {
 }
 
 pub(super) fn choose(rule: &Rule) -> Option<Trigger> {
-    let reads_fields = rule.reads_fields();
+    let is_gated = rule
+        .tests
+        .iter()
+        .any(|test| matches!(test, Test::StreamSize { .. } | Test::FlowBits { set: true, .. }));
     let can_trigger = |source: Source| match source {
         Source::Field(field) => field.direction().is_none_or(|own| rule.directions[own.index()]),
-        Source::Payload => !reads_fields,
+        Source::Payload => true,
         Source::Packet(_) => false,
     };
     let sections = (0..).zip(&rule.sections).filter(|(_, section)| can_trigger(section.source));
@@ -82,7 +125,7 @@ pub(super) fn choose(rule: &Rule) -> Option<Trigger> {
             (0..63).zip(&section.ops).take_while(|(_, op)| !matches!(op, Op::Base64 { .. }));
         undecoded.filter_map(move |(op, step)| match step {
             Op::Content(content) if !content.negated => {
-                let (score, method) = appraise(section, content)?;
+                let (score, method) = appraise(section, content, is_gated)?;
                 Some((score, Trigger { section: section_index, op, method }))
             }
             _ => None,
@@ -104,44 +147,67 @@ pub(super) fn fallback_source(rule: &Rule, direction: Direction) -> Option<Sourc
     Some(Source::Field(own.min_by_key(|field| !field.is_stream()).unwrap_or(Field::HttpStatCode)))
 }
 
-fn appraise(section: &Section, content: &Content) -> Option<(u32, Method)> {
+/// `is_gated` when cheap tests dismiss the rule for most packets.
+fn appraise(section: &Section, content: &Content, is_gated: bool) -> Option<(u32, Method)> {
     let bytes = content.needle.bytes();
-    let bytes = &bytes[..bytes.len().min(1024)];
+    let bytes = &bytes[..bytes.len().min(256)];
     let dotted = shows_through(section) && section.transforms.contains(&Transform::DotPrefix);
     let first = usize::from(dotted && bytes[0] == b'.');
     let streamed = section.source.grows() && section.transforms.is_empty();
-    let len = (bytes.len() - first).min(if section.source.grows() {
-        MAX_STREAM_LITERAL
-    } else {
-        MAX_FIELD_LITERAL
-    });
-    let parts = (first..=bytes.len() - len).map(|start| (score(&bytes[start..start + len]), start));
-    let (score, start) = parts.max().filter(|_| len != 0)?;
+    let longest = if section.source.grows() { MAX_STREAM_LITERAL } else { MAX_FIELD_LITERAL };
+    let part = best_part(bytes, first, longest)?;
+    let (len, score) = (part.len(), score(&bytes[part.clone()]));
 
     let weak = streamed && (len < MIN_STREAM_LITERAL || score < MIN_STREAM_SCORE);
-    let anchor =
-        offsets(content).filter(|offsets| streamed && *offsets.end() < if weak { 96 } else { 16 });
+    let short = weak || len < 4;
+    let is_direct = streamed || section.transforms.is_empty() && len <= 8;
+    let anchor = offsets(content)
+        .filter(|offsets| is_direct && *offsets.end() < if short { 96 } else { 16 });
     let (score, method) = match anchor {
         // One position in place of a whole packet's.
-        Some(offsets) if weak || offsets.len() == 1 => {
+        Some(offsets) if short || offsets.len() == 1 => {
             (self::score(&bytes[..len.min(8)]) + 10, Method::Anchor(offsets))
         }
-        _ if weak => (score / 4, Method::Probe),
-        _ => (score, Method::Scan(start as u16..(start + len) as u16)),
+        _ if weak || short && streamed && is_gated => (score / 4, Method::Probe),
+        _ => (score, Method::Scan(part.start as u16..part.end as u16)),
     };
     Some(match section.source.field() {
-        _ if content.preferred && !weak => (1000 + score, method),
+        _ if content.preferred && !short => (1000 + score, method),
         Some(field) if takes_few_values(field) => (score / 4, method),
         _ => (score, method),
     })
 }
 
-/// Roughly the bits of surprise in finding `bytes` at a given place.
+/// The rarest stretch of `bytes` from `first` on. Hyperscan filters on a literal's last eight bytes
+/// and has to confirm each time they occur, so a literal is cut short rather than end in padding.
+fn best_part(bytes: &[u8], first: usize, longest: usize) -> Option<Range<usize>> {
+    let part = |end: usize| end.saturating_sub(longest).max(first)..end;
+    let tail = |end: usize| score(&bytes[end.saturating_sub(8).max(first)..end]);
+    let worth = |end: usize| {
+        score(&bytes[part(end)]).min(ENOUGH_SCORE) + 3 * tail(end).min(ENOUGH_TAIL_SCORE)
+    };
+    let shortest = bytes.len().min(first + 8);
+    if bytes.len() - first <= longest
+        && (shortest == bytes.len() || tail(bytes.len()) >= ENOUGH_TAIL_SCORE)
+    {
+        return Some(part(bytes.len())).filter(|part| !part.is_empty());
+    }
+    (shortest..=bytes.len()).max_by_key(|&end| (worth(end), score(&bytes[part(end)]))).map(part)
+}
+
+/// Roughly the bits of surprise in finding `bytes` at a given place. Repeats add little.
 fn score(bytes: &[u8]) -> u32 {
-    let repeats = |at: usize| bytes[at.saturating_sub(2)..at].contains(&bytes[at]);
-    (0..bytes.len())
-        .map(|at| if repeats(at) { rarity(bytes[at]) / 3 } else { rarity(bytes[at]) })
-        .sum()
+    let step = |(sum, last, before): (u32, _, _), &byte: &u8| {
+        let bits = if Some(byte) == last {
+            0
+        } else if Some(byte) == before {
+            rarity(byte) / 3
+        } else {
+            rarity(byte)
+        };
+        (sum + bits, Some(byte), last)
+    };
+    bytes.iter().fold((0, None, None), step).0
 }
 
 /// The few offsets at which a content can start, if there are few.

@@ -218,6 +218,10 @@ impl Stream {
         })
     }
 
+    pub(crate) fn prefetch(&self) {
+        ngfwd_wire::prefetch_bytes(self.state.as_ptr().cast(), 64);
+    }
+
     pub(crate) fn reset(&mut self) {
         // SAFETY: without a callback no scratch is needed.
         unsafe {

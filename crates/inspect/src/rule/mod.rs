@@ -76,8 +76,12 @@ impl Apps {
         Self(protocols.iter().fold(0, |bits, &protocol| bits | 1 << protocol as u32))
     }
 
+    pub(crate) fn just(protocol: Option<Protocol>) -> Self {
+        protocol.map_or(Self::UNRECOGNISED, |protocol| Self::of(&[protocol]))
+    }
+
     pub(crate) fn contains(self, protocol: Option<Protocol>) -> bool {
-        self.0 >> protocol.map_or(63, |protocol| protocol as u32) & 1 != 0
+        !self.and(Self::just(protocol)).is_empty()
     }
 
     pub(crate) fn and(self, other: Self) -> Self {

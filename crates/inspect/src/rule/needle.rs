@@ -4,6 +4,18 @@ use wide::u8x16;
 
 /// Roughly the bits of surprise in seeing `byte` in network traffic.
 pub(crate) fn rarity(byte: u8) -> u32 {
+    const TABLE: [u8; 256] = {
+        let (mut table, mut byte) = ([0; 256], 0);
+        while byte < table.len() {
+            table[byte] = estimate(byte as u8);
+            byte += 1;
+        }
+        table
+    };
+    TABLE[usize::from(byte)].into()
+}
+
+const fn estimate(byte: u8) -> u8 {
     match byte {
         0 => 2,
         b' ' | b'e' | b't' | b'a' | b'i' | b'o' | b'n' | b'r' | b's' => 3,
@@ -56,41 +68,78 @@ impl Needle {
     /// Where the first occurrence starts. Adds an estimate of the nanoseconds taken to `work`.
     pub(crate) fn find(&self, haystack: &[u8], work: &mut u64) -> Option<usize> {
         let starts = (haystack.len() + 1).checked_sub(self.len())?;
-        let [(a, a_fold, a_byte), (b, b_fold, b_byte)] = self.rare.map(|at| {
-            let byte = self.bytes[usize::from(at)];
-            let fold = if self.nocase && byte.is_ascii_alphabetic() { 0x20 } else { 0 };
-            (&haystack[usize::from(at)..][..starts], fold, byte)
-        });
+        let (first, second) = (self.column(0, haystack, starts), self.column(1, haystack, starts));
         let mut compared = 0;
-        let mut is_at = |start: usize| {
-            compared += 1;
-            let there = &haystack[start..start + self.len()];
-            if self.nocase {
-                there.eq_ignore_ascii_case(&self.bytes)
-            } else {
-                *there == *self.bytes
+        let mut check = |block: usize, mut hits: u32| {
+            while hits != 0 {
+                let start = block + hits.trailing_zeros() as usize;
+                let there = &haystack[start..start + self.len()];
+                compared += 1;
+                if if self.nocase {
+                    there.eq_ignore_ascii_case(&self.bytes)
+                } else {
+                    *there == *self.bytes
+                } {
+                    return Some(start);
+                }
+                hits &= hits - 1;
             }
+            None
         };
-        let found = 'search: {
-            let blocks = a.as_chunks::<16>().0.iter().zip(b.as_chunks::<16>().0);
-            for (block, (&a, &b)) in blocks.enumerate() {
-                let has = |bytes, fold, byte| {
-                    (u8x16::from(bytes) | u8x16::splat(fold)).simd_eq(u8x16::splat(byte))
-                };
-                let mut hits = (has(a, a_fold, a_byte) & has(b, b_fold, b_byte)).to_bitmask();
-                while hits != 0 {
-                    let start = block * 16 + hits.trailing_zeros() as usize;
-                    if is_at(start) {
-                        break 'search Some(start);
-                    }
-                    hits &= hits - 1;
+        let found = if starts < 16 {
+            check(
+                0,
+                (0..starts)
+                    .fold(0, |hits, at| hits | u32::from(first.is_at(at) & second.is_at(at)) << at),
+            )
+        } else {
+            let hits = |at: usize| first.sixteen(at) & second.sixteen(at);
+            let mut at = 0;
+            loop {
+                while at + 64 <= starts
+                    && (hits(at) | hits(at + 16) | hits(at + 32) | hits(at + 48)).to_bitmask() == 0
+                {
+                    at += 64;
+                }
+                // The last block overlaps the one before it.
+                let mut blocks =
+                    (at..starts).step_by(16).take(4).map(|block| block.min(starts - 16));
+                let found = blocks.find_map(|block| check(block, hits(block).to_bitmask()));
+                at += 64;
+                if found.is_some() || at >= starts {
+                    break found;
                 }
             }
-            (starts & !15..starts)
-                .find(|&at| a[at] | a_fold == a_byte && b[at] | b_fold == b_byte && is_at(at))
         };
         *work += (10 + found.unwrap_or(starts) / 16 + compared * (4 + self.len() / 16)) as u64;
         found
+    }
+
+    #[inline(always)]
+    fn column<'a>(&self, which: usize, haystack: &'a [u8], starts: usize) -> Column<'a> {
+        let at = usize::from(self.rare[which]);
+        let fold = if self.nocase && self.bytes[at].is_ascii_alphabetic() { 0x20 } else { 0 };
+        Column { bytes: &haystack[at..][..starts], fold, wanted: self.bytes[at] }
+    }
+}
+
+/// For each place where the needle could start, the byte that one of its rare ones would meet.
+struct Column<'a> {
+    bytes: &'a [u8],
+    fold: u8,
+    wanted: u8,
+}
+
+impl Column<'_> {
+    #[inline(always)]
+    fn is_at(&self, at: usize) -> bool {
+        self.bytes[at] | self.fold == self.wanted
+    }
+
+    #[inline(always)]
+    fn sixteen(&self, at: usize) -> u8x16 {
+        let bytes = u8x16::from(self.bytes[at..at + 16].as_chunks::<16>().0[0]);
+        (bytes | u8x16::splat(self.fold)).simd_eq(u8x16::splat(self.wanted))
     }
 }
 
@@ -105,7 +154,7 @@ mod tests {
             let mut text = |lengths| -> Vec<u8> {
                 (0..random.usize(lengths)).map(|_| b"aAb\0 @`"[random.usize(..7)]).collect()
             };
-            let (bytes, haystack, nocase) = (text(1..4), text(0..70), round % 2 == 0);
+            let (bytes, haystack, nocase) = (text(1..5), text(0..200), round % 2 == 0);
             let mut needle = Needle::new(bytes.clone()).unwrap();
             if nocase {
                 needle.ignore_case();

@@ -11,6 +11,8 @@ pub(super) enum Wait {
     Nothing,
     Anything,
     Field,
+    /// Its trigger is in the raw stream, and the rest of it in a transaction.
+    Transaction,
     /// New bytes that matter to one of these steps.
     Steps {
         section: u8,

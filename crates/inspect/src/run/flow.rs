@@ -1,7 +1,7 @@
 //! What inspection remembers about a flow.
 
 use ngfwd_protocols::{Buffer, BufferPool, Protocol, Session, Transport};
-use ngfwd_wire::{Direction, Time};
+use ngfwd_wire::{Direction, Time, prefetch, prefetch_all};
 
 use super::candidates::Candidate;
 use super::scan::Progress;
@@ -28,6 +28,28 @@ impl FlowState {
     /// The application protocol, while inspection is open.
     pub fn app(&self) -> Option<Protocol> {
         self.flow.as_ref()?.facts.app
+    }
+
+    /// Starts loading the state. Call it for a whole burst, so that the cache misses overlap.
+    #[inline]
+    pub fn prefetch(&self) {
+        self.flow.iter().for_each(|flow| prefetch_all::<Flow>(flow));
+    }
+
+    /// The second step, once the first has had time: what `len` new bytes will touch.
+    #[inline]
+    pub fn prefetch_stream(&self, direction: Direction, len: usize) {
+        let Some(flow) = &self.flow else { return };
+        flow.sides[direction.index()].stream.window.prefetch_end(len);
+        let scan = &flow.payloads[direction.index()];
+        scan.progress.prefetch();
+        scan.waiting.first().into_iter().for_each(prefetch);
+        flow.facts.marks.first().into_iter().for_each(prefetch);
+        flow.transactions
+            .open
+            .back()
+            .into_iter()
+            .for_each(|transaction| prefetch_all(&**transaction));
     }
 }
 

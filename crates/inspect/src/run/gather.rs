@@ -4,16 +4,16 @@ use ngfwd_protocols::Field;
 
 use super::candidates::{Candidate, Wait};
 use super::flow::PayloadScan;
-use super::judge::Judge;
+use super::judge::{Judge, Scene};
 use super::scan::Progress;
 use super::transaction::{Contents, Transaction};
 use crate::Limit;
 use crate::counters::Counter;
-use crate::engine::{Anchors, Gates, Group, Scanner};
+use crate::engine::{Anchors, Gate, Gates, Glance, Group, Scanner};
 use crate::ffi::hyperscan::ScanFailed;
 use crate::matching::View;
 use crate::profile::Stage;
-use crate::rule::{Carrier, Needle, Op, Source, Transform};
+use crate::rule::{Apps, Carrier, Needle, Op, Source, Transform};
 
 /// Holds the longest literal that is scanned for, with each of its bytes escaped twice.
 const TRANSFORM_OVERLAP: u64 = 256;
@@ -53,16 +53,16 @@ impl<'a> Judge<'a> {
             if let Some(stream) = payload.stream {
                 self.resume(&mut scan.waiting, None);
                 self.scan_stream(group, &mut scan.progress, growth.new_bytes(), true);
-                self.anchors(&group.anchors, growth, 0);
+                self.anchors(&group.anchors, growth, 0, None);
                 if stream.turn != 0 {
-                    self.anchors(&group.anchors, growth, stream.turn);
+                    self.anchors(&group.anchors, growth, stream.turn, None);
                 }
             } else if self.facts.carrier == Carrier::Tcp {
                 let mut progress = Progress::default();
                 self.scan_stream(group, &mut progress, growth.view, true);
                 self.work.scans.close(&mut progress);
             } else {
-                self.scan_block(group, payload.packet);
+                self.scan_block(group, payload.packet, None);
             }
             if payload
                 .stream
@@ -72,7 +72,7 @@ impl<'a> Judge<'a> {
                 let (mask, candidates, end) =
                     (self.mask(), &mut self.work.candidates, growth.view.end());
                 group.anchors.find(payload.packet, 0, |target, _| {
-                    if mask.has(target.header_bit) {
+                    if target.concerns(mask, None) {
                         candidates.trigger(target.rule, growth.fresh, end, true);
                     }
                 });
@@ -95,10 +95,16 @@ impl<'a> Judge<'a> {
                 judge.open_gates(&group.gates, growth);
             }
         });
+        let is_handed = |candidate: &&Candidate| candidate.wait == Wait::Transaction;
+        self.work.handed.clear();
         if payload.stream.is_some() {
             self.park(&mut scan.waiting, false);
+            self.work.handed.extend(scan.waiting.iter().filter(is_handed));
+        } else {
+            self.work.handed.extend(
+                self.work.candidates.list.drain(..).filter(|candidate| is_handed(&candidate)),
+            );
         }
-        self.work.candidates.list.clear();
     }
 
     /// Tries the rules about what is new in a transaction.
@@ -114,9 +120,16 @@ impl<'a> Judge<'a> {
             })
         };
         self.resume(&mut waiting[direction.index()], Some(contents));
+        for handed in &self.work.handed {
+            self.work.candidates.trigger(handed.rule, handed.first_hit, handed.last_hit, true);
+        }
         for (field, value) in contents.new_values() {
             self.note_buffer(value.len());
-            groups(field).iter().for_each(|group| self.scan_block(group, value));
+            let size = Some(u16::try_from(value.len()).unwrap_or(u16::MAX));
+            for group in groups(field) {
+                self.scan_block(group, value, size);
+                self.anchors(&group.anchors, Growth::whole(value), 0, size);
+            }
         }
         for (at, field, growth) in grown().filter(|(_, _, growth)| growth.fresh < growth.view.end())
         {
@@ -124,14 +137,15 @@ impl<'a> Judge<'a> {
             for group in groups(field) {
                 if group.transforms.is_empty() {
                     self.scan_stream(group, &mut scans[at], growth.new_bytes(), false);
-                    self.anchors(&group.anchors, growth, 0);
+                    self.anchors(&group.anchors, growth, 0, None);
                 } else if group.transforms.iter().all(Transform::is_local) {
                     self.scan_block(
                         group,
                         growth.view.from(growth.fresh.saturating_sub(TRANSFORM_OVERLAP)),
+                        None,
                     );
                 } else {
-                    self.scan_block(group, growth.view.bytes);
+                    self.scan_block(group, growth.view.bytes, None);
                 }
             }
         }
@@ -172,7 +186,7 @@ impl<'a> Judge<'a> {
         group.scanner.as_ref().filter(|scanner| scanner.headers.meets(self.mask()))
     }
 
-    fn scan_block(&mut self, group: &Group, bytes: &[u8]) {
+    fn scan_block(&mut self, group: &Group, bytes: &[u8], size: Option<u16>) {
         let Some(scanner) = self.scanner(group) else { return };
         self.work.profiler.enter(Stage::Scan);
         let scans = &mut self.work.scans;
@@ -181,7 +195,8 @@ impl<'a> Judge<'a> {
         });
         self.work.profiler.enter(Stage::Select);
         if let Some((result, len)) = scanned {
-            self.after_scan(scanner, result, len, true);
+            self.count_scan(result, len);
+            self.work.scans.trigger(scanner, self.mask(), size, true, &mut self.work.candidates);
         }
     }
 
@@ -190,24 +205,18 @@ impl<'a> Judge<'a> {
         self.work.profiler.enter(Stage::Scan);
         let result = self.work.scans.stream(scanner, progress, new);
         self.work.profiler.enter(Stage::Select);
-        self.after_scan(scanner, result, new.bytes.len(), wake);
+        self.count_scan(result, new.bytes.len());
+        self.work.scans.trigger(scanner, self.mask(), None, wake, &mut self.work.candidates);
     }
 
-    fn after_scan(
-        &mut self,
-        scanner: &Scanner,
-        result: Result<(), ScanFailed>,
-        len: usize,
-        wake: bool,
-    ) {
+    fn count_scan(&mut self, result: Result<(), ScanFailed>, len: usize) {
         if result.is_err() {
             self.work.hit_limit(Limit::Memory, self.engine);
         }
         self.work.counters.add(Counter::ScannedBytes, len);
-        self.work.scans.trigger(scanner, self.mask(), wake, &mut self.work.candidates);
     }
 
-    fn anchors(&mut self, anchors: &Anchors, growth: Growth<'_>, anchor: u64) {
+    fn anchors(&mut self, anchors: &Anchors, growth: Growth<'_>, anchor: u64, size: Option<u16>) {
         if anchor < growth.view.origin || growth.fresh >= anchor + Anchors::REACH {
             return;
         }
@@ -216,7 +225,7 @@ impl<'a> Judge<'a> {
             growth.view.from(anchor),
             growth.fresh.saturating_sub(anchor) as usize,
             |target, end| {
-                if mask.has(target.header_bit) {
+                if target.concerns(mask, size) {
                     let end = anchor + end as u64;
                     candidates.trigger(target.rule, end - u64::from(target.reach), end, true);
                 }
@@ -224,35 +233,61 @@ impl<'a> Judge<'a> {
         );
     }
 
+    #[inline]
     fn open_gates(&mut self, gates: &Gates, growth: Option<Growth<'_>>) {
-        for gate in gates.within(self.mask()) {
-            if !self.admits(gate.header, gate.apps, &gate.tests) {
-                continue;
-            }
-            for &rule in &gate.rules {
-                let trigger = self.engine.triggers[rule as usize].as_ref();
-                let probe = trigger
-                    .and_then(|trigger| trigger.content(&self.engine.rules[rule as usize]))
-                    .zip(growth);
-                self.work.profiler.enter(Stage::Confirm);
-                let hit = probe.map_or(Some(0), |(content, growth)| {
-                    growth.find(&content.needle, &mut self.work.matcher.work)
-                });
-                self.work.profiler.leave_rule(Stage::Select, rule, false, false);
-                if let Some(hit) = hit {
-                    self.work.candidates.trigger(
-                        rule,
-                        hit,
-                        growth.map_or(0, |growth| growth.view.end()),
-                        false,
-                    );
-                }
+        if !gates.concern(self.mask()) {
+            return;
+        }
+        let Scene { packet, direction, sent, .. } = self.scene;
+        let short = |value: u64| u16::try_from(value).unwrap_or(u16::MAX);
+        let tcp_flags =
+            packet.and_then(|packet| packet.transport.get(13)).map_or(0, |&flags| flags.into());
+        let glance = Glance {
+            app: Apps::just(self.facts.app),
+            size: packet.map_or(0, |packet| short(packet.payload.len() as u64)),
+            flags: tcp_flags
+                | if self.facts.has_sent[direction.index()] { 0 } else { Glance::FIRST_PACKET },
+            sent: [short(sent[0]), short(sent[1])],
+            flow_bits: &self.facts.marks,
+        };
+        let mut open = std::mem::take(&mut self.work.gates);
+        gates.screen(self.mask(), &glance, |at| open.push(at));
+        for at in open.drain(..) {
+            self.open_gate(gates.get(at), growth);
+        }
+        self.work.gates = open;
+    }
+
+    fn open_gate(&mut self, gate: &Gate, growth: Option<Growth<'_>>) {
+        if !self.admits(gate.header, gate.apps, &gate.tests) {
+            return;
+        }
+        for &rule in &gate.rules {
+            let trigger = self.engine.triggers[rule as usize].as_ref();
+            let probe = trigger
+                .and_then(|trigger| trigger.content(&self.engine.rules[rule as usize]))
+                .zip(growth);
+            self.work.profiler.enter(Stage::Confirm);
+            let hit = probe.map_or(Some(0), |(content, growth)| {
+                growth.find(&content.needle, &mut self.work.matcher.work)
+            });
+            self.work.profiler.leave_rule(Stage::Select, rule, false, false);
+            if let Some(hit) = hit {
+                self.work.candidates.trigger(
+                    rule,
+                    hit,
+                    growth.map_or(0, |growth| growth.view.end()),
+                    false,
+                );
             }
         }
     }
 
     /// Brings back the rules that were waiting, due if what they wait for has come.
     fn resume(&mut self, waiting: &mut Vec<Candidate>, contents: Option<&Contents>) {
+        if waiting.is_empty() {
+            return;
+        }
         let (engine, direction, payload) =
             (self.engine, self.scene.direction, self.payload_growth());
         let has_new_fields =
@@ -276,13 +311,15 @@ impl<'a> Judge<'a> {
                 .and_then(|s| growth_of(s.source))
                 .is_some_and(|growth| candidate.last_hit <= growth.view.origin)
             {
-                self.work.counters.add(Counter::Unconfirmed, 1);
+                self.work
+                    .counters
+                    .add(Counter::Unconfirmed, (candidate.wait != Wait::Transaction).into());
                 continue;
             }
             self.work.profiler.enter(Stage::Confirm);
             let is_due = match candidate.wait {
                 Wait::Due | Wait::Anything => true,
-                Wait::Nothing | Wait::Settled => false,
+                Wait::Nothing | Wait::Settled | Wait::Transaction => false,
                 Wait::Field => has_new_fields,
                 Wait::Steps { section, mask } => {
                     let section = &rule.sections[usize::from(section)];
@@ -313,7 +350,9 @@ impl<'a> Judge<'a> {
     }
 
     fn park(&mut self, waiting: &mut Vec<Candidate>, keep_settled: bool) {
-        if self.work.candidates.park(waiting, keep_settled) != 0 {
+        if !self.work.candidates.list.is_empty()
+            && self.work.candidates.park(waiting, keep_settled) != 0
+        {
             self.work.hit_limit(Limit::Work, self.engine);
         }
     }

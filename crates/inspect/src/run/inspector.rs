@@ -20,6 +20,7 @@ use crate::{Cause, Error, Input, Limit, RecordKind, Report, Skip, Verdict};
 pub struct Inspector {
     core: Core,
     spare_flows: Spares<Flow>,
+    has_flows: bool,
 }
 
 impl std::fmt::Debug for Inspector {
@@ -53,7 +54,7 @@ impl Inspector {
     pub fn new(engine: Arc<Engine>) -> Result<Self, Error> {
         let work = Workspace::new(&engine)?;
         let core = Core { engine, work, storage: Storage::default(), pools: Pools::default() };
-        Ok(Self { core, spare_flows: Spares::default() })
+        Ok(Self { core, spare_flows: Spares::default(), has_flows: false })
     }
 
     /// Also reports these kinds of record, whether or not there are rules.
@@ -79,6 +80,7 @@ impl Inspector {
             }
             None => Box::new(Flow::new(&core.engine, packet)),
         });
+        self.has_flows = true;
         let carrier = flow.facts.carrier;
         let packet = &Input { direction: flow.orient(packet), ..*packet };
         core.work.counters.add(Counter::PayloadBytes, packet.payload.len());
@@ -156,6 +158,11 @@ impl Inspector {
         let app = flow.facts.app;
         self.spare_flows.give(flow);
         app
+    }
+
+    /// False until a flow has been inspected, so that a plain firewall spends nothing on it.
+    pub fn has_flows(&self) -> bool {
+        self.has_flows
     }
 
     pub fn count_skipped(&mut self, why: Skip, bytes: usize) {

@@ -94,6 +94,9 @@ impl Judge<'_> {
         candidate: &mut Candidate,
         contents: Option<&Contents>,
     ) -> Result<(), Wait> {
+        if contents.is_none() && rule.reads_fields() {
+            return Err(Wait::Transaction);
+        }
         if !rule.directions[self.scene.direction.index()]
             || !self.admits(rule.header, rule.apps, &rule.tests)
         {

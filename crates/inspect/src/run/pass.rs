@@ -5,7 +5,7 @@ use ngfwd_protocols::{Announcement, Field, Pools, Protocol, Session, Shape, Sink
 use super::candidates::Wait;
 use super::flow::PayloadScan;
 use super::judge::Judge;
-use super::transaction::{MAX_OPEN, Transaction, Transactions};
+use super::transaction::{MAX_OPEN, Transactions};
 use crate::Limit;
 use crate::counters::Counter;
 use crate::profile::Stage;
@@ -56,23 +56,19 @@ impl<'a> Pass<'a> {
         let facts = &self.judge.facts;
         self.judge.scene.undecided =
             facts.app.is_none() && facts.carrier != Carrier::Udp && session.undecided(direction);
-        // A rule on a transaction may be waiting for raw bytes that gave no field.
-        if self.changed.is_none()
-            && !self.judged_a_transaction
-            && self.judge.scene.payload.stream.is_some()
-        {
-            let waits = |t: &&Transaction| {
-                t.waiting[direction.index()].iter().any(|c| matches!(c.wait, Wait::Steps { .. }))
-            };
-            self.changed = self
-                .transactions
-                .open
-                .back()
-                .map(Box::as_ref)
-                .filter(waits)
-                .map(|transaction| Tx(transaction.id));
-        }
         self.flush();
+        // A rule on a transaction may be waiting for raw bytes that gave no field.
+        if !self.judged_a_transaction
+            && self.judge.scene.payload.stream.is_some()
+            && let Some(newest) = self.transactions.open.back()
+            && (!self.judge.work.handed.is_empty()
+                || newest.waiting[direction.index()]
+                    .iter()
+                    .any(|c| matches!(c.wait, Wait::Steps { .. })))
+        {
+            self.changed = Some(Tx(newest.id));
+            self.flush();
+        }
     }
 
     /// Rules about packets go first, once the parser has said what the protocol is.

@@ -11,6 +11,12 @@ const MAX_SPARE_STREAMS: usize = 4096;
 #[derive(Debug, Default)]
 pub(super) struct Progress(Option<OpenStream>);
 
+impl Progress {
+    pub(super) fn prefetch(&self) {
+        self.0.iter().for_each(|open| open.stream.prefetch());
+    }
+}
+
 #[derive(Debug)]
 struct OpenStream {
     scanner: u32,
@@ -113,12 +119,13 @@ impl Scans {
         &mut self,
         scanner: &Scanner,
         mask: HeaderMask,
+        size: Option<u16>,
         wake: bool,
         candidates: &mut Candidates,
     ) {
         for hit in self.hits.list.drain(..) {
             for target in
-                scanner.targets(hit.literal).iter().filter(|target| mask.has(target.header_bit))
+                scanner.targets(hit.literal).iter().filter(|target| target.concerns(mask, size))
             {
                 candidates.trigger(
                     target.rule,

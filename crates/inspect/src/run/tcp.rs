@@ -86,7 +86,10 @@ impl Core {
         if flags & (ACK | RST) == ACK {
             let peer = &mut flow.sides[direction.reverse().index()];
             peer.stream.acknowledge(ack);
-            peer.stream.shrink(peer.keep(peer.stream.window.end()), &mut self.storage);
+            // A busy stream would only have to grow again, so it gives back none but large buffers.
+            let end = peer.stream.window.end();
+            let factor = if peer.floor + IDLE_LOOKBACK >= end { 2 } else { 16 };
+            peer.stream.shrink(peer.keep(end), factor, &mut self.storage);
             self.skip_gaps(flow, direction.reverse(), false, packet.now);
         }
 

@@ -38,6 +38,9 @@ impl Transactions {
     }
 
     pub(super) fn position(&self, tx: Tx) -> Option<usize> {
+        if self.open.back().is_some_and(|newest| newest.id == tx.0) {
+            return Some(self.open.len() - 1);
+        }
         let age = |id: u32| std::cmp::Reverse(self.next_id.wrapping_sub(id));
         self.open.binary_search_by_key(&age(tx.0), |transaction| age(transaction.id)).ok()
     }

@@ -1,8 +1,8 @@
 use ngfwd_protocols::{BufferPool, Spares};
 use ngfwd_wire::Direction;
 
-use super::candidates::Candidates;
 use super::journal::Journal;
+use super::candidates::{Candidate, Candidates};
 use super::scan::Scans;
 use super::transaction::Transaction;
 use crate::counters::Counters;
@@ -28,6 +28,10 @@ pub(super) struct Workspace {
     pub(super) candidates: Candidates,
     /// The rules about to be tried.
     pub(super) due: Vec<u32>,
+    /// The gates that have passed their screens.
+    pub(super) gates: Vec<usize>,
+    /// Rules on transactions that the raw stream has triggered.
+    pub(super) handed: Vec<Candidate>,
     pub(super) buffers: BufferPool,
     pub(super) transactions: Spares<Transaction>,
     pub(super) counters: Counters,
@@ -46,6 +50,8 @@ impl Workspace {
             matcher: Matcher::new(),
             candidates: Candidates::new(engine.rules.len()),
             due: Vec::new(),
+            gates: Vec::new(),
+            handed: Vec::new(),
             buffers: BufferPool::default(),
             transactions: Spares::default(),
             counters: Counters::new(),

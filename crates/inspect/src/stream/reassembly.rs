@@ -183,9 +183,9 @@ impl Reassembly {
     }
 
     /// Frees what is both acknowledged and before `keep`.
-    pub(crate) fn shrink(&mut self, keep: u64, storage: &mut Storage) {
+    pub(crate) fn shrink(&mut self, keep: u64, factor: usize, storage: &mut Storage) {
         if self.acknowledged >= self.window.end() {
-            self.window.shrink(keep, &mut storage.buffers);
+            self.window.shrink(keep, factor, &mut storage.buffers);
         }
     }
 

@@ -19,26 +19,36 @@ impl Window {
         self.origin + self.bytes.len() as u64
     }
 
+    pub(crate) fn prefetch_end(&self, len: usize) {
+        // Further on, the processor sees for itself that the writes are in sequence.
+        let room = self.bytes.capacity() - self.bytes.len();
+        ngfwd_wire::prefetch_bytes(self.bytes.as_ptr_range().end, len.min(room).min(256));
+    }
+
     /// From `offset`, or as near to it as is still kept.
     pub(crate) fn view(&self, offset: u64, complete: bool) -> View<'_> {
         let origin = offset.clamp(self.origin, self.end());
         View { bytes: &self.bytes[(origin - self.origin) as usize..], origin, complete }
     }
 
-    /// Appends `data`, forgetting the bytes before `keep` if it needs their space. That leaves
-    /// room for half as much as stays, so each byte is moved a bounded number of times.
+    /// Appends `data`, forgetting the bytes before `keep` if it needs their space. That leaves at
+    /// least as much room as stays, so a byte is moved about once, whatever the stream's length.
+    #[inline]
     pub(crate) fn append(&mut self, data: &[u8], keep: u64, pool: &mut BufferPool) {
-        if self.bytes.len() + data.len() > self.bytes.capacity() {
+        let capacity = self.bytes.capacity();
+        if self.bytes.len() + data.len() > capacity {
             let kept = self.end().saturating_sub(keep.max(self.origin)) as usize;
-            self.discard(keep, data.len().max(kept / 2), pool);
+            let room = data.len() + if capacity == 0 { 0 } else { kept };
+            self.discard(keep, room.max(capacity.saturating_sub(kept)), pool);
         }
         self.bytes.extend(data, pool);
     }
 
-    /// Forgets the bytes before `keep` if that frees at least half of the storage.
-    pub(crate) fn shrink(&mut self, keep: u64, pool: &mut BufferPool) {
+    /// Forgets the bytes before `keep` if the storage is `factor` times what the rest needs.
+    #[inline]
+    pub(crate) fn shrink(&mut self, keep: u64, factor: usize, pool: &mut BufferPool) {
         let kept = self.end().saturating_sub(keep) as usize;
-        if keep > self.origin && kept <= self.bytes.capacity() / 2 {
+        if keep > self.origin && kept * factor <= self.bytes.capacity() {
             self.discard(keep, 0, pool);
         }
     }
