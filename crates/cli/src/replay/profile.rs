@@ -7,7 +7,7 @@ use ngfwd_inspect::{RuleCost, Timings};
 use crate::summary::Summary;
 use crate::terminal::number;
 
-const RULES_SHOWN: usize = 50;
+const RULES_SHOWN: usize = 20;
 
 pub(super) fn add_to(summary: &mut Summary, timings: &Timings, elapsed: Duration) {
     let inspecting = timings.stages.iter().map(|(_, time)| *time).sum();

@@ -1,8 +1,8 @@
 use ngfwd_protocols::{BufferPool, Spares};
 use ngfwd_wire::Direction;
 
-use super::journal::Journal;
 use super::candidates::{Candidate, Candidates};
+use super::journal::Journal;
 use super::scan::Scans;
 use super::transaction::Transaction;
 use crate::counters::Counters;
