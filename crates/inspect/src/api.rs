@@ -25,7 +25,7 @@ pub struct Input<'a> {
     pub protocol: u8,
     /// The IP header with its options or extension headers.
     pub network: &'a [u8],
-    /// The TCP header with its options, or the 8 bytes of UDP or ICMP. Empty for others.
+    /// The TCP header with its options, or that of UDP or ICMP. Empty for others.
     pub transport: &'a [u8],
     /// The rest of the datagram, without link padding.
     pub payload: &'a [u8],

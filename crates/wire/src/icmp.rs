@@ -33,6 +33,17 @@ impl<'a> Header<'a> {
         self.bytes[1]
     }
 
+    /// With the fields that the type adds: router addresses, timestamps or an address mask.
+    #[inline]
+    pub(crate) fn length(&self) -> Option<u8> {
+        match (self.ipv6, self.kind()) {
+            (false, 9) => self.bytes[4].checked_mul(self.bytes[5])?.checked_mul(4)?.checked_add(8),
+            (false, 13 | 14) => Some(20),
+            (false, 17 | 18) => Some(12),
+            _ => Some(8),
+        }
+    }
+
     /// A redirect quotes a packet too, but it changes routes, so it is left to policy.
     #[inline]
     pub fn role(&self) -> Role {

@@ -133,6 +133,9 @@ pub(crate) fn ip(
                 return Err(BadTransportHeader);
             }
             layout.end = u32::from(layout.transport) + u32::from(length);
+        } else if let Some(header) = icmp::Header::new(start, ip.tuple.ipv6) {
+            let length = header.length().filter(|&length| usize::from(length) <= message.len());
+            layout.transport_length = length.unwrap_or(8);
         }
     }
     Ok(Frame::Ip(layout))

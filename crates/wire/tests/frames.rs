@@ -118,3 +118,14 @@ fn ipv4_options_are_checked_and_source_routes_found() {
     assert_eq!(with([7, 5, 0, 0]), Err(BadIpHeader));
     assert_eq!(with([7, 0, 0, 0]), Err(BadIpHeader));
 }
+
+#[test]
+fn an_icmp_header_takes_in_the_fields_of_its_type() {
+    let tuple = Tuple { protocol: UDP, ..Tuple::default() };
+    for (kind, routers, length) in [(8, 1, 8), (13, 0, 20), (18, 0, 12), (9, 2, 24), (9, 3, 8)] {
+        let mut bytes = frame(&tuple, &[0; 20]);
+        (bytes[23], bytes[34], bytes[38], bytes[39]) = (1, kind, routers, 2);
+        let Ok(Frame::Ip(layout)) = parse(&bytes) else { panic!("type {kind}") };
+        assert_eq!(layout.transport_length, length, "type {kind}");
+    }
+}

@@ -1,12 +1,11 @@
 //! Reads the header fields that rules ask about. `None` when the packet has no such field.
 
 use crate::Input;
-use crate::rule::{BitField, BitMode, Bounds, Measure, PacketPart};
+use crate::rule::{BitField, BitMode, Measure, PacketPart};
 
 const ICMP: u8 = 1;
 const TCP: u8 = 6;
 const ICMPV6: u8 = 58;
-const MORE_FRAGMENTS: u8 = 1;
 
 fn number(bytes: &[u8], at: usize, len: usize) -> Option<u64> {
     Some(bytes.get(at..at + len)?.iter().fold(0, |number, &byte| number << 8 | u64::from(byte)))
@@ -20,15 +19,7 @@ fn tcp<'a>(packet: &Input<'a>) -> Option<&'a [u8]> {
     (packet.protocol == TCP).then_some(packet.transport)
 }
 
-pub(crate) fn is_within(packet: &Input<'_>, what: Measure, bounds: Bounds) -> bool {
-    // Some fragment of a reassembled datagram began after the first eight bytes.
-    let later_fragment = what == Measure::FragmentOffset
-        && packet.reassembled
-        && if bounds.negated { bounds.max < 8 } else { bounds.min <= 8 && bounds.max == u64::MAX };
-    later_fragment || measure(packet, what).is_some_and(|value| bounds.admits(value))
-}
-
-fn measure(packet: &Input<'_>, what: Measure) -> Option<u64> {
+pub(crate) fn measure(packet: &Input<'_>, what: Measure) -> Option<u64> {
     let icmp = || matches!(packet.protocol, ICMP | ICMPV6).then_some(packet.transport);
     let query = || {
         icmp().filter(|header| {
@@ -73,10 +64,7 @@ pub(crate) fn bits_hold(
         BitField::TcpFlags => tcp(packet).and_then(|header| header.get(13).copied()),
         BitField::IpFlags => ipv4(packet).and_then(|header| Some(header.get(6)? >> 5)),
     };
-    // A reassembled datagram also stands for its first fragment.
-    let first = bits.filter(|_| of == BitField::IpFlags && packet.reassembled);
-    let all = bits.into_iter().chain(first.map(|bits| bits | MORE_FRAGMENTS));
-    all.map(|bits| bits & !ignored).any(|bits| match mode {
+    bits.map(|bits| bits & !ignored).is_some_and(|bits| match mode {
         BitMode::Exactly => bits == wanted,
         BitMode::All => bits & wanted == wanted,
         BitMode::Any => bits & wanted != 0,

@@ -31,9 +31,9 @@ impl Judge<'_> {
             Test::Established(false) => scene.packet.is_some_and(|p| !p.established),
             Test::FirstPacket => scene.packet.is_some() && !facts.has_sent[scene.direction.index()],
             Test::Reassembled(wanted) => scene.packet.is_some_and(|p| p.reassembled) == wanted,
-            Test::Number(what, bounds) => {
-                scene.packet.is_some_and(|p| packet::is_within(p, what, bounds))
-            }
+            Test::Number(what, bounds) => scene.packet.is_some_and(|p| {
+                packet::measure(p, what).is_some_and(|value| bounds.admits(value))
+            }),
             Test::Bits { of, bits, ignored, mode } => {
                 scene.packet.is_some_and(|p| packet::bits_hold(p, of, bits, ignored, mode))
             }
