@@ -49,7 +49,7 @@ fn tls_handshakes_and_certificate_dates() {
     ];
     check(&cases, |options| fires_at(options, 0));
     for (seconds, expected) in [
-        (1_500_000_000, [false, false]),
+        (1_500_000_000, [true, false]),
         (1_600_000_000, [true, false]),
         (1_700_000_000, [false, true]),
     ] {
@@ -104,8 +104,12 @@ fn http2_frames() {
 
 #[test]
 fn ssh_versions() {
-    let cases = [("ssh.protoversion:#;", "2_compat", "2.0"), ("ssh.protoversion:#;", "1.99", "1")];
-    check(&cases, |options| fires_on_exchange(options, b"SSH-1.99-a\r\n", b""));
+    let cases = [
+        ("ssh.protoversion:#;", "2_compat", "2.0"),
+        ("ssh.protoversion:#;", "1.99", "1"),
+        ("ssh.softwareversion:#;", "ab", "a"),
+    ];
+    check(&cases, |options| fires_on_exchange(options, b"SSH-1.99-ab\r\n", b""));
 }
 
 #[test]

@@ -20,7 +20,9 @@ pub(super) const KEYWORDS: &[Keyword] = &[
         Ok(())
     }),
     ("ssh.protoversion", ssh_version),
-    ("ssh.softwareversion", |draft, value| begins(draft, Field::SshSoftware, value)),
+    ("ssh.softwareversion", |draft, value| {
+        among(draft, Field::SshSoftware, [unquoted(value)], false)
+    }),
     ("http_version_match", http_version),
     ("ftpdata_command", |draft, value| among(draft, Field::FtpDataCommand, [value], false)),
     ("ftpbounce", |draft, value| {

@@ -24,7 +24,6 @@ pub(super) const KEYWORDS: &[Keyword] = &[
         no_value(value).map(|()| draft.require(Field::TlsCertNotAfter, Op::IsPast(true)))
     }),
     ("tls_cert_valid", |draft, value| {
-        draft.require(Field::TlsCertNotBefore, Op::IsPast(true));
         no_value(value).map(|()| draft.require(Field::TlsCertNotAfter, Op::IsPast(false)))
     }),
 ];
