@@ -126,6 +126,7 @@ fn an_icmp_header_takes_in_the_fields_of_its_type() {
         let mut bytes = frame(&tuple, &[0; 20]);
         (bytes[23], bytes[34], bytes[38], bytes[39]) = (1, kind, routers, 2);
         let Ok(Frame::Ip(layout)) = parse(&bytes) else { panic!("type {kind}") };
-        assert_eq!(layout.transport_length, length, "type {kind}");
+        let datagram = Datagram { frame: &bytes, layout: &layout };
+        assert_eq!(datagram.transport().len(), length, "type {kind}");
     }
 }

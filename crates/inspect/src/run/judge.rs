@@ -205,8 +205,11 @@ impl Judge<'_> {
         let on_stream = self.facts.carrier == Carrier::Tcp
             && rule.raw != RawScope::Packet
             && !rule.sections.is_empty();
-        let whole_flow =
-            on_stream || rule.apps != Apps::ANY || rule.tests.contains(&Test::FirstPacket);
+        let of_flow = |test: &Test| match test {
+            Test::App(_) => rule.raw != RawScope::Packet,
+            _ => *test == Test::FirstPacket,
+        };
+        let whole_flow = on_stream || rule.apps != Apps::ANY || rule.tests.iter().any(of_flow);
         if self.work.matches.len() < MAX_MATCHES * if rule.action == Action::Alert { 1 } else { 64 }
         {
             self.work.matches.push(Match {

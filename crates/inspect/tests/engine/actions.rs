@@ -103,3 +103,12 @@ fn rates_count_across_workers() {
         assert_eq!((0..6).map(outcome).collect::<String>(), expected, "{kind}");
     }
 }
+
+#[test]
+fn a_rule_about_the_protocol_drops_the_flow_unless_it_is_about_packets() {
+    let flow = Verdict::DropFlow(Cause::Rule, Notify::Nobody);
+    for (more, verdict) in [("", flow), ("dsize:>0;", Verdict::DropPacket(Cause::Rule))] {
+        let rule = format!("drop tcp any any -> any any (app-layer-protocol:http; {more} sid:1;)");
+        assert_eq!(Link::tcp(&engine(&rule)).ask("GET / HTTP/1.0\r\n\r\n"), verdict);
+    }
+}
