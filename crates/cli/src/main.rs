@@ -13,6 +13,11 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+/// It backs the heap with transparent huge pages. Flow state is read at random, and with small
+/// pages much of inspection's time goes to translating addresses.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 #[command(name = "ngfwd", version, about, long_about = None)]
 enum Command {

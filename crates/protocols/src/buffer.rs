@@ -92,6 +92,24 @@ impl Drop for Buffer {
     }
 }
 
+/// Counts memory that a library holds for a flow among what buffers hold, while it lives.
+#[derive(Default)]
+pub(crate) struct Charge(usize);
+
+impl Charge {
+    pub(crate) fn set(&mut self, bytes: usize) {
+        if bytes != self.0 {
+            ALLOCATED.fetch_add(bytes.wrapping_sub(std::mem::replace(&mut self.0, bytes)), Relaxed);
+        }
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct BufferPool {
     classes: [Vec<Buffer>; CLASSES],

@@ -42,14 +42,15 @@ impl<'a> Cache<'a> {
         let database = match path.as_deref().and_then(load) {
             Some(database) => database,
             None => {
-                let database = Database::compile(literals, mode)?;
+                let bytes = Database::compile(literals, mode)?;
                 if let Some(Err(error)) =
-                    folder.zip(path).map(|(folder, path)| store(&database, folder, &path))
+                    folder.zip(path).map(|(folder, path)| store(&bytes, folder, &path))
                 {
                     tracing::debug!(%error, "compiled rules are not cached");
                 }
                 self.has_grown = true;
-                database
+                Database::load(&bytes)
+                    .ok_or(Error::Hyperscan("it cannot load its own database".into()))?
             }
         };
         self.databases.push(Arc::new(database));
@@ -74,15 +75,15 @@ fn digest(literals: &[Literal], mode: Mode) -> String {
 }
 
 fn load(path: &Path) -> Option<Database> {
-    let database = Database::deserialize(&fs::read(path).ok()?)?;
+    let database = Database::load(&fs::read(path).ok()?)?;
     _ = fs::File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
     Some(database)
 }
 
-fn store(database: &Database, folder: &Path, path: &Path) -> io::Result<()> {
+fn store(bytes: &[u8], folder: &Path, path: &Path) -> io::Result<()> {
     fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(&database.serialize().ok_or(io::ErrorKind::OutOfMemory)?)?;
+    file.write_all(bytes)?;
     file.persist(path)?;
     Ok(())
 }

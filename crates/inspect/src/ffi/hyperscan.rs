@@ -1,6 +1,7 @@
 //! Hyperscan (or Vectorscan) as a matcher of many literals.
 
 use std::ffi::{CStr, c_int, c_uint, c_ulonglong, c_void};
+use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
@@ -22,13 +23,19 @@ pub(crate) enum Mode {
 }
 
 /// A literal's id is its index in the list that was compiled.
-#[derive(Debug)]
-pub(crate) struct Database(NonNull<hs::hs_database_t>);
+///
+/// It lives in memory from Rust's allocator rather than malloc's, because that is where huge
+/// pages are, and a scan reads its tables at random.
+pub(crate) struct Database(Box<[MaybeUninit<CacheLine>]>);
 
-// SAFETY: a database is immutable once built, and Hyperscan lets any thread scan with it.
-unsafe impl Send for Database {}
-// SAFETY: as above.
-unsafe impl Sync for Database {}
+#[repr(align(64))]
+struct CacheLine(#[expect(dead_code, reason = "only Hyperscan reads it")] [u8; 64]);
+
+impl std::fmt::Debug for Database {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Database({} bytes)", size_of_val(&*self.0))
+    }
+}
 
 /// Scanning was refused: the scratch space was not sized for the database, or the mode is wrong.
 #[derive(Debug)]
@@ -47,7 +54,8 @@ pub(crate) fn build_identity() -> String {
 }
 
 impl Database {
-    pub(crate) fn compile(literals: &[Literal], mode: Mode) -> Result<Self, Error> {
+    /// Returns the bytes for [`load`](Self::load).
+    pub(crate) fn compile(literals: &[Literal], mode: Mode) -> Result<Vec<u8>, Error> {
         let (mode, common) = match mode {
             Mode::Block => (hs::HS_MODE_BLOCK, hs::HS_FLAG_SINGLEMATCH),
             Mode::Stream => (hs::HS_MODE_STREAM, 0),
@@ -73,7 +81,7 @@ impl Database {
         let ids: Vec<c_uint> = (0..).take(literals.len()).collect();
         let (mut database, mut error) = (ptr::null_mut(), ptr::null_mut());
         // SAFETY: the three arrays have `ids.len()` elements, each expression ends in NUL, and
-        // all outlive the call. `error` is read only when set, and freed once.
+        // all outlive the call. Whatever Hyperscan hands over is read only when set, and freed once.
         unsafe {
             hs::hs_compile_multi(
                 expressions.as_ptr(),
@@ -85,36 +93,35 @@ impl Database {
                 &mut database,
                 &mut error,
             );
-            NonNull::new(database).map(Self).ok_or_else(|| {
-                let message = error
-                    .as_ref()
-                    .map(|e| CStr::from_ptr(e.message).to_string_lossy().into_owned());
+            if let Some(details) = error.as_ref() {
+                let message = CStr::from_ptr(details.message).to_string_lossy().into_owned();
                 hs::hs_free_compile_error(error);
-                Error::Hyperscan(message.unwrap_or_default())
-            })
-        }
-    }
-
-    pub(crate) fn serialize(&self) -> Option<Vec<u8>> {
-        let (mut bytes, mut len) = (ptr::null_mut(), 0);
-        // SAFETY: on success Hyperscan hands over `len` bytes from malloc, freed here once copied.
-        unsafe {
-            (hs::hs_serialize_database(self.0.as_ptr(), &mut bytes, &mut len) == 0).then(|| {
-                let copy = std::slice::from_raw_parts(bytes.cast::<u8>(), len).to_vec();
-                libc::free(bytes.cast());
-                copy
-            })
+                return Err(Error::Hyperscan(message));
+            }
+            let (mut bytes, mut len) = (ptr::null_mut(), 0);
+            let status = hs::hs_serialize_database(database, &mut bytes, &mut len);
+            let copy =
+                (status == 0).then(|| std::slice::from_raw_parts(bytes.cast::<u8>(), len).to_vec());
+            libc::free(bytes.cast());
+            hs::hs_free_database(database);
+            copy.ok_or_else(|| Error::Hyperscan(format!("no database (error {status})")))
         }
     }
 
     /// `None` when the bytes fail Hyperscan's version, platform or checksum test.
-    pub(crate) fn deserialize(bytes: &[u8]) -> Option<Self> {
-        let mut database = ptr::null_mut();
-        // SAFETY: the pointer and length describe `bytes`, which Hyperscan copies.
-        let status = unsafe {
-            hs::hs_deserialize_database(bytes.as_ptr().cast(), bytes.len(), &mut database)
-        };
-        NonNull::new(database).filter(|_| status == 0).map(Self)
+    pub(crate) fn load(bytes: &[u8]) -> Option<Self> {
+        let (start, len, mut size) = (bytes.as_ptr().cast(), bytes.len(), 0);
+        // SAFETY: `start` and `len` describe `bytes`.
+        checked(unsafe { hs::hs_serialized_database_size(start, len, &mut size) }).ok()?;
+        let mut memory = Box::new_uninit_slice(size.div_ceil(size_of::<CacheLine>()));
+        // SAFETY: `memory` is aligned, is of the size that Hyperscan asked for, and never moves.
+        checked(unsafe { hs::hs_deserialize_database_at(start, len, memory.as_mut_ptr().cast()) })
+            .ok()?;
+        Some(Self(memory))
+    }
+
+    fn as_ptr(&self) -> *const hs::hs_database_t {
+        self.0.as_ptr().cast()
     }
 
     /// Calls `on_match` with the id and end offset of each literal found.
@@ -130,7 +137,7 @@ impl Database {
         checked(unsafe {
             let context = (&raw mut on_match).cast();
             hs::hs_scan(
-                self.0.as_ptr(),
+                self.as_ptr(),
                 data.as_ptr().cast(),
                 len,
                 0,
@@ -139,13 +146,6 @@ impl Database {
                 context,
             )
         })
-    }
-}
-
-impl Drop for Database {
-    fn drop(&mut self) {
-        // SAFETY: the database is ours, and its streams keep it alive through an `Arc`.
-        unsafe { hs::hs_free_database(self.0.as_ptr()) };
     }
 }
 
@@ -161,7 +161,7 @@ impl Scratch {
         let mut scratch = Self(ptr::null_mut());
         for database in databases {
             // SAFETY: the pointer is null or the scratch of an earlier call, which Hyperscan grows.
-            let status = unsafe { hs::hs_alloc_scratch(database.0.as_ptr(), &mut scratch.0) };
+            let status = unsafe { hs::hs_alloc_scratch(database.as_ptr(), &mut scratch.0) };
             if status != 0 {
                 return Err(Error::Hyperscan(format!("no scratch space (error {status})")));
             }
@@ -191,7 +191,7 @@ impl Stream {
     pub(crate) fn open(database: &Arc<Database>) -> Result<Self, ScanFailed> {
         let mut state = ptr::null_mut();
         // SAFETY: the database is valid, and the stream keeps it so.
-        checked(unsafe { hs::hs_open_stream(database.0.as_ptr(), 0, &mut state) })?;
+        checked(unsafe { hs::hs_open_stream(database.as_ptr(), 0, &mut state) })?;
         Ok(Self { state: NonNull::new(state).ok_or(ScanFailed)?, _database: Arc::clone(database) })
     }
 

@@ -31,6 +31,8 @@ pub(super) struct Candidate {
     /// The offsets between which its trigger was found.
     pub(super) first_hit: u64,
     pub(super) last_hit: u64,
+    /// The section and step that were all it waited for, and where their literal has now come.
+    pub(super) woken: Option<(u8, u8, u32)>,
 }
 
 /// A set of candidates by rule, which empties in constant time.
@@ -61,12 +63,19 @@ impl Candidates {
     /// doing so, unless `wake`.
     pub(super) fn trigger(&mut self, rule: u32, first_hit: u64, last_hit: u64, wake: bool) {
         let Some(known) = self.get(rule) else {
-            return self.insert(Candidate { rule, wait: Wait::Due, done: 0, first_hit, last_hit });
+            return self.insert(Candidate {
+                rule,
+                wait: Wait::Due,
+                done: 0,
+                first_hit,
+                last_hit,
+                woken: None,
+            });
         };
         known.first_hit = known.first_hit.min(first_hit);
         known.last_hit = known.last_hit.max(last_hit);
         if wake && known.wait != Wait::Settled {
-            known.wait = Wait::Due;
+            (known.wait, known.woken) = (Wait::Due, None);
         }
     }
 

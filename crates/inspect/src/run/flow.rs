@@ -45,6 +45,7 @@ impl FlowState {
         scan.progress.prefetch();
         scan.waiting.first().into_iter().for_each(prefetch);
         flow.facts.marks.first().into_iter().for_each(prefetch);
+        flow.session.prefetch();
         flow.transactions
             .open
             .back()

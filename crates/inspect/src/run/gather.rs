@@ -13,7 +13,7 @@ use crate::engine::{Anchors, Gate, Gates, Glance, Group, Scanner};
 use crate::ffi::hyperscan::ScanFailed;
 use crate::matching::View;
 use crate::profile::Stage;
-use crate::rule::{Apps, Carrier, Needle, Op, Source, Transform};
+use crate::rule::{Apps, Carrier, Needle, Op, Section, Source, Transform};
 
 /// Holds the longest literal that is scanned for, with each of its bytes escaped twice.
 const TRANSFORM_OVERLAP: u64 = 256;
@@ -38,6 +38,24 @@ impl<'a> Growth<'a> {
     fn find(self, needle: &Needle, work: &mut u64) -> Option<u64> {
         let from = (self.fresh + 1).saturating_sub(needle.len() as u64).max(self.view.origin);
         needle.find(self.view.from(from), work).map(|at| from + at as u64)
+    }
+
+    /// `Some` when the new bytes matter to one of the steps in `mask`. If that is the last of
+    /// them, its earlier matches all failed for good, and this gives it and where to resume it.
+    fn news(self, section: &Section, mask: u64, work: &mut u64) -> Option<Option<(u8, u64)>> {
+        let steps = section
+            .ops
+            .iter()
+            .enumerate()
+            .rev()
+            .filter(|(index, _)| mask >> index.min(&63) & 1 != 0);
+        steps.enumerate().find_map(|(later, (index, op))| match op {
+            Op::Content(content) if !content.negated && section.transforms.is_empty() => {
+                let offset = self.find(&content.needle, work)?;
+                Some((later == 0 && index < 63).then_some((index as u8, offset)))
+            }
+            _ => Some(None),
+        })
     }
 }
 
@@ -321,24 +339,19 @@ impl<'a> Judge<'a> {
                 Wait::Due | Wait::Anything => true,
                 Wait::Nothing | Wait::Settled | Wait::Transaction => false,
                 Wait::Field => has_new_fields,
-                Wait::Steps { section, mask } => {
-                    let section = &rule.sections[usize::from(section)];
-                    let work = &mut self.work.matcher.work;
-                    let mut steps = section
-                        .ops
-                        .iter()
-                        .enumerate()
-                        .filter(|(index, _)| mask >> index.min(&63) & 1 != 0);
-                    growth_of(section.source).is_some_and(|growth| {
-                        steps.any(|(_, op)| match op {
-                            Op::Content(content)
-                                if !content.negated && section.transforms.is_empty() =>
-                            {
-                                growth.find(&content.needle, work).is_some()
-                            }
-                            _ => true,
-                        })
-                    })
+                Wait::Steps { section: at, mask } => {
+                    let section = &rule.sections[usize::from(at)];
+                    let news = growth_of(section.source)
+                        .and_then(|growth| growth.news(section, mask, &mut self.work.matcher.work));
+                    let resumes = |&(op, _): &(u8, u64)| {
+                        section.source != Source::Payload
+                            && !rule.has_variables
+                            && !section.ops[usize::from(op)].is_dependent()
+                    };
+                    let woken = news.flatten().filter(resumes);
+                    candidate.woken =
+                        woken.and_then(|(op, offset)| Some((at, op, offset.try_into().ok()?)));
+                    news.is_some()
                 }
             };
             self.work.profiler.leave_rule(Stage::Select, candidate.rule, false, false);

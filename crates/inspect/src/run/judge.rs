@@ -94,6 +94,7 @@ impl Judge<'_> {
         candidate: &mut Candidate,
         contents: Option<&Contents>,
     ) -> Result<(), Wait> {
+        let woken = candidate.woken.take();
         if contents.is_none() && rule.reads_fields() {
             return Err(Wait::Transaction);
         }
@@ -121,6 +122,10 @@ impl Judge<'_> {
             let trigger = trigger.filter(|trigger| trigger.section() == index);
             let floor =
                 trigger.map(|trigger| Floor { op: trigger.op(), offset: candidate.first_hit });
+            let woken = woken.filter(|woken| usize::from(woken.0) == index);
+            let floor = woken
+                .map(|(_, op, offset)| Floor { op: op.into(), offset: offset.into() })
+                .or(floor);
             let (outcome, growing_end) = self.try_section(rule, section, floor, contents)?;
             match outcome {
                 Outcome::Matched => candidate.done |= u64::from(!rule.has_variables) << index,

@@ -188,3 +188,39 @@ fn a_body_that_ends_with_its_connection_is_complete() {
     link.packet(ToServer.reverse(), 23, FIN | ACK, b"");
     assert_eq!(link.take_alerts(), [1]);
 }
+
+#[test]
+fn a_body_gives_the_same_alerts_whole_or_in_pieces() {
+    let options = [
+        r#"content:"aab!"; content:"b!a"; pcre:"/^b+!/R";"#,
+        r#"content:"!!ab"; content:"ba"; distance:2; within:4; content:"!b!"; distance:0;"#,
+        r#"content:"b!b"; fast_pattern; content:"a!a"; byte_test:1,=,33,2,relative;"#,
+        r#"content:"a!b!a!"; nocase; isdataat:30,relative;"#,
+        r#"content:"!"; depth:1; pcre:"/a{4}b/";"#,
+    ];
+    let rule = |(options, sid)| format!("alert http any any -> any any (file.data; {options} sid:{sid};)\n");
+    let mut link = Link::tcp(&engine(&options.into_iter().zip(1..).map(rule).collect::<String>()));
+    let (mut random, mut fired) = (fastrand::Rng::with_seed(11), [0; 5]);
+    for _ in 0..400 {
+        let body: Vec<u8> = (0..random.usize(50..300)).map(|_| b"ab!"[random.usize(..3)]).collect();
+        let [whole, cut] = [usize::MAX, random.usize(1..20)].map(|piece| {
+            link.ask("GET / HTTP/1.1\r\n\r\n");
+            response("", &body).chunks(piece).for_each(|piece| _ = link.answer(piece));
+            link.reconnect();
+            link.take_alerts()
+        });
+        assert_eq!(whole, cut, "{}", String::from_utf8_lossy(&body));
+        whole.iter().for_each(|&sid| fired[sid as usize - 1] += 1);
+    }
+    assert!(fired.iter().all(|count| (10..390).contains(count)), "{fired:?}");
+}
+
+#[test]
+fn raw_bytes_trigger_a_rule_whose_fields_come_later() {
+    let rule = r#"alert http any any -> any any (content:"/rare.php"; fast_pattern; http.host; content:"a"; sid:1;)"#;
+    let mut link = Link::tcp(&engine(rule));
+    link.ask("GET /rare.php HTTP/1.1\r\n");
+    assert_eq!(link.take_alerts(), []);
+    link.ask("Host: a\r\n\r\n");
+    assert_eq!(link.take_alerts(), [1]);
+}

@@ -50,6 +50,15 @@ pub(super) enum Codec {
 }
 
 impl Codec {
+    /// About how many bytes the library holds.
+    pub(super) fn memory(&self) -> usize {
+        match self {
+            Self::Inflate(_) => 48 << 10,
+            Self::Brotli(brotli) => (64 << 10) + brotli.state.ringbuffer_size.max(0) as usize,
+            Self::Zstd(context) => context.sizeof(),
+        }
+    }
+
     pub(super) fn step(&mut self, input: &[u8], output: &mut [u8]) -> Progress {
         match self {
             Self::Inflate(inflater) => inflater.step(input, output),

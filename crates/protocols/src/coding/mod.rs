@@ -8,6 +8,7 @@ mod tests;
 pub(crate) use self::codec::Codecs;
 use self::codec::{Codec, Coding};
 pub(crate) use self::inflate::{Inflater, Wrapper};
+use crate::buffer::Charge;
 use crate::parser::Context;
 use crate::{Limit, Pools};
 
@@ -54,6 +55,7 @@ impl Budget {
 struct Layer {
     coding: Option<Coding>,
     codec: Option<Codec>,
+    charge: Charge,
     produced: bool,
 }
 
@@ -131,6 +133,7 @@ fn decode(
         }
     };
     cx.pools.codecs.outputs.give(buffer);
+    layer.charge.set(codec.memory());
     outcome.unwrap_or_else(|failure| {
         let mislabelled = !layer.produced && matches!(failure, Event::Corrupt);
         out(failure, cx);

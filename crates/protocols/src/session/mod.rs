@@ -4,7 +4,7 @@ mod opening;
 #[cfg(test)]
 mod tests;
 
-use ngfwd_wire::Direction;
+use ngfwd_wire::{Direction, prefetch_bytes};
 
 use self::opening::Opening;
 use crate::parser::{Context, Parser, Probe, Recognition, Step};
@@ -49,6 +49,14 @@ impl Session {
         self.start(Protocol::FtpData, pools, sink);
         if let Some((_, parser)) = &mut self.parser {
             parser.announced(note, pools);
+        }
+    }
+
+    /// Starts loading the parser's state.
+    #[inline]
+    pub fn prefetch(&self) {
+        if let Some((_, parser)) = &self.parser {
+            prefetch_bytes(std::ptr::from_ref(&**parser).cast(), size_of_val(&**parser).min(256));
         }
     }
 
