@@ -62,24 +62,23 @@ impl Bundle {
         match self {
             Self::Files { folder, .. } => match read(&folder.join(name)) {
                 Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
-                other => {
-                    Ok(Some(text(&other.map_err(unreadable(&folder.join(name)))?).into_owned()))
-                }
+                other => Ok(Some(text(&other.map_err(unreadable(&folder.join(name)))?))),
             },
             Self::Archive { members, .. } => Ok(members
                 .iter()
                 .find(|(path, _)| path.ends_with(name))
-                .map(|(_, bytes)| text(bytes).into_owned())),
+                .map(|(_, bytes)| text(bytes))),
         }
     }
 }
 
 pub(super) fn read_text(path: &Path) -> Result<String, Error> {
-    Ok(text(&read(path).map_err(unreadable(path))?).into_owned())
+    Ok(text(&read(path).map_err(unreadable(path))?))
 }
 
-fn text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
-    encoding_rs::UTF_8.decode(bytes).0
+/// Lines end in LF, however they were saved.
+fn text(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {

@@ -51,6 +51,7 @@ fn files_as_people_save_them_read_alike() {
         RULE.replace("; ", "; \\\r\n    ").replace("1;)", "1)").into_bytes(),
         RULE.to_uppercase().replace("WORD", "word").into_bytes(),
         [b"# caf\xe9\n", RULE.as_bytes()].concat(),
+        format!("# note\r\r{RULE}\r").into_bytes(),
         utf16,
     ];
     for form in forms {

@@ -87,7 +87,7 @@ fn each_line(
     warnings: &mut Vec<Warning>,
     mut visit: impl FnMut(&str, &Location) -> Parsed,
 ) -> Result<(), Error> {
-    let text = sources::read_text(path)?.replace("\r\n", "\n").replace('\r', "\n");
+    let text = sources::read_text(path)?;
     let mut lines = (1..)
         .zip(text.lines().map(str::trim))
         .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
