@@ -28,6 +28,8 @@ pub(super) struct Side {
     turn: u64,
     /// Where the stream ends, once a FIN has said.
     fin: Option<u64>,
+    /// The receiver has taken that FIN.
+    fin_acknowledged: bool,
     closed: bool,
     too_deep: bool,
 }
@@ -56,6 +58,7 @@ impl Side {
             floor: 0,
             turn: 0,
             fin: None,
+            fin_acknowledged: false,
             closed: false,
             too_deep: false,
         }
@@ -90,19 +93,26 @@ impl Core {
             let end = peer.stream.window.end();
             let factor = if peer.floor + IDLE_LOOKBACK >= end { 2 } else { 16 };
             peer.stream.shrink(peer.keep(end), factor, &mut self.storage);
+            peer.fin_acknowledged |=
+                peer.fin.is_some_and(|fin| peer.stream.offset_of(ack) > fin as i64);
             self.skip_gaps(flow, direction.reverse(), false, packet.now);
         }
 
         let side = &mut flow.sides[direction.index()];
         let (fresh, data) = (side.stream.window.end(), packet.payload);
         let offset = side.stream.offset_of(seq);
+        let end = u64::try_from(offset + data.len() as i64).ok();
         // The data of a reset reaches no application.
         let arrival = match data.is_empty() || flags & RST != 0 {
             true => Arrival::Outside,
+            // The parser ends its message at a FIN, which the receiver may never have got.
+            false if side.fin.is_some() && end > side.fin && !side.fin_acknowledged => {
+                return Err(Refusal::Conflict);
+            }
             false => side.stream.accept(seq, data, side.keep(fresh), &mut self.storage)?,
         };
         if flags & (FIN | RST) == FIN {
-            side.fin = u64::try_from(offset + data.len() as i64).ok();
+            side.fin = side.fin.or(end.filter(|&end| end >= side.stream.sent()));
         }
         let skipped = side.stream.past_limit(offset, data.len());
         if skipped != 0 {

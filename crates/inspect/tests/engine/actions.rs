@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use ngfwd_inspect::{Cause, Notify, Settings, Skip, Verdict};
+use ngfwd_wire::Direction::ToServer;
 
 use crate::link::*;
 
@@ -111,4 +112,24 @@ fn a_rule_about_the_protocol_drops_the_flow_unless_it_is_about_packets() {
         let rule = format!("drop tcp any any -> any any (app-layer-protocol:http; {more} sid:1;)");
         assert_eq!(Link::tcp(&engine(&rule)).ask("GET / HTTP/1.0\r\n\r\n"), verdict);
     }
+}
+
+#[test]
+fn no_data_may_follow_a_fin_that_its_receiver_could_have_missed() {
+    let engine = engine(r#"drop http any any -> any any (http.uri; content:"/secret"; sid:1;)"#);
+    let mut link = Link::tcp(&engine);
+    link.ask("GET /sec");
+    for offset in [8, 8, 100] {
+        assert_eq!(link.packet(ToServer, offset, FIN | ACK, b""), Verdict::Forward);
+    }
+    assert_eq!(link.packet(ToServer, 0, FIN | ACK, b"GET /sec"), Verdict::Forward);
+    let rest = link.packet(ToServer, 8, ACK, b"ret HTTP/1.1\r\n\r\n");
+    assert_eq!(rest, Verdict::DropPacket(Cause::StreamConflict));
+
+    // A keep-alive may carry a byte in the place of an acknowledged FIN.
+    link.reconnect();
+    link.packet(ToServer, 0, FIN | ACK, b"");
+    link.count_fin(ToServer);
+    link.answer("");
+    assert_eq!(link.packet(ToServer, 0, ACK, b"\0"), Verdict::Forward);
 }

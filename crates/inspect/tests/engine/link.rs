@@ -99,6 +99,10 @@ impl Link {
         verdict
     }
 
+    pub(crate) fn count_fin(&mut self, direction: Direction) {
+        self.sent[direction.index()] += 1;
+    }
+
     /// One packet at `offset` of its stream. Sequence numbers wrap soon after the start.
     pub(crate) fn packet(
         &mut self,
