@@ -2,6 +2,9 @@ use ngfwd_wire::Direction;
 
 use crate::{Limit, Pools, Protocol, Sink, Transport};
 
+/// How much of a stream recognition looks at, and keeps for the parser.
+pub(crate) const MAX_OPENING_LEN: usize = 4096;
+
 /// What a parser works with during one call.
 pub(crate) struct Context<'a> {
     pub(crate) direction: Direction,

@@ -17,12 +17,14 @@ const fn entry<P: Parser + Default + 'static>(
     Entry { protocol, recognise, parser: || Box::<P>::default() }
 }
 
-/// An entry that needs more bytes holds up those after it, so the slow to decide come last.
+/// An entry that needs more bytes holds up those after it, so the slow to decide come late.
 pub(crate) const REGISTRY: &[Entry] = &[
     // A message's id is its sender's choice, and could be made to look like a signature below.
     entry::<dns::Dns>(Dns, dns::recognise_on_its_port),
     entry::<tls::Tls>(Tls, tls::recognise),
     entry::<quic::Quic>(Quic, quic::recognise),
+    // A web server answers a method such as `USER` or `SSH-`, and then reads the next request.
+    entry::<http::Http>(Http, http::recognise_before_lookalikes),
     entry::<ssh::Ssh>(Ssh, ssh::recognise),
     entry::<smb::Smb>(Smb, smb::recognise),
     entry::<dcerpc::Dcerpc>(Dcerpc, dcerpc::recognise),

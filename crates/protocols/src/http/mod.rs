@@ -18,7 +18,7 @@ use ngfwd_wire::Direction::{self, ToClient, ToServer};
 use self::body::Body;
 use self::fields::directed_anomaly;
 use self::framing::{Framing, Piece};
-pub(crate) use self::start_line::recognise;
+pub(crate) use self::start_line::{recognise, recognise_before_lookalikes};
 use crate::gather::{self, chomp};
 use crate::headers::Headers;
 use crate::parser::{Context, Parser, Step};

@@ -4,8 +4,8 @@ use memchr::{memchr, memmem};
 use ngfwd_wire::Direction;
 
 use crate::Transport;
-use crate::gather::{after, chomp, number, split_where};
-use crate::parser::{Probe, Recognition};
+use crate::gather::{after, number, split_where};
+use crate::parser::{MAX_OPENING_LEN, Probe, Recognition};
 
 /// A line whose first word has not ended this far in is no start line.
 const MAX_FIRST_WORD: usize = 64;
@@ -61,10 +61,23 @@ fn is_method(word: &[u8]) -> bool {
     METHODS.iter().any(|method| word.eq_ignore_ascii_case(method.as_bytes()))
 }
 
+/// On their own ports, FTP, SSH and mail need not wait for the end of the first line.
+pub(crate) fn recognise_before_lookalikes(probe: &Probe<'_>) -> Recognition {
+    let is_theirs = [21, 22, 25, 110, 143, 587].contains(&probe.server_port);
+    if is_theirs { Recognition::No } else { recognise(probe) }
+}
+
 pub(crate) fn recognise(probe: &Probe<'_>) -> Recognition {
     let blank = probe.data.iter().take(MAX_FIRST_WORD).take_while(|b| b"\r\n".contains(b)).count();
     let data = &probe.data[blank..];
-    if probe.transport != Transport::Tcp || !may_start(probe.direction, data) {
+    if probe.transport != Transport::Tcp {
+        return Recognition::No;
+    }
+    // Servers skip any number of empty lines, and nothing else opens with so many.
+    if blank == MAX_FIRST_WORD && probe.direction == Direction::ToServer {
+        return Recognition::Yes;
+    }
+    if !may_start(probe.direction, data) {
         return Recognition::No;
     }
     let (word, rest) = split_where(data.trim_ascii_start(), u8::is_ascii_whitespace);
@@ -83,8 +96,13 @@ pub(crate) fn recognise(probe: &Probe<'_>) -> Recognition {
     if is_method(word) && matches!(rest, [b' ' | b'\t', ..]) && (web_target || !shared) {
         return Recognition::Yes;
     }
-    let Some(end) = memchr(b'\n', data) else { return Recognition::NeedMore };
-    let last = chomp(&data[..end]).rsplit(u8::is_ascii_whitespace).next().unwrap_or_default();
-    let versioned = word != b"PRI" && after(last, "HTTP/").is_some();
+    let Some(end) = memchr(b'\n', data) else {
+        // The version of a long request lies beyond what recognition sees.
+        let long = probe.data.len() >= MAX_OPENING_LEN && (web_target || target.is_empty());
+        return if long { Recognition::Yes } else { Recognition::NeedMore };
+    };
+    let line = data[..end].trim_ascii_end();
+    let last = line.rsplit(u8::is_ascii_whitespace).next().unwrap_or_default();
+    let versioned = line != b"PRI * HTTP/2.0" && after(last, "HTTP/").is_some();
     if versioned { Recognition::Yes } else { Recognition::No }
 }

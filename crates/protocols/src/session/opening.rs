@@ -1,11 +1,8 @@
 //! The first bytes of one direction, from which the protocol is recognised.
 
-use crate::parser::{Probe, Recognition};
+use crate::parser::{MAX_OPENING_LEN, Probe, Recognition};
 use crate::registry::REGISTRY;
 use crate::{Buffer, BufferPool, Protocol, Transport};
-
-/// How much of a stream recognition looks at, and keeps for the parser.
-pub(super) const MAX_OPENING_LEN: usize = 4096;
 
 /// One bit for each entry of the registry.
 const ALL_ENTRIES: u32 = (1 << REGISTRY.len()) - 1;

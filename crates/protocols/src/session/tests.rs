@@ -1,6 +1,6 @@
-use super::opening::MAX_OPENING_LEN;
 use super::*;
 use crate::Field;
+use crate::parser::MAX_OPENING_LEN;
 use crate::testing::{DOWN, Flow, UP, any_segmentation};
 use crate::tls::tests::{client_hello, record, server_hello};
 
@@ -54,4 +54,24 @@ fn a_reused_parser_remembers_nothing() {
     flow.feed(UP, &hello);
     let seen = flow.finish();
     assert_eq!((seen.transactions.len(), &seen.transactions[0]), (2, &seen.transactions[1]));
+}
+
+#[test]
+fn no_opening_that_a_web_server_tolerates_hides_the_next_request() {
+    let long = format!("FOO /{} HTTP/1.1\r\n\r\n", "a".repeat(MAX_OPENING_LEN));
+    let posing = ["SSH-", "EHLO", "USER", "PRI"].map(|it| format!("{it} / HTTP/1.1\r\n\r\n"));
+    let others = ["\r\n".repeat(MAX_OPENING_LEN), "FOO / HTTP/1.1 \r\n\r\n".into(), long];
+    for opening in posing.into_iter().chain(others) {
+        let requests = format!("{opening}GET /next HTTP/1.1\r\n\r\n");
+        let seen = any_segmentation(80, &[(UP, requests.as_bytes())]);
+        assert_eq!(seen.protocols, [Protocol::Http]);
+        assert_eq!(seen.text(Field::HttpUri).last().unwrap(), "/next");
+    }
+}
+
+#[test]
+fn on_its_own_port_a_lookalike_of_http_is_known_by_its_first_word() {
+    for (opening, protocol) in [("USER /a", Protocol::Ftp), ("GET /a", Protocol::Http)] {
+        assert_eq!(any_segmentation(21, &[(UP, opening.as_bytes())]).protocols, [protocol]);
+    }
 }
