@@ -30,6 +30,7 @@ counters! {
     HandedOff "packets.handed_off" "Packets passed to another worker.",
     RssMismatch "packets.rss_mismatch" "Handed-off packets whose NIC hash differs from ours.",
     Unwrapped "packets.unwrapped" "Packets found inside a tunnel, MPLS or PPPoE, once for each IP header.",
+    Normalised "packets.normalised" "Inspected segments sent on without their urgent pointer, or without the data on a SYN.",
     TrustedBytes "bytes.trusted" "Payload not inspected because policy says `inspect = false`.",
     Reassembled "datagrams.reassembled" "Datagrams made whole from fragments.",
     FlowsActive "flows.active" "Flows tracked now.",

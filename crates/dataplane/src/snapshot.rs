@@ -105,6 +105,10 @@ impl Snapshot {
         self.events.iter().filter_map(record).collect()
     }
 
+    pub(crate) fn normalises(&self) -> bool {
+        self.engine.guards_live_traffic() && !self.is_tolerant()
+    }
+
     pub(crate) fn logs(&self, kind: EventKind) -> bool {
         self.events.contains(&kind)
     }

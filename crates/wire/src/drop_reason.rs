@@ -48,6 +48,7 @@ drop_reasons! {
     TcpFlags "tcp_flags" "A combination of TCP flags that no connection uses.",
     TcpState "tcp_state" "The segment does not fit the state of its connection.",
     TcpWindow "tcp_window" "The sequence or acknowledgement number is outside the window.",
+    TcpAmbiguous "tcp_ambiguous" "A segment with an urgent pointer, or a SYN with data, cannot be normalised: it is in fragments or a tunnel, or no buffer is free.",
     IcmpUnrelated "icmp_unrelated" "An ICMP error that quotes no packet of a known flow.",
     PolicyDefault "policy_default" "No policy rule matches.",
     PolicyDrop "policy_drop" "A policy rule says drop.",

@@ -10,6 +10,7 @@ mod flow_key;
 mod heap;
 pub mod icmp;
 mod loss;
+pub mod normalise;
 mod parse;
 mod port;
 mod prefetch;

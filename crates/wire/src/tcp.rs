@@ -5,6 +5,7 @@ pub const SYN: u8 = 0x02;
 pub const RST: u8 = 0x04;
 pub const PSH: u8 = 0x08;
 pub const ACK: u8 = 0x10;
+pub const URG: u8 = 0x20;
 
 /// A view of a header that is known to be long enough, so no accessor can fail.
 #[derive(Clone, Copy, Debug)]

@@ -108,6 +108,14 @@ impl Tcp {
         self.sides.map(|side| side.flags)
     }
 
+    /// The SYN just tracked goes on without its data, so no answer may acknowledge any.
+    pub(crate) fn forget_data_on_syn(&mut self, direction: Direction) {
+        let side = &mut self.sides[direction.index()];
+        if !self.established {
+            side.end = side.first.wrapping_add(1);
+        }
+    }
+
     /// Whether an ICMP error could honestly quote this sequence number (RFC 5927).
     pub(crate) fn is_in_flight(&self, direction: Direction, sequence: u32) -> bool {
         let side = &self.sides[direction.index()];

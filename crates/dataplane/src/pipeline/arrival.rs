@@ -40,7 +40,7 @@ impl<P> Arrival<P> {
 
     /// Whether the layout describes the frame as the device saw it.
     #[inline]
-    fn is_as_received(&self) -> bool {
+    pub(super) fn is_as_received(&self) -> bool {
         self.whole.is_none() && self.place.is_none() && !self.wrapping.is_wrapped
     }
 

@@ -2,7 +2,7 @@
 
 use ngfwd_inspect::{Cause, Notify, Verdict};
 use ngfwd_wire::protocol::TCP;
-use ngfwd_wire::{Direction, DropReason, Packet, icmp};
+use ngfwd_wire::{Direction, DropReason, Packet, icmp, normalise};
 
 use super::output::Dropped;
 use super::report::Context;
@@ -120,7 +120,9 @@ impl<P: Packet> Pipeline<P> {
             Treatment::Trust | Treatment::Block => Ok(Cargo::Plain),
             _ => Cargo::of(arrival, direction, &out.snapshot),
         };
-        let payload = if cargo == Ok(Cargo::Packet) { &[] } else { arrival.datagram().payload() };
+        let mut payload =
+            if cargo == Ok(Cargo::Packet) { &[] } else { arrival.datagram().payload() };
+        let mut fate = if cargo == Ok(Cargo::Plain) { Fate::Forward } else { Fate::Open };
         let mut refusal = cargo.err();
         match entry.value.treatment {
             _ if refusal.is_some() => {}
@@ -128,6 +130,14 @@ impl<P: Packet> Pipeline<P> {
             Treatment::Bypass(why) => inspector.count_skipped(why, payload.len()),
             Treatment::Block => refusal = Some(DropReason::FlowBlocked),
             Treatment::Inspect => {
+                let ambiguous =
+                    normalise::is_needed(&arrival.datagram()) && out.snapshot.normalises();
+                if ambiguous {
+                    payload = normalise::payload(&arrival.datagram());
+                    if payload.len() != arrival.datagram().payload().len() {
+                        entry.value.tcp.forget_data_on_syn(direction);
+                    }
+                }
                 match out.inspect(inspector, entry, arrival, direction, payload) {
                     Verdict::Forward => {}
                     Verdict::Bypass(why) => out.treat(inspector, entry, Treatment::Bypass(why)),
@@ -146,13 +156,19 @@ impl<P: Packet> Pipeline<P> {
                         refusal = Some(reason_for(cause));
                     }
                 }
+                if ambiguous && refusal.is_none() {
+                    match out.normalise(arrival) {
+                        Ok(replace) => fate = replace,
+                        Err(reason) => refusal = Some(reason),
+                    }
+                }
             }
         }
         let dropped =
             refusal.map(|it| out.refuse(arrival, Some((Context::of(entry), direction)), it));
         let (timeout, evictable) = entry.value.lease(&out.snapshot);
         flows.reschedule(at, table::deadline(arrival.second(), timeout), evictable);
-        dropped.map_or(Ok(if cargo == Ok(Cargo::Plain) { Fate::Forward } else { Fate::Open }), Err)
+        dropped.map_or(Ok(fate), Err)
     }
 
     #[inline(never)]

@@ -51,6 +51,8 @@ struct Lookup {
 #[derive(Clone, Copy)]
 enum Fate {
     Forward,
+    /// A normalised copy is forwarded in its place.
+    Replace,
     /// Allowed as far as its tunnel goes: the packet inside has the last word.
     Open,
     Drop,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ngfwd_config::EventKind;
 use ngfwd_inspect::Notify;
-use ngfwd_wire::{BURST, Direction, DropReason, Packet};
+use ngfwd_wire::{BURST, Direction, DropReason, Packet, normalise};
 
 use super::arrival::Arrival;
 use super::report::{self, Context, Findings};
@@ -35,6 +35,8 @@ pub(crate) struct Output<P> {
     /// Datagrams being collected, refused ones included.
     pub(super) partials: u64,
     injected: Vec<(u16, P)>,
+    /// One for each `Fate::Replace` of the burst, in order, with its egress port.
+    replacements: VecDeque<(u16, P)>,
     /// The current second, and how many rejects it has seen.
     rejects: (Second, u32),
     scratch: Vec<u8>,
@@ -52,6 +54,7 @@ impl<P: Packet> Output<P> {
             findings: Findings::default(),
             partials: 0,
             injected: Vec::new(),
+            replacements: VecDeque::with_capacity(BURST),
             rejects: (0, 0),
             scratch: Vec::new(),
         }
@@ -83,6 +86,10 @@ impl<P: Packet> Output<P> {
                     }
                     push(&mut self.sent, (egress, packet));
                 }
+                Fate::Replace => {
+                    drop(arrivals.next());
+                    self.sent.extend(self.replacements.pop_front());
+                }
                 Fate::Open => self.tunnelled.extend(arrivals.next()),
                 Fate::Drop => drop(arrivals.next()),
                 Fate::HandOff { owner } => {
@@ -92,6 +99,19 @@ impl<P: Packet> Output<P> {
             }
         }
         self.sent.append(&mut self.injected);
+    }
+
+    /// Readies the normalised copy of a segment.
+    #[cold]
+    pub(super) fn normalise(&mut self, arrival: &Arrival<P>) -> Result<Fate, DropReason> {
+        if !arrival.is_as_received() {
+            return Err(DropReason::TcpAmbiguous);
+        }
+        normalise::write(&mut self.scratch, &arrival.datagram());
+        let copy = arrival.packet.allocate(&self.scratch).ok_or(DropReason::TcpAmbiguous)?;
+        self.replacements.push_back((self.snapshot.port(arrival.port).peer, copy));
+        self.tally[Counter::Normalised] += 1;
+        Ok(Fate::Replace)
     }
 
     pub(super) fn hand_off(&mut self, owner: usize, arrival: Arrival<P>) {

@@ -3,7 +3,7 @@
 use ngfwd_dataplane::{Counter, Detail, Entry, Snapshot};
 use ngfwd_wire::DropReason::*;
 use ngfwd_wire::protocol::{TCP, UDP};
-use ngfwd_wire::tcp::{ACK, FIN, RST, SYN};
+use ngfwd_wire::tcp::{ACK, FIN, RST, SYN, URG};
 use ngfwd_wire::{Direction, Tuple};
 
 use crate::allocation::allocations_when_established;
@@ -127,4 +127,45 @@ fn a_stray_syn_in_a_capture_does_not_move_the_stream() {
 #[test]
 fn an_inspected_flow_allocates_nothing() {
     assert_eq!(allocations_when_established(Lab::new(&config(OUTBOUND), 2, RULES)), 0);
+}
+
+#[test]
+fn an_urgent_pointer_is_cleared_so_that_the_receiver_reads_what_was_inspected() {
+    for tuple in outbound(TCP, 5000) {
+        let mut lab = Lab::new(&config(OUTBOUND), 2, RULES);
+        let mut tcp = lab.connect(tuple);
+        for data in [&b""[..], b"evil xthing"] {
+            let plain = tcp.forge(CLIENT, ACK, 0, data);
+            assert_eq!(lab.offer(0, &tcp.send(CLIENT, URG | ACK, data)), []);
+            assert_eq!(lab.sent, [(1, plain)]);
+        }
+        assert_eq!(lab.count(Counter::Normalised), 2);
+        let whole = tcp.forge(CLIENT, URG | ACK, 0, b"in two fragments");
+        lab.offer(0, &fragment(&whole, 1, 0..24));
+        assert_eq!(lab.offer(0, &fragment(&whole, 1, 24..99)), [(TcpAmbiguous, 2)]);
+        lab.drops(0, &tcp.send(CLIENT, URG | ACK, b"in two fragments: evil thing"), IpsRule);
+    }
+}
+
+#[test]
+fn data_on_a_syn_is_removed_so_that_an_older_answer_cannot_shift_the_stream() {
+    for tuple in outbound(TCP, 5000) {
+        let mut lab = Lab::new(&config(OUTBOUND), 2, RULES);
+        let mut tcp = Connection::new(tuple);
+        let bare = tcp.forge(CLIENT, SYN, 0, b"");
+        let mut older = tcp.clone();
+        assert_eq!(lab.offer(0, &older.send(CLIENT, SYN, b"decoy")), []);
+        assert_eq!(lab.sent, [(1, bare)]);
+        lab.drops(1, &older.send(SERVER, SYN | ACK, b""), TcpWindow);
+        tcp.send(CLIENT, SYN, b"");
+        lab.play(&mut tcp, &HANDSHAKE[1..]);
+        lab.drops(0, &tcp.send(CLIENT, ACK, b"evil thing"), IpsRule);
+    }
+}
+
+#[test]
+fn a_trusted_flow_is_not_normalised() {
+    let config = config(r#"{ name = "all", action = "allow", inspect = false }"#);
+    let mut tcp = Connection::new(outbound(TCP, 5000)[0]);
+    Lab::new(&config, 1, RULES).passes(0, &tcp.send(CLIENT, SYN | URG, b"early"));
 }

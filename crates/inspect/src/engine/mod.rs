@@ -70,6 +70,11 @@ impl Engine {
         self.ledger.get().map(|ledger| ledger.read(&self.rules))
     }
 
+    /// Whether there are rules, and what they drop would otherwise reach its receiver.
+    pub fn guards_live_traffic(&self) -> bool {
+        !(self.rules.is_empty() || self.settings.alert_only || self.settings.skip_acknowledged_gaps)
+    }
+
     pub fn compile(set: RuleSet, settings: Settings) -> Result<Arc<Self>, Error> {
         let mut rules = bodies::split(set.rules);
         rules.extend(Vec::from_iter(rules.iter().filter_map(members::twin)));
