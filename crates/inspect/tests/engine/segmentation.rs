@@ -198,7 +198,9 @@ fn a_body_gives_the_same_alerts_whole_or_in_pieces() {
         r#"content:"a!b!a!"; nocase; isdataat:30,relative;"#,
         r#"content:"!"; depth:1; pcre:"/a{4}b/";"#,
     ];
-    let rule = |(options, sid)| format!("alert http any any -> any any (file.data; {options} sid:{sid};)\n");
+    let rule = |(options, sid)| {
+        format!("alert http any any -> any any (file.data; {options} sid:{sid};)\n")
+    };
     let mut link = Link::tcp(&engine(&options.into_iter().zip(1..).map(rule).collect::<String>()));
     let (mut random, mut fired) = (fastrand::Rng::with_seed(11), [0; 5]);
     for _ in 0..400 {
