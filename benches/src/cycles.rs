@@ -1,20 +1,16 @@
-//! Lets criterion measure with the processor's timestamp counter.
+//! The processor's timestamp counter. Arm's runs at its own, much lower rate (`CNTFRQ_EL0`).
 #![allow(unsafe_code)]
 
-use criterion::Throughput;
-use criterion::measurement::{Measurement, ValueFormatter};
-
-/// Arm's counter runs at its own, much lower rate (`CNTFRQ_EL0`).
-const UNIT: &str = if cfg!(target_arch = "x86_64") { "cycles/packet" } else { "ticks/packet" };
+use std::time::{Duration, Instant};
 
 #[cfg(target_arch = "x86_64")]
-fn now() -> u64 {
+pub fn now() -> u64 {
     // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
     unsafe { std::arch::x86_64::_rdtsc() }
 }
 
 #[cfg(target_arch = "aarch64")]
-fn now() -> u64 {
+pub fn now() -> u64 {
     let ticks;
     // SAFETY: Linux lets every process read this register, and that touches no memory.
     unsafe { std::arch::asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nostack)) };
@@ -22,53 +18,23 @@ fn now() -> u64 {
 }
 
 /// The cycles that `work` takes for each of its `packets`.
-pub(crate) fn per_packet(packets: usize, work: impl FnOnce()) -> f64 {
+pub fn per_packet(packets: usize, work: impl FnOnce()) -> f64 {
     let start = now();
     work();
     (now() - start) as f64 / packets as f64
 }
 
-pub(crate) struct Cycles;
-
-impl Measurement for Cycles {
-    type Intermediate = u64;
-    type Value = f64;
-
-    fn start(&self) -> u64 {
-        now()
-    }
-
-    fn end(&self, start: u64) -> f64 {
-        (now() - start) as f64
-    }
-
-    fn add(&self, first: &f64, second: &f64) -> f64 {
-        first + second
-    }
-
-    fn zero(&self) -> f64 {
-        0.0
-    }
-
-    fn to_f64(&self, value: &f64) -> f64 {
-        *value
-    }
-
-    fn formatter(&self) -> &dyn ValueFormatter {
-        self
-    }
+/// The cycles that `work` says it took, less the share of the time that other threads had the core.
+pub fn on_core(work: impl FnOnce() -> u64) -> f64 {
+    let (wall, thread) = (Instant::now(), thread_time());
+    let cycles = work();
+    cycles as f64 * (thread_time() - thread).div_duration_f64(wall.elapsed())
 }
 
-impl ValueFormatter for Cycles {
-    fn scale_values(&self, _typical: f64, _values: &mut [f64]) -> &'static str {
-        UNIT
-    }
-
-    fn scale_throughputs(&self, _typical: f64, _: &Throughput, _: &mut [f64]) -> &'static str {
-        UNIT
-    }
-
-    fn scale_for_machines(&self, _values: &mut [f64]) -> &'static str {
-        UNIT
-    }
+fn thread_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is valid to write.
+    let status = unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    assert_eq!(status, 0, "the thread's clock cannot be read");
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }

@@ -2,42 +2,38 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ngfwd_config::Config;
-use ngfwd_dataplane::{Counter, Snapshot, Team};
-use ngfwd_inspect::{Engine, RuleOptions, RuleSet, Settings};
-use ngfwd_wire::{HeapPacket, MemoryPort, Time};
+use ngfwd_dataplane::{Counter, Snapshot, Team, Totals};
+use ngfwd_inspect::Engine;
+use ngfwd_wire::{BURST, HeapPacket, MemoryPort, Time};
 
-use crate::cycles;
+use crate::{cycles, rules};
+
+/// Longer than any TCP flow lasts under `CONFIG`, and short enough to pass a million times.
+pub const LIFETIME: Duration = Duration::from_secs(600);
 
 const CONFIG: &str = r#"
 version = 1
 policy = [{ name = "out", from = "inside", action = "allow" }]
+flows.timeouts.tcp_established = "300s"
 [ports]
 a = { interface = "a", zone = "inside", wire = "b" }
 b = { interface = "b", zone = "outside" }
 "#;
 
-pub(crate) fn engine(rules: Option<&str>) -> Arc<Engine> {
-    let file = tempfile::NamedTempFile::with_suffix(".rules").unwrap();
-    std::fs::write(&file, rules.unwrap_or_default()).unwrap();
-    let paths = rules.map(|_| file.path().into()).into_iter().collect();
-    let rules = RuleSet::load(&RuleOptions { paths, ..RuleOptions::default() }).unwrap();
-    assert!(rules.rejected().is_empty(), "{:?}", rules.rejected());
-    Engine::compile(rules, Settings::default()).unwrap()
-}
-
-pub(crate) struct Firewall {
+pub struct Firewall {
     team: Team<MemoryPort>,
     now: Time,
 }
 
 impl Firewall {
-    /// Without rules, policy says `inspect = false`. Checksums are verified in software.
-    pub(crate) fn new(rules: Option<&str>) -> Self {
+    /// Without an engine, policy says `inspect = false`. Checksums are verified in software.
+    pub fn new(engine: Option<Arc<Engine>>) -> Self {
         let mut config = Config::parse(CONFIG, Path::new("bench.toml")).unwrap();
-        config.policy[0].inspect = rules.is_some();
-        let snapshot = Snapshot::new(&config, engine(rules), &[]);
+        config.policy[0].inspect = engine.is_some();
+        let snapshot = Snapshot::new(&config, engine.unwrap_or_else(rules::none), &[]);
         let ports = vec![MemoryPort::default(), MemoryPort::default()];
         Self {
             team: Team::new(&snapshot, vec![ports]).unwrap(),
@@ -46,30 +42,58 @@ impl Firewall {
     }
 
     /// Returns the cycles that the worker spends on each packet. Making and freeing them is left out.
-    pub(crate) fn forward(
-        &mut self,
-        packets: impl IntoIterator<Item = (usize, HeapPacket)>,
-    ) -> f64 {
-        let (worker, mut count) = (&mut self.team.workers[0], 0);
-        for (port, packet) in packets {
-            worker.port(port).unwrap().incoming.push_back(packet);
-            count += 1;
-        }
-        let cycles = cycles::per_packet(count, || {
-            while (0..2).any(|port| !worker.port(port).unwrap().incoming.is_empty()) {
-                worker.poll(self.now);
-            }
-        });
-        let sent: usize =
-            (0..2).map(|port| worker.port(port).unwrap().outgoing.drain(..).count()).sum();
+    pub fn forward(&mut self, packets: impl IntoIterator<Item = (usize, HeapPacket)>) -> f64 {
+        let count = packets.into_iter().map(|(port, packet)| self.queue(port, packet)).count();
+        let (cycles, sent) = self.drain();
         assert_eq!(sent, count, "a benchmark must not measure drops");
-        cycles
+        cycles as f64 / count as f64
+    }
+
+    /// Takes the packets strictly in their order, and may drop them. Returns the cycles for all.
+    pub fn play(&mut self, packets: impl IntoIterator<Item = (usize, HeapPacket)>) -> u64 {
+        let (mut cycles, mut last_port, mut queued) = (0, 0, 0);
+        for (port, packet) in packets {
+            if queued == BURST || queued > 0 && port != last_port {
+                cycles += self.drain().0;
+                queued = 0;
+            }
+            self.queue(port, packet);
+            (last_port, queued) = (port, queued + 1);
+        }
+        cycles + self.drain().0
     }
 
     /// Lets every flow time out, and returns how many alerts there have been.
-    pub(crate) fn forget_flows(&mut self) -> u64 {
-        self.now = self.now + std::time::Duration::from_secs(86_400);
+    pub fn forget_flows(&mut self) -> u64 {
+        self.wait(LIFETIME);
+        self.totals().get(Counter::Alerts)
+    }
+
+    /// Returns the cycles spent on timers.
+    pub fn wait(&mut self, time: Duration) -> u64 {
+        self.now = self.now + time;
+        let start = cycles::now();
         while self.team.workers[0].poll(self.now) {}
-        self.team.counters.totals().get(Counter::Alerts)
+        cycles::now() - start
+    }
+
+    /// Moves the clock on a little, since a worker publishes its counts only now and then.
+    pub fn totals(&mut self) -> Totals {
+        self.wait(Duration::from_millis(20));
+        self.team.counters.totals()
+    }
+
+    fn queue(&mut self, port: usize, packet: HeapPacket) {
+        self.team.workers[0].port(port).unwrap().incoming.push_back(packet);
+    }
+
+    /// The cycles that the queued packets take, and how many are sent.
+    fn drain(&mut self) -> (u64, usize) {
+        let (worker, start) = (&mut self.team.workers[0], cycles::now());
+        while (0..2).any(|port| !worker.port(port).unwrap().incoming.is_empty()) {
+            worker.poll(self.now);
+        }
+        let cycles = cycles::now() - start;
+        (cycles, (0..2).map(|port| worker.port(port).unwrap().outgoing.drain(..).count()).sum())
     }
 }

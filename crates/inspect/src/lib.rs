@@ -10,6 +10,7 @@ mod error;
 mod ffi;
 mod load;
 mod matching;
+pub mod measuring;
 mod profile;
 mod record;
 mod rule;

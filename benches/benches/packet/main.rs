@@ -1,22 +1,21 @@
 //! Cycles per packet on one core, for each stage and for the whole path.
 
-mod cycles;
-mod firewall;
-mod traffic;
+mod measurement;
 
 use std::hint::black_box;
 use std::time::Duration;
 
 use criterion::Criterion;
 use fastrand::Rng;
+use ngfwd_benches::firewall::Firewall;
+use ngfwd_benches::traffic::{self, Conversation, NEEDLE};
+use ngfwd_benches::{cycles, rules};
 use ngfwd_dataplane::{Entry, Event, KeyHasher, Replay, Sink, Snapshot, Table};
 use ngfwd_wire::protocol::{TCP, UDP};
 use ngfwd_wire::tcp::ACK;
 use ngfwd_wire::{BURST, FlowKey, HeapPacket, Packet, Time, rss};
 
-use cycles::Cycles;
-use firewall::Firewall;
-use traffic::{Conversation, NEEDLE};
+use measurement::Cycles;
 
 /// Packets between two readings of the counter.
 const BATCH: usize = 4 * BURST;
@@ -90,9 +89,9 @@ fn uninspected(protocol: u8, flows: usize, mut random: Rng) -> impl FnMut() -> f
 
 /// A download through the whole inspected path. The figure is for its data segments, each of which
 /// also pays for its share of the handshake and the acknowledgements.
-fn scan(rules: usize, segment: usize, mut random: Rng) -> impl FnMut() -> f64 {
+fn scan(count: usize, segment: usize, mut random: Rng) -> impl FnMut() -> f64 {
     const SEGMENTS: usize = 16 * BURST;
-    let mut firewall = Firewall::new(Some(&traffic::rules(&mut random, rules)));
+    let mut firewall = Firewall::new(Some(rules::compile(&rules::on_streams(&mut random, count))));
     let mut body = traffic::text(&mut random, SEGMENTS * segment - NEEDLE.len());
     body.extend(NEEDLE.bytes());
     let mut downloads = 0;
@@ -117,7 +116,7 @@ fn replay(mut random: Rng) -> impl FnMut() -> f64 {
         fn frame(&mut self, _port: usize, _packet: &HeapPacket) {}
         fn event(&mut self, _event: Event) {}
     }
-    let mut replay = Replay::new(&Snapshot::permissive(firewall::engine(None), &[]), 1).unwrap();
+    let mut replay = Replay::new(&Snapshot::permissive(rules::none(), &[]), 1).unwrap();
     let mut all = [(); FLOW_COUNTS[0]].map(|()| Conversation::new(TCP, &mut random));
     move || {
         let batch =

@@ -1,0 +1,7 @@
+//! What the benchmarks share.
+
+pub mod cycles;
+pub mod firewall;
+pub mod memory;
+pub mod rules;
+pub mod traffic;
