@@ -2,22 +2,22 @@
 
 use std::fs;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::path::Path;
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use ngfwd_lab::{CLIENT, Daemon, Network, SERVER, Server, conversation, download, pcap};
 use serde_json::Value;
 
 use crate::packages::{self, FOR_NAMESPACES, TO_BUILD};
-use crate::process::{self, cargo, workspace};
+use crate::process::{self, workspace};
 
 const ATTACK: &str = "/download?file=../../etc/passwd";
 
 pub(crate) fn run() -> Result<()> {
     let live_needs = if ngfwd_lab::is_root() { FOR_NAMESPACES } else { &[] };
     packages::install(&[TO_BUILD, live_needs])?;
-    let binary = build()?;
+    let binary = process::build_release("ngfwd", "ngfwd")?;
     let folder = binary.with_file_name("demo");
     if folder.exists() {
         fs::remove_dir_all(&folder)
@@ -37,16 +37,6 @@ pub(crate) fn run() -> Result<()> {
     show_events(&folder.join("eve.json"))?;
     println!("\nThe configuration and the full events are in {}", folder.display());
     Ok(())
-}
-
-fn build() -> Result<PathBuf> {
-    let mut build =
-        cargo("build --release --package ngfwd --message-format=json-render-diagnostics");
-    let messages = process::run(build.stdout(Stdio::piped()))?;
-    let messages = serde_json::Deserializer::from_slice(&messages).into_iter::<Value>();
-    let binaries =
-        messages.filter_map(|message| Some(message.ok()?["executable"].as_str()?.into()));
-    binaries.last().context("cargo built no executable")
 }
 
 fn live(network: &Network, binary: &Path, folder: &Path, config: &str) -> Result<()> {

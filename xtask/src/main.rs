@@ -1,9 +1,10 @@
-//! `cargo xtask demo` and `cargo xtask test`. Builds with nothing but Rust installed.
+//! `cargo xtask demo`, `test` and `versus`. Builds with nothing but Rust installed.
 
 mod demo;
 mod packages;
 mod process;
 mod test;
+mod versus;
 
 use std::env;
 use std::process::ExitCode;
@@ -11,17 +12,24 @@ use std::process::ExitCode;
 const USAGE: &str = "\
 usage: cargo xtask COMMAND
 
-  demo   build ngfwd and show it filtering traffic between network namespaces
-  test   run rustfmt, clippy and every test
+  demo     build ngfwd and show it filtering traffic between network namespaces
+  test     run rustfmt, clippy and every test
+  versus CAPTURE RULES [--binary NGFWD] [--no-floor]
+           compare speed, alerts, start-up and memory with Suricata 7, which must be installed
+           RULES        a .rules file, or a folder of them
+           --binary     measure this ngfwd instead of building one
+           --no-floor   leave out the bare scan and inflate, and the build that they need
 
-Both install the Debian or Ubuntu packages that they lack.";
+Each installs the Debian or Ubuntu packages that its build or tests lack.";
 
 fn main() -> ExitCode {
-    let arguments: Vec<String> = env::args().skip(1).collect();
-    let result = match arguments.join(" ").as_str() {
-        "demo" => demo::run(),
-        "test" => test::run(),
-        "help" | "--help" | "-h" => {
+    let command = env::args_os().nth(1).unwrap_or_default();
+    let rest = Vec::from_iter(env::args_os().skip(2));
+    let result = match (command.to_str(), versus::Options::parse(&rest)) {
+        (Some("demo"), _) if rest.is_empty() => demo::run(),
+        (Some("test"), _) if rest.is_empty() => test::run(),
+        (Some("versus"), Some(options)) => versus::run(&options),
+        (Some("help" | "--help" | "-h"), _) => {
             println!("{USAGE}");
             Ok(())
         }

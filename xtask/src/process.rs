@@ -1,10 +1,11 @@
 //! Running other programs.
 
 use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
 pub(crate) fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies in the workspace")
@@ -34,6 +35,17 @@ pub(crate) fn run(command: &mut Command) -> Result<Vec<u8>> {
     let output = output.with_context(|| format!("cannot run `{line}`"))?;
     ensure!(output.status.success(), "`{line}` failed ({})", output.status);
     Ok(output.stdout)
+}
+
+/// Returns where the executable is.
+pub(crate) fn build_release(package: &str, binary: &str) -> Result<PathBuf> {
+    let mut build = cargo("build --release --message-format=json-render-diagnostics");
+    build.args(["--package", package, "--bin", binary]);
+    let messages = run(build.stdout(Stdio::piped()))?;
+    let messages = serde_json::Deserializer::from_slice(&messages).into_iter::<Value>();
+    let binaries =
+        messages.filter_map(|message| Some(message.ok()?["executable"].as_str()?.into()));
+    binaries.last().context("cargo built no executable")
 }
 
 pub(crate) fn succeeds(command: &mut Command) -> bool {
