@@ -16,6 +16,10 @@ use ngfwd_wire::{FlowKey, Time, prefetch_all};
 use index::Index;
 use wheel::{Links, Wheel};
 
+/// Entries grow by a sixteenth: doubling would leave a flow up to twice its size. Each is then
+/// copied about sixteen times while a table grows, and never once it has.
+const GROWTH_DIVISOR: usize = 16;
+
 /// Timers count whole seconds since the Unix epoch.
 pub(crate) type Second = u32;
 
@@ -128,6 +132,9 @@ impl<T> Table<T> {
     pub fn insert(&mut self, key: &Hashed, value: T, deadline: u32, evictable: bool) -> usize {
         let at = self.entries.len();
         let &Hashed { key, hash, .. } = key;
+        if at == self.entries.capacity() {
+            self.entries.reserve_exact((at / GROWTH_DIVISOR).max(4));
+        }
         self.entries.push(Entry { key, value, hash, deadline, links: Links::default() });
         self.index.insert(hash, at);
         self.wheel.file(&mut self.entries, at, evictable);
