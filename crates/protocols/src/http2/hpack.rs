@@ -9,6 +9,9 @@ use crate::{Buffer, BufferPool, Pools};
 const MAX_TABLE_BYTES: usize = 64 << 10;
 const INITIAL_TABLE_BYTES: usize = 4096;
 const ENTRY_OVERHEAD: usize = 32;
+/// Of a name that is used again with a new value. Two bytes on the wire could otherwise have a
+/// whole table's worth copied.
+const MAX_REUSED_NAME_BYTES: usize = 256;
 
 #[rustfmt::skip]
 const STATIC_TABLE: [(&str, &str); 61] = [
@@ -36,6 +39,8 @@ struct Entry {
     name: usize,
     value: usize,
     end: usize,
+    /// Bytes of the name that count towards the table's size but are not kept.
+    cut: usize,
 }
 
 /// One direction's dynamic table.
@@ -60,7 +65,7 @@ impl Table {
     ) -> Option<()> {
         while let Some(&first) = block.first() {
             if first & 0x80 != 0 {
-                let (name, value) = self.get(integer(&mut block, 7)?)?;
+                let (name, value, _) = self.get(integer(&mut block, 7)?)?;
                 found(name, value);
             } else if first & 0xe0 == 0x20 {
                 self.capacity = Some(integer(&mut block, 5)?.min(MAX_TABLE_BYTES));
@@ -68,19 +73,23 @@ impl Table {
             } else {
                 let (remembered, text) = (first & 0x40 != 0, &mut pools.text);
                 text.clear();
-                match integer(&mut block, if remembered { 6 } else { 4 })? {
-                    0 => string(&mut block, text)?,
-                    index => text.extend_from_slice(self.get(index)?.0),
-                }
+                let cut = match integer(&mut block, if remembered { 6 } else { 4 })? {
+                    0 => string(&mut block, text).map(|()| 0)?,
+                    index => {
+                        let (name, _, cut) = self.get(index)?;
+                        text.extend_from_slice(&name[..name.len().min(MAX_REUSED_NAME_BYTES)]);
+                        cut + name.len() - text.len()
+                    }
+                };
                 let name_len = text.len();
                 string(&mut block, text)?;
                 found(&text[..name_len], &text[name_len..]);
                 if remembered {
                     let name = self.base + self.text.len();
-                    let entry = Entry { name, value: name + name_len, end: name + text.len() };
+                    let entry = Entry { name, value: name + name_len, end: name + text.len(), cut };
                     self.entries.push_front(entry);
                     self.text.extend(text, &mut pools.buffers);
-                    self.size += text.len() + ENTRY_OVERHEAD;
+                    self.size += text.len() + cut + ENTRY_OVERHEAD;
                     self.evict(&mut pools.buffers);
                 }
             }
@@ -88,13 +97,15 @@ impl Table {
         Some(())
     }
 
-    fn get(&self, index: usize) -> Option<(&[u8], &[u8])> {
+    /// The name, the value, and how much of the name was cut.
+    fn get(&self, index: usize) -> Option<(&[u8], &[u8], usize)> {
         if let Some((name, value)) = STATIC_TABLE.get(index.checked_sub(1)?) {
-            return Some((name.as_bytes(), value.as_bytes()));
+            return Some((name.as_bytes(), value.as_bytes(), 0));
         }
         let entry = self.entries.get(index - 1 - STATIC_TABLE.len())?;
         let text = &self.text[entry.name - self.base..entry.end - self.base];
-        Some(text.split_at(entry.value - entry.name))
+        let (name, value) = text.split_at(entry.value - entry.name);
+        Some((name, value, entry.cut))
     }
 
     fn evict(&mut self, pool: &mut BufferPool) {
@@ -102,7 +113,7 @@ impl Table {
         while self.size > self.capacity.unwrap_or(INITIAL_TABLE_BYTES)
             && let Some(oldest) = self.entries.pop_back()
         {
-            self.size -= oldest.end - oldest.name + ENTRY_OVERHEAD;
+            self.size -= oldest.end - oldest.name + oldest.cut + ENTRY_OVERHEAD;
             dead = oldest.end - self.base;
         }
         // Moving the live text only once it is the lesser half keeps the cost linear.

@@ -69,7 +69,7 @@ impl Streams {
         if cx.sink.wants(Field::Http2HeaderName) {
             headers.names().for_each(|name| cx.sink.field(stream.tx, Field::Http2HeaderName, name));
         }
-        let informational = headers.begins(Known::Status, "1");
+        let informational = cx.direction == ToClient && headers.begins(Known::Status, "1");
         if informational || stream.progress[side] != Progress::Head {
             cx.sink.field(stream.tx, Field::HttpHeaderRaw, headers.text());
             if !informational {

@@ -93,3 +93,19 @@ fn a_block_may_expand_only_so_far() {
     assert!(seen.bytes(HttpHeader)[0].len() < 50_000);
     assert_eq!(seen.limits, [Limit::Oversized]);
 }
+
+#[test]
+fn a_reused_name_is_cut_but_takes_its_full_room_in_the_table() {
+    // A name of 3,000 bytes, then the same by reference, which evicts the first.
+    let block = [b"\x40\x7f\xb9\x16", &[b'n'; 3000][..], b"\x01a\x7e\x01b"].concat();
+    let request = [PREFACE, &frame(HEADERS, WHOLE, 1, &block), &frame(HEADERS, WHOLE, 3, b"\xbf")];
+    let seen = play(Transport::Tcp, 80, &[(UP, &request.concat())]);
+    assert_eq!(seen.text(Http2HeaderName), ["n".repeat(3000), "n".repeat(256)]);
+    assert_eq!(seen.text(Anomaly), ["http2.invalid_header"]);
+}
+
+#[test]
+fn a_status_does_not_hide_a_request() {
+    let request = [PREFACE, &frame(HEADERS, WHOLE, 1, b"\x82\x85\x08\x03100")].concat();
+    assert_eq!(play(Transport::Tcp, 80, &[(UP, &request)]).text(HttpUri), ["/index.html"]);
+}
