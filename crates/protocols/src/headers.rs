@@ -219,46 +219,24 @@ impl Headers {
         self.entries.iter().map(|entry| &self.text[entry.start..entry.end])
     }
 
-    /// A parameter of a header such as `form-data; name="a"`, without its quotes.
-    pub(crate) fn parameter(&self, known: Known, name: &str) -> Option<&[u8]> {
+    /// The parameters of a header such as `form-data; name="a"`, with values out of their quotes.
+    pub(crate) fn parameters(&self, known: Known) -> impl Iterator<Item = (&[u8], &[u8])> {
         let (mut quoted, mut escaped) = (false, false);
-        let mut parameters = self.get(known)?.split(|&byte| {
+        let parameters = self.get(known).unwrap_or_default().split(move |&byte| {
             quoted ^= byte == b'"' && !escaped;
             escaped = byte == b'\\' && !escaped;
             byte == b';' && !quoted
         });
-        let value = parameters.find_map(|text| trim(after(trim(text), name)?).strip_prefix(b"="));
-        Some(match trim(value?) {
-            [b'"', inner @ .., b'"'] | [b'"', inner @ ..] | inner => inner,
+        parameters.filter_map(|text| {
+            let (name, value) = split_where(text, |&byte| byte == b'=');
+            let ([b'"', value @ .., b'"'] | [b'"', value @ ..] | value) = trim(value.get(1..)?);
+            Some((trim(name), value))
         })
     }
 
-    /// The name that `Content-Disposition` gives to the content.
-    pub(crate) fn file_name(&self) -> Option<&[u8]> {
-        let parameter = |name| self.parameter(Known::ContentDisposition, name);
-        let extended = || parameter("filename*").or_else(|| parameter("filename*0*"));
-        parameter("filename")
-            .or_else(|| parameter("filename*0"))
-            .or_else(|| extended()?.splitn(3, |&byte| byte == b'\'').last())
-    }
-
-    /// The later sections of a long file name (RFC 2231).
-    pub(crate) fn file_name_continued(&self) -> impl Iterator<Item = &[u8]> {
-        const SECTIONS: [[&str; 2]; 7] = [
-            ["filename*1", "filename*1*"],
-            ["filename*2", "filename*2*"],
-            ["filename*3", "filename*3*"],
-            ["filename*4", "filename*4*"],
-            ["filename*5", "filename*5*"],
-            ["filename*6", "filename*6*"],
-            ["filename*7", "filename*7*"],
-        ];
-        let parameter = |name| self.parameter(Known::ContentDisposition, name);
-        let count = if parameter("filename").is_some() { 0 } else { SECTIONS.len() };
-        SECTIONS
-            .into_iter()
-            .take(count)
-            .map_while(move |names| names.into_iter().find_map(parameter))
+    pub(crate) fn parameter(&self, known: Known, name: &str) -> Option<&[u8]> {
+        let mut parameters = self.parameters(known);
+        parameters.find(|(key, _)| key.eq_ignore_ascii_case(name.as_bytes())).map(|found| found.1)
     }
 
     /// The content's type is one that browsers run as JavaScript.

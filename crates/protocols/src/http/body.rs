@@ -6,6 +6,7 @@ use crate::coding::{Decoder, Event};
 use crate::file::File;
 use crate::headers::{Headers, Known};
 use crate::mime::Mime;
+use crate::mime::name::{Prefer, file_name};
 use crate::parser::Context;
 use crate::{Buffer, Field, Pools, Tx};
 
@@ -52,10 +53,13 @@ impl Body {
             parts.begin_form(tx, headers, cx);
         }
         let name = path.filter(|_| !parts.is_open()).map(|path| {
-            let given = headers.file_name().filter(|_| cx.direction == ToClient);
-            let mut name = Buffer::default();
-            name.extend(given.unwrap_or(path), &mut cx.pools.buffers);
-            name
+            let given =
+                (cx.direction == ToClient).then(|| file_name(headers, Prefer::Extended, cx));
+            given.flatten().unwrap_or_else(|| {
+                let mut name = Buffer::default();
+                name.extend(path, &mut cx.pools.buffers);
+                name
+            })
         });
         let decoder = Decoder::new(headers.get(Known::ContentEncoding).unwrap_or_default());
         let content = Content {

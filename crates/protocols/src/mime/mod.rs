@@ -1,10 +1,12 @@
 //! MIME, for mail and for uploaded forms: every part that has a name becomes a file.
 
+pub(crate) mod name;
 mod transfer;
 
 use arrayvec::ArrayVec;
 use memchr::{memchr, memchr_iter};
 
+use self::name::Prefer;
 use self::transfer::Transfer;
 use crate::file::File;
 use crate::gather;
@@ -131,7 +133,6 @@ impl OpenMime {
     fn begin_part(&mut self, headers: &Headers, cx: &mut Context<'_>) {
         self.state = State::LineStart(0);
         self.transfer = if self.mail { Transfer::declared(headers) } else { Transfer::Plain };
-        let mut name = headers.file_name().or(headers.parameter(Known::ContentType, "name"));
         if let Some(boundary) = boundary(headers) {
             if !self.boundaries.is_full() {
                 let mut kept = Buffer::default();
@@ -139,18 +140,19 @@ impl OpenMime {
                 return self.boundaries.push(kept);
             }
             cx.sink.limit(Limit::Oversized, 0);
-            name = name.or(Some(b""));
         }
         if self.transfer == Transfer::Plain && headers.begins(Known::ContentType, "message/rfc822")
         {
             self.state = State::Headers;
-        } else if name.is_some() || headers.begins(Known::ContentDisposition, "attachment") {
-            let mut joined = Buffer::default();
-            for section in name.into_iter().chain(headers.file_name_continued()) {
-                joined.extend(section, &mut cx.pools.buffers);
-            }
-            self.file.begin(self.tx, name.and(Some(&joined)), cx);
-            joined.release(&mut cx.pools.buffers);
+            return;
+        }
+        let prefer = if self.mail { Prefer::Extended } else { Prefer::Plain };
+        let mut name = name::file_name(headers, prefer, cx)
+            .or_else(|| name::parameter(headers, Known::ContentType, "name", prefer, cx))
+            .or_else(|| boundary(headers).map(|_| Buffer::default()));
+        if name.is_some() || headers.begins(Known::ContentDisposition, "attachment") {
+            self.file.begin(self.tx, name.as_deref(), cx);
+            name.iter_mut().for_each(|name| name.release(&mut cx.pools.buffers));
             if headers.declares_script() {
                 self.file.declare_script();
             }
