@@ -12,6 +12,7 @@ fn keywords_that_differ() {
         (r#"content:"k"; isdataat:2,relative;"#, b"k12", [true, false, false]),
         ("dsize:1<>3;", b"123", [false, true, false]),
         (r#"content:!"k"; isdataat:!1,relative;"#, b"k12", [true, false, false]),
+        (r#"content:"k"; fast_pattern:only; target:src_ip;"#, b"K", [false, true, true]),
         ("byte_test:3,=,8,0,string;", b"010", [true, false, false]),
     ];
     for (options, payload, expected) in cases {

@@ -175,3 +175,21 @@ fn addresses_ports_and_directions() {
         }
     }
 }
+
+#[test]
+fn rpc_calls_over_udp_and_tcp() {
+    let cases = [
+        ("100000", 0, true),
+        ("100000,*,3", 0, true),
+        ("100000,3", 0, false),
+        ("100000,2,4", 0, false),
+        ("100003", 0, false),
+        ("100000", 1, false),
+    ];
+    for (wanted, kind, fires) in cases {
+        let record = [0x8000_0018, 7, kind, 2, 100_000, 2, 3].map(u32::to_be_bytes).concat();
+        let options = format!("rpc:{wanted};");
+        assert_eq!(fires_on_datagram(&options, &record[4..]), fires, "{wanted}");
+        assert_eq!(fires_on_exchange(&options, &record, b"."), fires, "{wanted}");
+    }
+}

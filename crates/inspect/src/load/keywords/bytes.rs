@@ -5,7 +5,8 @@ use crate::load::Parsed;
 use crate::load::draft::Draft;
 use crate::load::syntax::{named, negation, number, one_of, parts};
 use crate::rule::{
-    Arithmetic, Asn1, ByteOp, ByteUse, Comparison, Encoding, JumpOrigin, Op, Operand, Value,
+    Arithmetic, Asn1, ByteOp, ByteUse, Carrier, Comparison, Encoding, JumpOrigin, Op, Operand,
+    RawScope, Value,
 };
 
 pub(super) const KEYWORDS: &[Keyword] = &[
@@ -16,6 +17,7 @@ pub(super) const KEYWORDS: &[Keyword] = &[
     ("ber_data", |draft, value| ber(draft, value, true)),
     ("ber_skip", |draft, value| ber(draft, value, false)),
     ("asn1", asn1),
+    ("rpc", rpc),
 ];
 
 /// A comparison, and whether it is negated.
@@ -183,5 +185,30 @@ fn asn1(draft: &mut Draft<'_>, value: &str) -> Parsed {
     }
     let relative = checks.relative;
     draft.push(Op::Asn1(Box::new(checks)), relative);
+    Ok(())
+}
+
+/// `program,version,procedure` of an ONC RPC call (RFC 5531) that starts a packet's payload.
+fn rpc(draft: &mut Draft<'_>, value: &str) -> Parsed {
+    let carriers =
+        [Carrier::Tcp, Carrier::Udp].map(|carrier| draft.header.carriers[carrier as usize]);
+    let record_mark = match carriers {
+        [true, false] => 4,
+        [false, true] => 0,
+        _ => return Err("the rule's protocol must be tcp or udp".into()),
+    };
+    let wanted: Vec<_> = parts(value).collect();
+    if !(1..=3).contains(&wanted.len()) {
+        return Err("it needs a program, and may have a version and a procedure".into());
+    }
+    draft.raw = Some(RawScope::Packet);
+    let selected = draft.selected.take();
+    let is_call = (4, "0");
+    for (offset, word) in [12, 16, 20].into_iter().zip(wanted).chain([is_call]) {
+        if word != "*" {
+            byte_test(draft, &format!("4,=,{},{}", number::<u32>(word)?, record_mark + offset))?;
+        }
+    }
+    draft.selected = selected;
     Ok(())
 }

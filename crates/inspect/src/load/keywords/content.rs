@@ -24,8 +24,7 @@ pub(super) const KEYWORDS: &[Keyword] = &[
     ("depth", |draft, value| position(draft, value, false, true)),
     ("distance", |draft, value| position(draft, value, true, false)),
     ("within", |draft, value| position(draft, value, true, true)),
-    // A hint: which part of the content to scan for is chosen when rules are compiled.
-    ("fast_pattern", |draft, _| modify(draft, "", |content| content.preferred = true)),
+    ("fast_pattern", fast_pattern),
     ("pcre", pcre),
     ("regex", pcre),
     ("isdataat", is_data_at),
@@ -64,6 +63,15 @@ fn modify(draft: &mut Draft<'_>, value: &str, change: fn(&mut Content)) -> Parse
     no_value(value)?;
     change(draft.last_content()?.1);
     Ok(())
+}
+
+/// A hint: which part of the content to scan for is chosen when rules are compiled.
+fn fast_pattern(draft: &mut Draft<'_>, value: &str) -> Parsed {
+    // Snort leaves such a content to its scanner, which ignores case.
+    if draft.is_snort() && value.eq_ignore_ascii_case("only") {
+        draft.last_content()?.1.needle.ignore_case();
+    }
+    modify(draft, "", |content| content.preferred = true)
 }
 
 fn starts_with(draft: &mut Draft<'_>, value: &str) -> Parsed {
