@@ -16,8 +16,11 @@ const CLOSE: &[u8] = b"</script";
 enum Place {
     #[default]
     Markup,
-    /// Within the start tag, and the quote that is open there.
-    Tag(Option<u8>),
+    /// Within the start tag, outside any attribute's value.
+    Tag,
+    BeforeValue,
+    /// With its quote, if it has one.
+    Value(Option<u8>),
     Element,
     ScriptFile,
 }
@@ -45,11 +48,17 @@ impl Scripts {
         while let [byte, rest @ ..] = data {
             match self.place {
                 Place::ScriptFile => self.normaliser.write(std::mem::take(&mut data), out),
-                Place::Tag(quote) => {
-                    self.place = match (quote, *byte) {
-                        (None, b'>') => Place::Element,
-                        (None, b'"' | b'\'') => Place::Tag(Some(*byte)),
-                        _ => Place::Tag(quote.filter(|quote| quote != byte)),
+                place @ (Place::Tag | Place::BeforeValue | Place::Value(_)) => {
+                    let space = byte.is_ascii_whitespace();
+                    self.place = match (place, *byte) {
+                        (Place::Value(Some(quote)), byte) if byte == quote => Place::Tag,
+                        (Place::Value(Some(_)), _) => place,
+                        (_, b'>') => Place::Element,
+                        (Place::Tag, b'=') => Place::BeforeValue,
+                        (Place::BeforeValue, b'"' | b'\'') => Place::Value(Some(*byte)),
+                        (Place::BeforeValue, _) if !space => Place::Value(None),
+                        (Place::Value(None), _) if space => Place::Tag,
+                        _ => place,
                     };
                     data = rest;
                 }
@@ -62,7 +71,9 @@ impl Scripts {
     fn seek_tag<'a>(&mut self, data: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {
         let inside = self.place == Place::Element;
         let tag = if inside { CLOSE } else { OPEN };
-        if !data[0].eq_ignore_ascii_case(&tag[self.partial.len()]) {
+        let ends_name = || data[0].is_ascii_whitespace() || b"/>".contains(&data[0]);
+        let expected = tag.get(self.partial.len());
+        if !expected.map_or_else(ends_name, |byte| byte.eq_ignore_ascii_case(&data[0])) {
             let (text, rest) = data.split_at(memchr(b'<', data).unwrap_or(data.len()));
             if inside {
                 self.normaliser.write(&self.partial, out);
@@ -71,13 +82,14 @@ impl Scripts {
             self.partial.clear();
             return rest;
         }
-        self.partial.push(data[0]);
-        if self.partial.len() == tag.len() {
-            self.partial.clear();
-            self.normaliser.finish(out);
-            self.place = if inside { Place::Markup } else { Place::Tag(None) };
+        if expected.is_some() {
+            self.partial.push(data[0]);
+            return &data[1..];
         }
-        &data[1..]
+        self.partial.clear();
+        self.normaliser.finish(out);
+        self.place = if inside { Place::Markup } else { Place::Tag };
+        data
     }
 
     pub(super) fn end(&mut self, tx: Tx, cx: &mut Context<'_>) {

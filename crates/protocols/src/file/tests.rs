@@ -80,6 +80,19 @@ fn finds_inline_scripts() {
 }
 
 #[test]
+fn script_tags_end_where_a_browser_ends_them() {
+    let cases = [
+        ("<script a=b'c>f()</script>", "f()"),
+        ("<script a=b=' \" c = '>'>f()</script\n>", "f()"),
+        ("<script>a='</scripts';f()</script/>", "a='</scripts';f()"),
+        ("<scripts>x=\"<script>f()</script>", "f()"),
+    ];
+    for (page, script) in cases {
+        assert_eq!(receive("text/html", page.as_bytes()).text(JsData), [script], "{page}");
+    }
+}
+
+#[test]
 fn reads_zip_members() {
     let inner = member("c.txt", b"abc", true);
     let archive = [
