@@ -52,6 +52,8 @@ pub(crate) struct Smtp {
     /// A command whose reply changes what follows, and how many replies come before that one.
     awaited: Option<(Request, u32)>,
     greeted: bool,
+    /// Replies are being seen, so only one of them can start TLS.
+    hears_server: bool,
 }
 
 pub(crate) fn recognise(probe: &Probe<'_>) -> Recognition {
@@ -187,6 +189,7 @@ impl Smtp {
 
     /// True when TLS follows.
     fn reply(&mut self, line: &[u8], cx: &mut Context<'_>) -> bool {
+        self.hears_server = true;
         let Some(code) = line.get(..3).and_then(|code| number(code, 10)) else {
             self.anomaly("smtp.invalid_reply", cx);
             return false;
@@ -230,6 +233,7 @@ impl Parser for Smtp {
                 }
                 _ => {
                     let eager = first == TLS_HANDSHAKE
+                        && !self.hears_server
                         && matches!(self.awaited, Some((Request::StartTls, _)));
                     if eager || self.line(&mut data, cx) {
                         self.tx.take().into_iter().for_each(|tx| cx.sink.end(tx));
@@ -246,6 +250,8 @@ impl Parser for Smtp {
         if cx.direction == Direction::ToServer {
             self.mail.gap();
             self.chunk(len, cx);
+        } else {
+            self.hears_server = false;
         }
         Step::Continue
     }

@@ -57,3 +57,12 @@ fn is_not_taken_for_ftp() {
     let seen = play(Transport::Tcp, 2525, &[(DOWN, b"220 ready\r\n"), (UP, b"USER a\r\n")]);
     assert!(!seen.protocols.contains(&Protocol::Smtp));
 }
+
+#[test]
+fn a_client_alone_starts_tls_only_if_the_server_is_not_heard() {
+    let eager = (UP, &b"EHLO c\r\nSTARTTLS\r\n\x16\r\n"[..]);
+    let refusal = (DOWN, &b"250 hi\r\n502 no\r\n500 what\r\n"[..]);
+    let script = [(DOWN, &b"220 ESMTP\r\n"[..]), eager, refusal, (UP, b"MAIL FROM:<a@x>\r\n")];
+    assert_eq!(any_segmentation(25, &script).text(SmtpMailFrom), ["<a@x>"]);
+    assert_eq!(play(Transport::Tcp, 25, &[eager]).protocols, [Protocol::Smtp, Protocol::Tls]);
+}
