@@ -9,6 +9,7 @@ pub enum Direction {
 impl Direction {
     pub const BOTH: [Self; 2] = [Self::ToServer, Self::ToClient];
 
+    #[inline]
     pub const fn reverse(self) -> Self {
         match self {
             Self::ToServer => Self::ToClient,
@@ -17,6 +18,7 @@ impl Direction {
     }
 
     /// Indexes the two-element arrays that hold per-direction state.
+    #[inline]
     pub const fn index(self) -> usize {
         self as usize
     }

@@ -126,3 +126,17 @@ fn requests_and_files_are_written_when_asked_for() {
     assert_eq!(file["fileinfo"]["sha256"], digest);
     assert_eq!(file["community_id"].as_str().unwrap(), http["community_id"]);
 }
+
+#[test]
+fn a_profile_names_the_stages_and_the_rules_that_were_tried() {
+    let desk = Desk::new();
+    desk.write("in.pcap", pcap(1, &outbound(1001, ATTACK)));
+    let summary = desk.succeed("replay in.pcap --rules starter.rules --profile").stdout;
+    let (stages, rules) = summary.split_once("microseconds by rule").unwrap();
+    assert!(
+        ["%  parse", "%  scan", "%  confirm"].iter().all(|stage| stages.contains(stage)),
+        "{stages}"
+    );
+    let line = rules.lines().find(|line| line.contains(&format!("sid {ATTACK_SID}: "))).unwrap();
+    assert!(line.ends_with("(1 tries, 1 matches)"), "{line}");
+}

@@ -192,7 +192,12 @@ fn best_part(bytes: &[u8], first: usize, longest: usize) -> Option<Range<usize>>
     {
         return Some(part(bytes.len())).filter(|part| !part.is_empty());
     }
-    (shortest..=bytes.len()).max_by_key(|&end| (worth(end), score(&bytes[part(end)]))).map(part)
+    // Every second end is choice enough, and start-up time goes here.
+    (shortest..=bytes.len())
+        .rev()
+        .step_by(2)
+        .max_by_key(|&end| (worth(end), score(&bytes[part(end)])))
+        .map(part)
 }
 
 /// Roughly the bits of surprise in finding `bytes` at a given place. Repeats add little.

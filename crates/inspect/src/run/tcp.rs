@@ -7,7 +7,7 @@ use super::flow::Flow;
 use super::inspector::{Core, Event};
 use super::judge::{Payload, Stream};
 use crate::counters::Counter;
-use crate::stream::{Arrival, Reassembly, Refusal};
+use crate::stream::{Arrival, Reassembly, Refusal, Storage};
 use crate::{Input, Limit, Settings, Skip};
 
 /// How far before a packet's own bytes a match can be confirmed: Suricata's window.
@@ -69,6 +69,13 @@ impl Side {
         self.floor.max(fresh.saturating_sub(LOOKBACK))
     }
 
+    /// A busy stream would only have to grow again, so it gives back none but large buffers.
+    fn shrink(&mut self, storage: &mut Storage) {
+        let end = self.stream.window.end();
+        let factor = if self.floor + IDLE_LOOKBACK >= end { 2 } else { 16 };
+        self.stream.shrink(self.keep(end), factor, storage);
+    }
+
     pub(super) fn grown(&self, fresh: u64) -> Stream<'_> {
         Stream { window: self.stream.window.view(self.keep(fresh), false), fresh, turn: self.turn }
     }
@@ -89,10 +96,7 @@ impl Core {
         if flags & (ACK | RST) == ACK {
             let peer = &mut flow.sides[direction.reverse().index()];
             peer.stream.acknowledge(ack);
-            // A busy stream would only have to grow again, so it gives back none but large buffers.
-            let end = peer.stream.window.end();
-            let factor = if peer.floor + IDLE_LOOKBACK >= end { 2 } else { 16 };
-            peer.stream.shrink(peer.keep(end), factor, &mut self.storage);
+            peer.shrink(&mut self.storage);
             peer.fin_acknowledged |=
                 peer.fin.is_some_and(|fin| peer.stream.offset_of(ack) > fin as i64);
             self.skip_gaps(flow, direction.reverse(), false, packet.now);
@@ -179,7 +183,15 @@ impl Core {
         let end = flow.sides[direction.index()].stream.window.end();
         if matches!(event, Event::Grown(_)) {
             let peer = &mut flow.sides[direction.reverse().index()];
-            peer.turn = peer.stream.window.end();
+            let answers = std::mem::replace(&mut peer.turn, peer.stream.window.end()) != peer.turn;
+            // Without a parser, an answer is the only sign that a message has ended.
+            if answers && flow.session.phase() == Phase::Unknown {
+                let waiting = &flow.payloads[direction.reverse().index()].waiting;
+                let needed =
+                    waiting.iter().fold(peer.turn, |first, rule| first.min(rule.first_hit));
+                peer.floor = peer.floor.max(needed.saturating_sub(IDLE_LOOKBACK));
+                peer.shrink(&mut self.storage);
+            }
             if flow.session.between_messages(direction) {
                 flow.sides[direction.index()].floor = end.saturating_sub(IDLE_LOOKBACK);
             }
@@ -187,9 +199,12 @@ impl Core {
                 flow.sides.iter_mut().for_each(|side| side.stream.stop(&mut self.storage));
             }
         }
-        let side = &flow.sides[direction.index()];
-        if side.fin == Some(end) || side.stream.is_stopped() {
-            self.close(flow, direction, side.fin == Some(end), now);
+        let side = &mut flow.sides[direction.index()];
+        let whole = side.fin == Some(end);
+        if whole || side.stream.is_stopped() {
+            // The receiver may ignore a FIN, so a little stays for a match that goes on past it.
+            side.floor = side.floor.max(end.saturating_sub(IDLE_LOOKBACK));
+            self.close(flow, direction, whole, now);
         }
     }
 

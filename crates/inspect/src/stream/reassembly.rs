@@ -25,7 +25,7 @@ pub(crate) enum Arrival {
     InOrder,
     Ahead,
     Repeated,
-    /// It lies before the first byte that was seen, or past the end set by `stop_at`.
+    /// It lies before the first byte that was seen, or past the end set by `stop`.
     Outside,
 }
 
