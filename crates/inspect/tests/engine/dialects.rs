@@ -70,3 +70,16 @@ fn snort3_rules_span_lines_and_its_file_lends_its_dialect() {
     link.ask("k1");
     assert_eq!(link.take_alerts(), [1]);
 }
+
+#[test]
+fn snort2_headers_are_as_they_were_sent() {
+    let request = b"GET / HTTP/1.1\r\nA: 1\r\nCookie: c\r\nA: 2 \r\n\r\n";
+    let cases = [
+        r#"content:"|0D 0A 0D 0A|"; http_header;"#,
+        r#"content:"Cookie:"; http_header; pcre:"/^ c\r\nA: 2 /HR";"#,
+    ];
+    for options in cases {
+        let fires = |mark| fires_on_exchange(&format!("{options} {mark}"), request, b".");
+        assert_eq!(["", SNORT2].map(fires), [false, true], "{options}");
+    }
+}

@@ -4,9 +4,9 @@ use ngfwd_protocols::Field;
 
 use super::{Keyword, bounds, no_value, unknown_option};
 use crate::ffi::pcre::Options;
-use crate::load::Parsed;
 use crate::load::draft::{Draft, Place};
 use crate::load::syntax::{self, named, negation, parts, quoted};
+use crate::load::{Dialect, Parsed};
 use crate::rule::{Content, Needle, Op, Operand, Source};
 
 pub(super) const KEYWORDS: &[Keyword] = &[
@@ -55,8 +55,16 @@ fn content(draft: &mut Draft<'_>, value: &str) -> Parsed {
 
 /// The older syntax names a content's buffer after it.
 pub(super) fn move_content(draft: &mut Draft<'_>, source: Source) -> Parsed {
-    *draft.last_content()?.0 = Place::of(source);
+    *draft.last_content()?.0 = Place::of(in_dialect(source, draft.dialect));
     Ok(())
+}
+
+/// Snort 2's header buffer has the lines as they were sent, and the empty line after them.
+fn in_dialect(source: Source, dialect: Dialect) -> Source {
+    match (source, dialect) {
+        (Source::Field(Field::HttpHeader), Dialect::Snort2) => Source::Field(Field::HttpHeaderRaw),
+        _ => source,
+    }
 }
 
 fn modify(draft: &mut Draft<'_>, value: &str, change: fn(&mut Content)) -> Parsed {
@@ -126,7 +134,9 @@ fn pcre(draft: &mut Draft<'_>, value: &str) -> Parsed {
             'O' => {}
             'B' => source = source.or(Some(Source::Payload)),
             letter if options.add(letter) => {}
-            letter => source = Some(Source::Field(flagged_field(letter)?)),
+            letter => {
+                source = Some(in_dialect(Source::Field(flagged_field(letter)?), draft.dialect))
+            }
         }
     }
     let selected = draft.selected.clone().unwrap_or(Place::PAYLOAD);
