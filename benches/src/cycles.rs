@@ -24,11 +24,12 @@ pub fn per_packet(packets: usize, work: impl FnOnce()) -> f64 {
     (now() - start) as f64 / packets as f64
 }
 
-/// The cycles that `work` says it took, less the share of the time that other threads had the core.
+/// The cycles that `work` says it took or, if it lost the core meanwhile, those for which it had it.
 pub fn on_core(work: impl FnOnce() -> u64) -> f64 {
-    let (wall, thread) = (Instant::now(), thread_time());
+    let (wall, start, thread) = (Instant::now(), now(), thread_time());
     let cycles = work();
-    cycles as f64 * (thread_time() - thread).div_duration_f64(wall.elapsed())
+    let (thread, all) = (thread_time() - thread, now() - start);
+    f64::min(cycles as f64, all as f64 * thread.div_duration_f64(wall.elapsed()))
 }
 
 fn thread_time() -> Duration {
