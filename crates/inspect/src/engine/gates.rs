@@ -2,7 +2,7 @@
 //! port, size or flowbit dismisses them all.
 
 use super::HeaderMask;
-use crate::rule::{Apps, BitField, BitMode, Measure, Rule, Test};
+use crate::rule::{Apps, BitField, BitMode, Measure, Needle, Rule, Test};
 
 #[derive(Debug, Default)]
 pub(crate) struct Gates {
@@ -19,7 +19,8 @@ pub(crate) struct Gate {
     pub(crate) header: u32,
     pub(crate) apps: Apps,
     pub(crate) tests: Box<[Test]>,
-    pub(crate) rules: Vec<u32>,
+    /// Each with what to search for before it is tried.
+    pub(crate) rules: Vec<(u32, Option<Needle>)>,
 }
 
 /// What screens look at.
@@ -103,7 +104,8 @@ impl Screen {
 }
 
 impl Gates {
-    pub(super) fn add(&mut self, index: u32, rule: &Rule, header_bit: u8) {
+    pub(super) fn add(&mut self, index: u32, rule: &Rule, probe: Option<&Needle>, header_bit: u8) {
+        let member = (index, probe.cloned());
         let bit = usize::from(header_bit);
         self.headers.add(header_bit);
         self.starts.resize(self.starts.len().max(bit + 2), self.gates.len() as u32);
@@ -113,7 +115,7 @@ impl Gates {
         };
         // Only the latest are compared, which keeps compiling quick.
         if let Some(gate) = self.gates[start..end].iter_mut().rev().take(256).find(same) {
-            return gate.rules.push(index);
+            return gate.rules.push(member);
         }
         self.gates.insert(
             end,
@@ -121,7 +123,7 @@ impl Gates {
                 header: rule.header,
                 apps: rule.apps,
                 tests: rule.tests.clone(),
-                rules: vec![index],
+                rules: vec![member],
             },
         );
         self.screens.insert(end, Screen::new(rule));

@@ -88,7 +88,9 @@ impl GroupBuilder {
         {
             offsets.clone().for_each(|offset| self.anchors.add(offset, &content.needle, target(0)));
         } else {
-            self.gates.add(index, rule, header_bit);
+            let probe =
+                trigger.and_then(|trigger| trigger.content(rule)).map(|content| &content.needle);
+            self.gates.add(index, rule, probe, header_bit);
         }
     }
 

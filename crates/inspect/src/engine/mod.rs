@@ -197,7 +197,8 @@ impl<'a> Sorter<'a> {
             Some(_) => carriers
                 .for_each(|c| self.payloads[c][direction.index()].add(index, rule, trigger, bit)),
             None if AddressIndex::takes(rule, headers.all()) => {}
-            None => carriers.for_each(|c| self.packets[c][direction.index()].add(index, rule, bit)),
+            None => carriers
+                .for_each(|c| self.packets[c][direction.index()].add(index, rule, None, bit)),
         }
     }
 }

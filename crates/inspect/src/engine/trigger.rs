@@ -13,10 +13,12 @@ const MAX_STREAM_LITERAL: usize = 24;
 const MAX_FIELD_LITERAL: usize = 48;
 /// Anything shorter or commoner slows the scan of every byte several times over.
 const MIN_STREAM_LITERAL: usize = 3;
-const MIN_STREAM_SCORE: u32 = 13;
-/// Scores past which a literal, and its last eight bytes, gain nothing by being rarer.
+const MIN_STREAM_SCORE: u32 = 11;
+/// Scores past which a literal, and its last four bytes, gain nothing by being rarer.
 const ENOUGH_SCORE: u32 = 80;
 const ENOUGH_TAIL_SCORE: u32 = 24;
+/// A literal is chosen from this many of a content's first bytes.
+const MAX_APPRAISED: usize = 256;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Trigger {
@@ -150,12 +152,11 @@ pub(super) fn fallback_source(rule: &Rule, direction: Direction) -> Option<Sourc
 /// `is_gated` when cheap tests dismiss the rule for most packets.
 fn appraise(section: &Section, content: &Content, is_gated: bool) -> Option<(u32, Method)> {
     let bytes = content.needle.bytes();
-    let bytes = &bytes[..bytes.len().min(256)];
+    let bytes = &bytes[..bytes.len().min(MAX_APPRAISED)];
     let dotted = shows_through(section) && section.transforms.contains(&Transform::DotPrefix);
     let first = usize::from(dotted && bytes[0] == b'.');
     let streamed = section.source.grows() && section.transforms.is_empty();
-    let longest = if section.source.grows() { MAX_STREAM_LITERAL } else { MAX_FIELD_LITERAL };
-    let part = best_part(bytes, first, longest)?;
+    let part = best_part(bytes, first, section.source.grows())?;
     let (len, score) = (part.len(), score(&bytes[part.clone()]));
 
     let weak = streamed && (len < MIN_STREAM_LITERAL || score < MIN_STREAM_SCORE);
@@ -178,41 +179,42 @@ fn appraise(section: &Section, content: &Content, is_gated: bool) -> Option<(u32
     })
 }
 
-/// The rarest stretch of `bytes` from `first` on. Hyperscan filters on a literal's last eight bytes
-/// and has to confirm each time they occur, so a literal is cut short rather than end in padding.
-fn best_part(bytes: &[u8], first: usize, longest: usize) -> Option<Range<usize>> {
+/// The rarest stretch of `bytes` from `first` on. Hyperscan filters on a literal's last few bytes
+/// and has to confirm each time they occur, so in a stream a rare ending is worth a shorter literal.
+fn best_part(bytes: &[u8], first: usize, in_stream: bool) -> Option<Range<usize>> {
+    let (longest, tail_weight) =
+        if in_stream { (MAX_STREAM_LITERAL, 6) } else { (MAX_FIELD_LITERAL, 0) };
     let part = |end: usize| end.saturating_sub(longest).max(first)..end;
-    let tail = |end: usize| score(&bytes[end.saturating_sub(8).max(first)..end]);
-    let worth = |end: usize| {
-        score(&bytes[part(end)]).min(ENOUGH_SCORE) + 3 * tail(end).min(ENOUGH_TAIL_SCORE)
-    };
-    let shortest = bytes.len().min(first + 8);
-    if bytes.len() - first <= longest
-        && (shortest == bytes.len() || tail(bytes.len()) >= ENOUGH_TAIL_SCORE)
-    {
+    if !in_stream && bytes.len() - first <= longest {
         return Some(part(bytes.len())).filter(|part| !part.is_empty());
     }
-    // Every second end is choice enough, and start-up time goes here.
-    (shortest..=bytes.len())
-        .rev()
-        .step_by(2)
-        .max_by_key(|&end| (worth(end), score(&bytes[part(end)])))
+    let mut sums = [0; MAX_APPRAISED + 1];
+    surprises(bytes).enumerate().for_each(|(at, bits)| sums[at + 1] = sums[at] + bits);
+    let worth = |&end: &usize| {
+        let (whole, tail) =
+            (sums[end] - sums[part(end).start], sums[end] - sums[end.saturating_sub(4)]);
+        (whole.min(ENOUGH_SCORE) + tail_weight * tail.min(ENOUGH_TAIL_SCORE), whole)
+    };
+    (bytes.len().min(first + 8)..=bytes.len())
+        .max_by_key(worth)
         .map(part)
+        .filter(|part| !part.is_empty())
 }
 
-/// Roughly the bits of surprise in finding `bytes` at a given place. Repeats add little.
+/// Roughly the bits of surprise in finding `bytes` at a given place.
 fn score(bytes: &[u8]) -> u32 {
-    let step = |(sum, last, before): (u32, _, _), &byte: &u8| {
-        let bits = if Some(byte) == last {
-            0
-        } else if Some(byte) == before {
-            rarity(byte) / 3
-        } else {
-            rarity(byte)
-        };
-        (sum + bits, Some(byte), last)
-    };
-    bytes.iter().fold((0, None, None), step).0
+    surprises(bytes).sum()
+}
+
+/// The same for each byte in turn. Repeats add little.
+fn surprises(bytes: &[u8]) -> impl Iterator<Item = u32> {
+    bytes.iter().scan([None; 2], |recent, &byte| {
+        Some(match std::mem::replace(recent, [Some(byte), recent[0]]) {
+            [Some(last), _] if last == byte => 0,
+            [_, Some(before)] if before == byte => rarity(byte) / 3,
+            _ => rarity(byte),
+        })
+    })
 }
 
 /// The few offsets at which a content can start, if there are few.

@@ -4,6 +4,7 @@ use ngfwd_protocols::Field;
 
 use super::candidates::{Candidate, Wait};
 use super::flow::PayloadScan;
+use super::growth::Growth;
 use super::judge::{Judge, Scene};
 use super::scan::Progress;
 use super::transaction::{Contents, Transaction};
@@ -13,51 +14,10 @@ use crate::engine::{Anchors, Gate, Gates, Glance, Group, Scanner};
 use crate::ffi::hyperscan::ScanFailed;
 use crate::matching::View;
 use crate::profile::Stage;
-use crate::rule::{Apps, Carrier, Needle, Op, Section, Source, Transform};
+use crate::rule::{Apps, Carrier, Transform};
 
 /// Holds the longest literal that is scanned for, with each of its bytes escaped twice.
 const TRANSFORM_OVERLAP: u64 = 256;
-
-/// A buffer that may grow, and the offset at which its new bytes start.
-#[derive(Clone, Copy)]
-struct Growth<'a> {
-    view: View<'a>,
-    fresh: u64,
-}
-
-impl<'a> Growth<'a> {
-    fn whole(bytes: &'a [u8]) -> Self {
-        Self { view: View::whole(bytes), fresh: 0 }
-    }
-
-    fn new_bytes(self) -> View<'a> {
-        View { bytes: self.view.from(self.fresh), origin: self.fresh, ..self.view }
-    }
-
-    /// The offset of the first occurrence of `needle` that ends in the new bytes.
-    fn find(self, needle: &Needle, work: &mut u64) -> Option<u64> {
-        let from = (self.fresh + 1).saturating_sub(needle.len() as u64).max(self.view.origin);
-        needle.find(self.view.from(from), work).map(|at| from + at as u64)
-    }
-
-    /// `Some` when the new bytes matter to one of the steps in `mask`. If that is the last of
-    /// them, its earlier matches all failed for good, and this gives it and where to resume it.
-    fn news(self, section: &Section, mask: u64, work: &mut u64) -> Option<Option<(u8, u64)>> {
-        let steps = section
-            .ops
-            .iter()
-            .enumerate()
-            .rev()
-            .filter(|(index, _)| mask >> index.min(&63) & 1 != 0);
-        steps.enumerate().find_map(|(later, (index, op))| match op {
-            Op::Content(content) if !content.negated && section.transforms.is_empty() => {
-                let offset = self.find(&content.needle, work)?;
-                Some((later == 0 && index < 63).then_some((index as u8, offset)))
-            }
-            _ => Some(None),
-        })
-    }
-}
 
 impl<'a> Judge<'a> {
     /// Tries the rules about packets and raw payload.
@@ -179,7 +139,7 @@ impl<'a> Judge<'a> {
         contents.mark_inspected();
     }
 
-    fn payload_growth(&self) -> Option<Growth<'a>> {
+    pub(super) fn payload_growth(&self) -> Option<Growth<'a>> {
         let payload = self.scene.payload;
         let packet = (!payload.packet.is_empty()).then(|| Growth::whole(payload.packet));
         payload.stream.map(|stream| Growth { view: stream.window, fresh: stream.fresh }).or(packet)
@@ -280,14 +240,11 @@ impl<'a> Judge<'a> {
         if !self.admits(gate.header, gate.apps, &gate.tests) {
             return;
         }
-        for &rule in &gate.rules {
-            let trigger = self.engine.triggers[rule as usize].as_ref();
-            let probe = trigger
-                .and_then(|trigger| trigger.content(&self.engine.rules[rule as usize]))
-                .zip(growth);
+        for &(rule, ref probe) in &gate.rules {
+            let probe = probe.as_ref().zip(growth);
             self.work.profiler.enter(Stage::Confirm);
-            let hit = probe.map_or(Some(0), |(content, growth)| {
-                growth.find(&content.needle, &mut self.work.matcher.work)
+            let hit = probe.map_or(Some(0), |(needle, growth)| {
+                growth.find(needle, &mut self.work.matcher.work)
             });
             self.work.profiler.leave_rule(Stage::Select, rule, false, false);
             if let Some(hit) = hit {
@@ -298,75 +255,6 @@ impl<'a> Judge<'a> {
                     false,
                 );
             }
-        }
-    }
-
-    /// Brings back the rules that were waiting, due if what they wait for has come.
-    fn resume(&mut self, waiting: &mut Vec<Candidate>, contents: Option<&Contents>) {
-        if waiting.is_empty() {
-            return;
-        }
-        let (engine, direction, payload) =
-            (self.engine, self.scene.direction, self.payload_growth());
-        let has_new_fields =
-            contents.is_some_and(|contents| contents.new_values().next().is_some());
-        let growth_of = |source: Source| match source {
-            Source::Field(field) => contents?
-                .body(field, direction)
-                .map(|body| Growth { view: body.view(), fresh: body.inspected }),
-            _ => payload,
-        };
-        for mut candidate in waiting.drain(..) {
-            let rule = &engine.rules[candidate.rule as usize];
-            let trigger = engine.triggers[candidate.rule as usize].as_ref();
-            let unconfirmed = trigger.filter(|t| {
-                candidate.wait != Wait::Settled && candidate.done >> t.section() & 1 == 0
-            });
-            let triggered_in = unconfirmed
-                .map(|trigger| &rule.sections[trigger.section()])
-                .filter(|s| s.transforms.is_empty());
-            if triggered_in
-                .and_then(|s| growth_of(s.source))
-                .is_some_and(|growth| candidate.last_hit <= growth.view.origin)
-            {
-                self.work
-                    .counters
-                    .add(Counter::Unconfirmed, (candidate.wait != Wait::Transaction).into());
-                continue;
-            }
-            self.work.profiler.enter(Stage::Confirm);
-            let is_due = match candidate.wait {
-                Wait::Due | Wait::Anything => true,
-                Wait::Nothing | Wait::Settled | Wait::Transaction => false,
-                Wait::Field => has_new_fields,
-                Wait::Steps { section: at, mask } => {
-                    let section = &rule.sections[usize::from(at)];
-                    let news = growth_of(section.source)
-                        .and_then(|growth| growth.news(section, mask, &mut self.work.matcher.work));
-                    let resumes = |&(op, _): &(u8, u64)| {
-                        section.source != Source::Payload
-                            && !rule.has_variables
-                            && !section.ops[usize::from(op)].is_dependent()
-                    };
-                    let woken = news.flatten().filter(resumes);
-                    candidate.woken =
-                        woken.and_then(|(op, offset)| Some((at, op, offset.try_into().ok()?)));
-                    news.is_some()
-                }
-            };
-            self.work.profiler.leave_rule(Stage::Select, candidate.rule, false, false);
-            if is_due {
-                candidate.wait = Wait::Due;
-            }
-            self.work.candidates.insert(candidate);
-        }
-    }
-
-    fn park(&mut self, waiting: &mut Vec<Candidate>, keep_settled: bool) {
-        if !self.work.candidates.list.is_empty()
-            && self.work.candidates.park(waiting, keep_settled) != 0
-        {
-            self.work.hit_limit(Limit::Work, self.engine);
         }
     }
 }
