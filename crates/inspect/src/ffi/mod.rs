@@ -1,5 +1,6 @@
-//! The two C libraries, behind safe types. All of this crate's `unsafe` is here.
+//! The C libraries, behind safe types. All of this crate's `unsafe` is here.
 #![allow(unsafe_code)]
 
 pub(crate) mod hyperscan;
 pub(crate) mod pcre;
+mod stopwatch;

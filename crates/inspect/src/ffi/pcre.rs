@@ -3,19 +3,22 @@
 use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr::{self, NonNull};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use pcre2_sys::*;
 
-/// Backtracking allowed from one starting position.
-const MATCH_LIMIT: u32 = 200_000;
+use super::stopwatch::Stopwatch;
+
 const STACK_BYTES: usize = 1 << 20;
-/// PCRE2 counts its limit afresh at each starting position, so a search can take quadratic time
-/// within it. Starting positions are therefore tried this many at a time, against the clock.
+
+// PCRE2 counts backtracks afresh at each starting position, and one backtrack can scan the whole
+// subject, so its limit bounds no time. A search therefore goes a slice of starting positions at a
+// time, against the clock, with a low limit that is raised only while it proves cheap.
 const STARTS_PER_SLICE: usize = 512;
-/// The most that one slice is charged, so that losing the CPU once is not taken for work.
-const MAX_SLICE_CHARGE: Duration = Duration::from_micros(500);
+const MATCH_LIMITS: [u32; 5] = [512, 2048, 8192, 32_768, 262_144];
 const MAX_SEARCH_TIME: Duration = Duration::from_millis(2);
+/// A subject this short, searched with this few backtracks, is not worth reading the clock for.
+const UNTIMED: u32 = 64;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Options(u32);
@@ -107,22 +110,29 @@ impl Regex {
         state: &mut MatchState,
         work: &mut u64,
     ) -> Found {
-        if subject.len().saturating_sub(from) <= 64 {
+        if subject.len().saturating_sub(from) <= UNTIMED as usize {
             *work += 100;
-            return self.attempt(subject, from..subject.len(), state);
+            match self.attempt(subject, from..subject.len(), UNTIMED, state) {
+                Found::GaveUp => {}
+                found => return found,
+            }
         }
-        let (mut from, mut spent, mut clock) = (from, Duration::ZERO, Instant::now());
+        let (mut from, mut spent, mut tier) = (from, Duration::ZERO, 0);
+        state.stopwatch.start();
         let found = loop {
             let last = subject.len().min(from + STARTS_PER_SLICE);
-            let found = self.attempt(subject, from..last, state);
-            let before = std::mem::replace(&mut clock, Instant::now());
-            spent += (clock - before).min(MAX_SLICE_CHARGE);
-            if found != Found::NotYet || self.anchored || last == subject.len() {
-                break found;
-            } else if spent >= MAX_SEARCH_TIME {
+            let found = self.attempt(subject, from..last, MATCH_LIMITS[tier], state);
+            spent += state.stopwatch.lap();
+            match found {
+                Found::GaveUp if tier + 1 < MATCH_LIMITS.len() => tier += 1,
+                Found::NotYet if !self.anchored && last != subject.len() => {
+                    (from, tier) = (last + 1, 0)
+                }
+                found => break found,
+            }
+            if spent >= MAX_SEARCH_TIME {
                 break Found::GaveUp;
             }
-            from = last + 1;
         };
         *work += spent.as_nanos() as u64;
         found
@@ -134,11 +144,18 @@ impl Regex {
     }
 
     /// Tries the starting positions from `starts.start` to `starts.end`, inclusive.
-    fn attempt(&self, subject: &[u8], starts: Range<usize>, state: &mut MatchState) -> Found {
+    fn attempt(
+        &self,
+        subject: &[u8],
+        starts: Range<usize>,
+        limit: u32,
+        state: &mut MatchState,
+    ) -> Found {
         let options = if self.partial { PCRE2_PARTIAL_SOFT } else { 0 };
         // SAFETY: the pointer and length describe `subject`, PCRE2 checks the offsets against
         // them, and `state` is borrowed exclusively.
         let status = unsafe {
+            pcre2_set_match_limit_8(state.context, limit);
             pcre2_set_offset_limit_8(state.context, starts.end);
             let (code, bytes) = (self.code.as_ptr(), subject.as_ptr());
             pcre2_match_8(
@@ -178,6 +195,7 @@ pub(crate) struct MatchState {
     context: *mut pcre2_match_context_8,
     stack: *mut pcre2_jit_stack_8,
     groups: i32,
+    stopwatch: Stopwatch,
 }
 
 // SAFETY: none of the three has an affinity to a thread; `&mut` keeps them to one at a time.
@@ -193,8 +211,7 @@ impl MatchState {
             assert!(!data.is_null() && !context.is_null(), "out of memory");
             let stack = pcre2_jit_stack_create_8(32 << 10, STACK_BYTES, ptr::null_mut());
             pcre2_jit_stack_assign_8(context, None, stack.cast());
-            pcre2_set_match_limit_8(context, MATCH_LIMIT);
-            Self { data, context, stack, groups: 0 }
+            Self { data, context, stack, groups: 0, stopwatch: Stopwatch::new() }
         }
     }
 

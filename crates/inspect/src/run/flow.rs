@@ -13,7 +13,7 @@ use crate::rule::{Carrier, Ends, NO_PORT, Track, address_key};
 
 /// A flow earns nanoseconds of rule matching by what it carries, so no sender chooses its own
 /// cost. Ordinary traffic spends a few per byte.
-const INITIAL_ALLOWANCE: i64 = 10_000_000;
+const INITIAL_ALLOWANCE: i64 = 5_000_000;
 const MAX_ALLOWANCE: i64 = 50_000_000;
 const ALLOWANCE_PER_BUFFER: i64 = 2_000;
 const ALLOWANCE_PER_BYTE: i64 = 50;

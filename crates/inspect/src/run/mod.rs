@@ -2,8 +2,8 @@
 //!
 //! `inspector` takes a packet and `tcp` puts it in its stream. A `pass` then hands the new bytes
 //! to the parser and receives its fields. For each buffer that grew, `gather` finds the rules that
-//! could match, the `judge` tries them, and `waiting` keeps
-//! those that need more data. `verdict` turns the matches into alerts and an action.
+//! could match, the `judge` tries them, and `waiting` keeps those that need more data.
+//! `verdict` turns the matches into alerts and an action.
 
 mod candidates;
 mod conditions;

@@ -55,6 +55,23 @@ fn runaway_backtracking_is_given_up() {
 }
 
 #[test]
+fn a_regex_may_backtrack_far_while_that_is_cheap_but_not_take_quadratic_time() {
+    let body = format!("word{}!end", "a".repeat(39_000));
+    for (regex, alerts, given_up) in [("word.*?!end", 1, 0), (r"word.*[a-z]+\d{4}!", 0, 1)] {
+        let mut link = Link::tcp(&engine(&format!(
+            r#"alert http any any -> any any (file.data; pcre:"/{regex}/s"; sid:1;)"#
+        )));
+        link.ask("GET / HTTP/1.1\r\n\r\n");
+        link.answer(response("", body.as_bytes()));
+        assert_eq!(
+            (link.take_alerts().len(), link.counter("limits.backtracking")),
+            (alerts, given_up),
+            "{regex}"
+        );
+    }
+}
+
+#[test]
 fn a_flow_that_costs_far_more_than_its_size_is_dropped() {
     let rule = r#"alert udp any any -> any any (content:"a"; content:"a"; within:300; content:"b"; within:300; sid:1;)"#;
     let mut link = Link::udp(&engine(rule));

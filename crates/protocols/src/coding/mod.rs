@@ -18,6 +18,8 @@ const OUTPUT_BYTES: usize = 16 << 10;
 const MAX_RATIO: usize = 128;
 /// How far output may run ahead of that ratio.
 const MAX_BURST: usize = 1 << 20;
+/// Restarting a codec takes about as long as this much output, and empty members give none.
+const MEMBER_COST: usize = 1024;
 
 pub(crate) enum Event<'a> {
     Data(&'a [u8]),
@@ -118,7 +120,8 @@ fn decode(
         let step = codec.step(rest, &mut buffer[..]);
         cx.sink.decompressing(false);
         rest = &rest[step.read..];
-        if !budget.spend(step.written) {
+        let ended_member = step.written < OUTPUT_BYTES && step.read != 0 && !rest.is_empty();
+        if !budget.spend(step.written + if ended_member { MEMBER_COST } else { 0 }) {
             break Err(Event::Bomb);
         }
         layer.produced |= step.written != 0;

@@ -98,3 +98,9 @@ fn decodes_no_more_than_is_wanted() {
     assert_eq!(flow.sink.text(FileData), [&text[..100]]);
     assert_eq!(flow.sink.skipped, message.len() - 1000);
 }
+
+#[test]
+fn empty_members_count_against_the_budget() {
+    let seen = receive("gzip, gzip", &gzip(&gzip(b"").repeat(5000)));
+    assert_eq!(seen.limits, [Limit::Decompression]);
+}
