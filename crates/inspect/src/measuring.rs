@@ -3,7 +3,7 @@
 use ngfwd_protocols::Field;
 use ngfwd_wire::Direction;
 
-use crate::engine::Scanner;
+use crate::engine::{Crossing, Scanner};
 use crate::ffi::hyperscan::{Scratch, Stream};
 use crate::rule::{Carrier, Op, Source};
 use crate::{Engine, Error};
@@ -48,12 +48,14 @@ impl<'a> BareScanner<'a> {
     }
 
     fn scanner(&self, kind: Haystack, direction: Direction) -> Option<&'a Scanner> {
-        let (engine, side) = (self.engine, direction.index());
+        // As for a client in `HOME_NET` and a server outside it.
+        let side = direction.index();
+        let bank = &self.engine.banks[[Crossing::Outbound, Crossing::Inbound][side] as usize];
         let group = match kind {
-            Haystack::Stream => &engine.payloads[Carrier::Tcp as usize][side],
-            Haystack::Datagram => &engine.payloads[Carrier::Udp as usize][side],
+            Haystack::Stream => &bank.payloads[Carrier::Tcp as usize][side],
+            Haystack::Datagram => &bank.payloads[Carrier::Udp as usize][side],
             Haystack::Body(field) => {
-                let groups = &engine.fields[field as usize][side].groups;
+                let groups = &bank.fields[field as usize][side].groups;
                 groups.iter().find(|group| group.transforms.is_empty())?
             }
         };

@@ -45,6 +45,9 @@ pub(crate) trait Parser: Send {
     /// than inspection giving up.
     fn close(&mut self, _whole: bool, _cx: &mut Context<'_>) {}
 
+    /// Starts loading what the next bytes will need, one level of pointers with each step from 0.
+    fn prefetch(&self, _step: usize, _direction: Direction) {}
+
     /// No message is half-way through in this direction.
     fn between_messages(&self, direction: Direction) -> bool;
 

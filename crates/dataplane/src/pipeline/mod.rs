@@ -13,13 +13,13 @@ mod tunnels;
 use std::mem::take;
 use std::sync::Arc;
 
-use ngfwd_inspect::{Error, Inspector};
+use ngfwd_inspect::{Error, FlowState, Inspector};
 use ngfwd_lb::Buckets;
 use ngfwd_wire::rss::BUCKETS;
 use ngfwd_wire::{BURST, DropReason, Frame, Layout, Packet, Time, tunnel};
 
 use crate::counters::{Board, Counters};
-use crate::flow::Flow;
+use crate::flow::{Flow, Treatment};
 use crate::table::{Hashed, KeyHasher, Table};
 use crate::{Counter, Snapshot};
 pub(crate) use arrival::Arrival;
@@ -28,6 +28,9 @@ pub use fragments::MAX_HELD_FRAGMENTS;
 use output::Dropped;
 pub(crate) use output::Output;
 use timers::Sweep;
+
+/// How many packets ahead of the one in hand inspection's state starts to load.
+const LEAD: usize = FlowState::PREFETCH_STEPS;
 
 /// Everything that one hash value's traffic needs, and that only its owner touches.
 struct Bucket<P> {
@@ -173,11 +176,17 @@ impl<P: Packet> Pipeline<P> {
                 bucket.flows.prefetch_entry(&mut lookup.key);
             }
         }
-        if self.inspector.has_flows() {
-            self.prefetch_inspection(&staged, &lookups);
+        let inspected = if self.inspector.has_flows() { self.inspected(&lookups) } else { 0 };
+        if inspected != 0 {
+            (0..LEAD).for_each(|next| self.prefetch_inspection(next, inspected, &staged, &lookups));
         }
         let mut fates = [Fate::Drop; BURST];
-        for ((arrival, lookup), fate) in staged.iter().zip(&lookups).zip(&mut fates) {
+        for (at, ((arrival, lookup), fate)) in
+            staged.iter().zip(&lookups).zip(&mut fates).enumerate()
+        {
+            if inspected != 0 {
+                self.prefetch_inspection(at + LEAD, inspected, &staged, &lookups);
+            }
             *fate = match self.buckets.get(lookup.bucket) {
                 Ok(_) => self.process(arrival, lookup).unwrap_or(Fate::Drop),
                 Err(owner) => Fate::HandOff { owner: owner as u16 },
@@ -188,23 +197,39 @@ impl<P: Packet> Pipeline<P> {
         (self.staged, self.lookups) = (staged, lookups);
     }
 
-    fn prefetch_inspection(&mut self, staged: &[Arrival<P>], lookups: &[Lookup]) {
-        for lookup in lookups {
-            if let Some(flow) = self.likely_flow(lookup) {
-                flow.inspection.prefetch();
-            }
-        }
-        for (arrival, lookup) in staged.iter().zip(lookups) {
-            let len = arrival.datagram().payload().len();
-            if let Some(flow) = self.likely_flow(lookup).filter(|_| len != 0) {
-                flow.inspection.prefetch_stream(flow.direction(lookup.reversed), len);
-            }
-        }
+    /// A bit for each packet of the burst that belongs to a flow under inspection.
+    fn inspected(&mut self, lookups: &[Lookup]) -> u64 {
+        lookups.iter().rev().fold(0, |bits, lookup| {
+            let flow = self
+                .buckets
+                .get(lookup.bucket)
+                .ok()
+                .and_then(|bucket| bucket.flows.likely(&lookup.key));
+            bits << 1 | u64::from(flow.is_some_and(|flow| flow.treatment == Treatment::Inspect))
+        })
     }
 
-    #[inline]
-    fn likely_flow(&mut self, lookup: &Lookup) -> Option<&Flow> {
-        self.buckets.get(lookup.bucket).ok()?.flows.likely(&lookup.key)
+    /// Takes the first step for packet `newest`, the second for the one before it, and so on. This
+    /// state is too large to load for a whole burst at once, so it loads while others are inspected.
+    #[inline(always)]
+    fn prefetch_inspection(
+        &mut self,
+        newest: usize,
+        inspected: u64,
+        staged: &[Arrival<P>],
+        lookups: &[Lookup],
+    ) {
+        for step in 0..FlowState::PREFETCH_STEPS {
+            let at = newest.wrapping_sub(step);
+            if inspected.unbounded_shr(at as u32) & 1 != 0
+                && let Some((arrival, lookup)) = staged.get(at).zip(lookups.get(at))
+                && let Ok(bucket) = self.buckets.get(lookup.bucket)
+                && let Some(flow) = bucket.flows.likely(&lookup.key)
+            {
+                let len = if step == 0 { 0 } else { arrival.datagram().payload().len() };
+                flow.inspection.prefetch(step, flow.direction(lookup.reversed), len);
+            }
+        }
     }
 
     #[inline]

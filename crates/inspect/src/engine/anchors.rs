@@ -5,6 +5,7 @@ use super::Target;
 use crate::rule::Needle;
 
 const FILTER_BITS: usize = 1 << 15;
+pub(super) const MAX_OFFSET: usize = 127;
 
 #[derive(Debug, Default)]
 pub(crate) struct Anchors {
@@ -27,7 +28,7 @@ struct Pattern {
 
 impl Anchors {
     /// No pattern reaches further than this from its anchor.
-    pub(crate) const REACH: u64 = 256 + 8;
+    pub(crate) const REACH: u64 = MAX_OFFSET as u64 + 8;
 
     pub(super) fn add(&mut self, offset: u8, needle: &Needle, target: Target) {
         let bytes = &needle.bytes()[..needle.len().min(8)];
@@ -64,12 +65,19 @@ impl Anchors {
     #[inline]
     pub(crate) fn find(&self, data: &[u8], seen: usize, mut found: impl FnMut(Target, usize)) {
         let Some(filter) = self.filter.first_chunk::<{ FILTER_BITS / 64 }>() else { return };
-        for &offset in &self.offsets {
+        // A head of fixed size needs no bounds checks. No pattern is reported past the data's end.
+        let mut padded = [0; MAX_OFFSET + 2];
+        let head = data.first_chunk().unwrap_or_else(|| {
+            padded[..data.len()].copy_from_slice(data);
+            &padded
+        });
+        let may_start = |&&offset: &&u8| {
+            let at = usize::from(offset) & MAX_OFFSET;
+            let bit = filter_bit(offset, head[at], head[at + 1]);
+            filter[bit / 64] >> (bit % 64) & 1 != 0
+        };
+        for &offset in self.offsets.iter().filter(may_start) {
             let Some(rest @ &[first, ..]) = data.get(usize::from(offset)..) else { break };
-            let bit = filter_bit(offset, first, rest.get(1).copied().unwrap_or(0));
-            if filter[bit / 64] >> (bit % 64) & 1 == 0 {
-                continue;
-            }
             let (there, key) = (word(rest), [offset, first]);
             let from = self
                 .keys
@@ -89,7 +97,8 @@ impl Anchors {
 }
 
 fn filter_bit(offset: u8, first: u8, second: u8) -> usize {
-    (u32::from_le_bytes([first, second, offset, 0]).wrapping_mul(0x9e37_79b1)
+    ((u32::from(u16::from_le_bytes([first, second])) | u32::from(offset) << 16)
+        .wrapping_mul(0x9e37_79b1)
         >> (32 - FILTER_BITS.ilog2())) as usize
 }
 

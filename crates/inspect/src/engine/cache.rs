@@ -1,6 +1,7 @@
 //! Keeps compiled databases on disk, named by a digest of all that they depend on. A cache that
 //! is missing, damaged or read-only costs time and nothing else.
 
+use std::collections::HashMap;
 use std::fs;
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -16,18 +17,20 @@ use crate::ffi::hyperscan::{self, Database, Literal, Mode};
 /// Fewer compile about as fast as a file opens.
 const MIN_LITERALS: usize = 8;
 /// Enough for several rule sets; the least recently used go first.
-const MAX_FILES: usize = 256;
+const MAX_FILES: usize = 512;
 const EXTENSION: &str = "hsdb";
 
 pub(super) struct Cache<'a> {
     folder: Option<&'a Path>,
     databases: Vec<Arc<Database>>,
+    /// By digest: equal lists of literals share a database.
+    places: HashMap<String, usize>,
     has_grown: bool,
 }
 
 impl<'a> Cache<'a> {
     pub(super) fn new(folder: Option<&'a Path>) -> Self {
-        Self { folder, databases: Vec::new(), has_grown: false }
+        Self { folder, databases: Vec::new(), places: HashMap::new(), has_grown: false }
     }
 
     /// The database, and its place among those that `finish` returns.
@@ -36,9 +39,12 @@ impl<'a> Cache<'a> {
         literals: &[Literal],
         mode: Mode,
     ) -> Result<(usize, Arc<Database>), Error> {
+        let (digest, next) = (digest(literals, mode), self.databases.len());
+        if let Some(&place) = self.places.get(&digest) {
+            return Ok((place, Arc::clone(&self.databases[place])));
+        }
         let folder = self.folder.filter(|_| literals.len() >= MIN_LITERALS);
-        let path =
-            folder.map(|folder| folder.join(digest(literals, mode)).with_extension(EXTENSION));
+        let path = folder.map(|folder| folder.join(&digest).with_extension(EXTENSION));
         let database = match path.as_deref().and_then(load) {
             Some(database) => database,
             None => {
@@ -54,7 +60,8 @@ impl<'a> Cache<'a> {
             }
         };
         self.databases.push(Arc::new(database));
-        Ok((self.databases.len() - 1, Arc::clone(&self.databases[self.databases.len() - 1])))
+        self.places.insert(digest, next);
+        Ok((next, Arc::clone(&self.databases[next])))
     }
 
     pub(super) fn finish(self) -> Vec<Arc<Database>> {

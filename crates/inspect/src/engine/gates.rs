@@ -4,14 +4,30 @@
 use super::HeaderMask;
 use crate::rule::{Apps, BitField, BitMode, Measure, Needle, Rule, Test};
 
+const SIZE_CLASSES: usize = 256;
+/// All but TCP's ACK and PSH.
+const RARE_FLAGS: u16 = !0x18;
+const SHORT_STREAM: u16 = 64;
+
 #[derive(Debug, Default)]
 pub(crate) struct Gates {
     headers: HeaderMask,
-    /// Where each header bit's gates start, and then where the last one's end.
-    starts: Vec<u32>,
+    /// One for each 64 gates.
+    sieves: Vec<Sieve>,
     /// One for each gate, apart from it so that a packet reads few cache lines.
     screens: Vec<Screen>,
     gates: Vec<Gate>,
+}
+
+/// Which of 64 gates each coarse fact about a packet leaves, a bit for each.
+#[derive(Debug)]
+struct Sieve {
+    by_header: [u64; 128],
+    by_size: [u64; SIZE_CLASSES],
+    by_app: [u64; 64],
+    need_flow_bit: u64,
+    need_rare_flag: u64,
+    need_short_stream: [u64; 2],
 }
 
 #[derive(Debug)]
@@ -38,7 +54,7 @@ impl Glance<'_> {
     pub(crate) const FIRST_PACKET: u16 = 1 << 8;
 }
 
-/// The commonest of a gate's conditions, in a form that is tested without branches.
+/// The commonest of a gate's conditions, in a form that takes a few instructions to test.
 #[derive(Clone, Copy, Debug)]
 struct Screen {
     apps: Apps,
@@ -93,41 +109,87 @@ impl Screen {
                 .get(usize::from(bit / 8))
                 .is_some_and(|byte| byte >> (bit % 8) & 1 != 0)
         };
-        (!self.apps.and(glance.app).is_empty()
-            & (self.sizes[0] <= glance.size)
-            & (glance.size <= self.sizes[1])
-            & (self.flags & !glance.flags == 0)
-            & (glance.sent[0] <= self.most_sent[0])
-            & (glance.sent[1] <= self.most_sent[1]))
-            && self.flow_bit.is_none_or(is_set)
+        self.flow_bit.is_none_or(is_set)
+            && glance.size.wrapping_sub(self.sizes[0]) <= self.sizes[1] - self.sizes[0]
+            && self.flags & !glance.flags == 0
+            && glance.sent[1] <= self.most_sent[1]
+            && glance.sent[0] <= self.most_sent[0]
+            && !self.apps.and(glance.app).is_empty()
+    }
+}
+
+/// Small sizes, which rules name exactly, have a class each.
+fn size_class(size: u16) -> usize {
+    usize::from(size.min(128 + size / 16)).min(SIZE_CLASSES - 1)
+}
+
+impl Sieve {
+    fn new() -> Self {
+        Self {
+            by_header: [0; _],
+            by_size: [0; _],
+            by_app: [0; _],
+            need_flow_bit: 0,
+            need_rare_flag: 0,
+            need_short_stream: [0; 2],
+        }
+    }
+
+    fn add(&mut self, place: usize, screen: &Screen, header_bit: u8) {
+        let bit_if = |holds: bool| u64::from(holds) << place;
+        self.by_header[usize::from(header_bit)] |= bit_if(true);
+        self.by_size[size_class(screen.sizes[0])..=size_class(screen.sizes[1])]
+            .iter_mut()
+            .for_each(|gates| *gates |= bit_if(true));
+        self.by_app
+            .iter_mut()
+            .enumerate()
+            .for_each(|(app, gates)| *gates |= bit_if(screen.apps.has_index(app)));
+        self.need_flow_bit |= bit_if(screen.flow_bit.is_some());
+        self.need_rare_flag |= bit_if(screen.flags & RARE_FLAGS != 0);
+        (0..2).for_each(|side| {
+            self.need_short_stream[side] |= bit_if(screen.most_sent[side] <= SHORT_STREAM)
+        });
+    }
+
+    #[inline]
+    fn sift(&self, headers: HeaderMask, glance: &Glance<'_>) -> u64 {
+        let unless = |holds: bool, gates: u64| if holds { !0 } else { !gates };
+        let left = self.by_size[size_class(glance.size)]
+            & self.by_app[glance.app.first_index() % 64]
+            & unless(!glance.flow_bits.is_empty(), self.need_flow_bit)
+            & unless(glance.flags & RARE_FLAGS != 0, self.need_rare_flag)
+            & unless(glance.sent[0] <= SHORT_STREAM, self.need_short_stream[0])
+            & unless(glance.sent[1] <= SHORT_STREAM, self.need_short_stream[1]);
+        if left == 0 {
+            0
+        } else {
+            left & headers.bits().fold(0, |gates, bit| gates | self.by_header[bit % 128])
+        }
     }
 }
 
 impl Gates {
     pub(super) fn add(&mut self, index: u32, rule: &Rule, probe: Option<&Needle>, header_bit: u8) {
         let member = (index, probe.cloned());
-        let bit = usize::from(header_bit);
-        self.headers.add(header_bit);
-        self.starts.resize(self.starts.len().max(bit + 2), self.gates.len() as u32);
-        let (start, end) = (self.starts[bit] as usize, self.starts[bit + 1] as usize);
         let same = |gate: &&mut Gate| {
             (gate.header, gate.apps, &gate.tests) == (rule.header, rule.apps, &rule.tests)
         };
         // Only the latest are compared, which keeps compiling quick.
-        if let Some(gate) = self.gates[start..end].iter_mut().rev().take(256).find(same) {
+        if let Some(gate) = self.gates.iter_mut().rev().take(256).find(same) {
             return gate.rules.push(member);
         }
-        self.gates.insert(
-            end,
-            Gate {
-                header: rule.header,
-                apps: rule.apps,
-                tests: rule.tests.clone(),
-                rules: vec![member],
-            },
-        );
-        self.screens.insert(end, Screen::new(rule));
-        self.starts[bit + 1..].iter_mut().for_each(|start| *start += 1);
+        let (at, screen) = (self.gates.len(), Screen::new(rule));
+        self.headers.add(header_bit);
+        self.sieves.resize_with(at / 64 + 1, Sieve::new);
+        self.sieves[at / 64].add(at % 64, &screen, header_bit);
+        self.screens.push(screen);
+        self.gates.push(Gate {
+            header: rule.header,
+            apps: rule.apps,
+            tests: rule.tests.clone(),
+            rules: vec![member],
+        });
     }
 
     pub(crate) fn get(&self, at: usize) -> &Gate {
@@ -146,8 +208,11 @@ impl Gates {
         glance: &Glance<'_>,
         mut passed: impl FnMut(usize),
     ) {
-        for bit in self.headers.and(mask).bits() {
-            for at in self.starts[bit] as usize..self.starts[bit + 1] as usize {
+        for (block, sieve) in self.sieves.iter().enumerate() {
+            let mut left = sieve.sift(self.headers.and(mask), glance);
+            while left != 0 {
+                let at = block * 64 + left.trailing_zeros() as usize;
+                left &= left - 1;
                 if self.screens[at].passes(glance) {
                     passed(at);
                 }

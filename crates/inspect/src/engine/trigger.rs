@@ -2,9 +2,11 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use ngfwd_protocols::{Field, Shape};
+use ngfwd_protocols::{Field, Protocol, Shape};
 use ngfwd_wire::Direction;
 
+use super::anchors::MAX_OFFSET;
+use super::commonplace::is_commonplace;
 use crate::ffi::hyperscan::Literal;
 use crate::rule::{Content, Op, Rule, Section, Source, Test, Transform, rarity};
 
@@ -162,17 +164,25 @@ fn appraise(section: &Section, content: &Content, is_gated: bool) -> Option<(u32
     let weak = streamed && (len < MIN_STREAM_LITERAL || score < MIN_STREAM_SCORE);
     let short = weak || len < 4;
     let is_direct = streamed || section.transforms.is_empty() && len <= 8;
-    let anchor = offsets(content)
-        .filter(|offsets| is_direct && *offsets.end() < if short { 96 } else { 16 });
+    let anchor = offsets(content).filter(|offsets| {
+        is_direct && usize::from(*offsets.end()) <= if weak { MAX_OFFSET } else { 15 }
+    });
     let (score, method) = match anchor {
         // One position in place of a whole packet's.
         Some(offsets) if short || offsets.len() == 1 => {
-            (self::score(&bytes[..len.min(8)]) + 10, Method::Anchor(offsets))
+            (self::score(&bytes[..bytes.len().min(8)]) + 10, Method::Anchor(offsets))
         }
         _ if weak || short && streamed && is_gated => (score / 4, Method::Probe),
         _ => (score, Method::Scan(part.start as u16..part.end as u16)),
     };
+    let can_hold_head = section
+        .source
+        .field()
+        .is_none_or(|field| !field.is_stream() && field.protocols().contains(&Protocol::Http));
     Some(match section.source.field() {
+        _ if can_hold_head && is_commonplace(&bytes[part], content.needle.nocase()) => {
+            (score / 8, method)
+        }
         _ if content.preferred && !short => (1000 + score, method),
         Some(field) if takes_few_values(field) => (score / 4, method),
         _ => (score, method),
@@ -195,10 +205,15 @@ fn best_part(bytes: &[u8], first: usize, in_stream: bool) -> Option<Range<usize>
             (sums[end] - sums[part(end).start], sums[end] - sums[end.saturating_sub(4)]);
         (whole.min(ENOUGH_SCORE) + tail_weight * tail.min(ENOUGH_TAIL_SCORE), whole)
     };
-    (bytes.len().min(first + 8)..=bytes.len())
-        .max_by_key(worth)
-        .map(part)
-        .filter(|part| !part.is_empty())
+    // Shorter than eight bytes is better only than ending in padding, which any run of it confirms.
+    let mut shortest = bytes.len().min(first + 8);
+    while in_stream
+        && shortest > first + MIN_STREAM_LITERAL
+        && sums[shortest] - sums[shortest - 1] <= u32::from(sums[shortest - 1] >= MIN_STREAM_SCORE)
+    {
+        shortest -= 1;
+    }
+    (shortest..=bytes.len()).rev().max_by_key(worth).map(part).filter(|part| !part.is_empty())
 }
 
 /// Roughly the bits of surprise in finding `bytes` at a given place.
@@ -206,12 +221,12 @@ fn score(bytes: &[u8]) -> u32 {
     surprises(bytes).sum()
 }
 
-/// The same for each byte in turn. Repeats add little.
+/// The same for each byte in turn. Repeats add little, and padding nothing.
 fn surprises(bytes: &[u8]) -> impl Iterator<Item = u32> {
     bytes.iter().scan([None; 2], |recent, &byte| {
         Some(match std::mem::replace(recent, [Some(byte), recent[0]]) {
-            [Some(last), _] if last == byte => 0,
-            [_, Some(before)] if before == byte => rarity(byte) / 3,
+            [Some(last), _] if last == byte && !byte.is_ascii_punctuation() => 0,
+            recent if recent.contains(&Some(byte)) => rarity(byte) / 3,
             _ => rarity(byte),
         })
     })

@@ -15,6 +15,7 @@ mod variables;
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub use dialect::Dialect;
 use draft::Draft;
@@ -24,7 +25,7 @@ use tuning::{Tuned, Tuner, Tuning, Warning};
 use variables::Variables;
 
 use crate::Error;
-use crate::rule::{Action, Header, Rule, address_key};
+use crate::rule::{Action, Header, RangeSet, Rule, address_key};
 
 /// Why a rule is rejected, in words for its author.
 type Parsed<T = ()> = Result<T, String>;
@@ -43,8 +44,7 @@ pub struct RuleOptions {
 impl RuleOptions {
     /// A test for membership of `HOME_NET`.
     pub fn home_net(&self) -> Result<impl Fn(IpAddr) -> bool + Send + 'static + use<>, Error> {
-        let set = Variables::new(&self.variables)?.addresses("$HOME_NET");
-        let set = set.map_err(|problem| Error::Variable { name: "HOME_NET".into(), problem })?;
+        let set = Variables::new(&self.variables)?.home()?;
         Ok(move |address| set.contains(address_key(address)))
     }
 }
@@ -61,6 +61,7 @@ pub struct Rejected {
 pub struct RuleSet {
     pub(crate) rules: Vec<Rule>,
     pub(crate) headers: Vec<Header>,
+    pub(crate) home: Arc<RangeSet>,
     pub(crate) flow_bits: usize,
     rejected: Vec<Rejected>,
     disabled: usize,
@@ -79,6 +80,7 @@ pub struct Actions {
 impl RuleSet {
     pub fn load(options: &RuleOptions) -> Result<Self, Error> {
         let mut variables = Variables::new(&options.variables)?;
+        let home = variables.home()?;
         let mut loader = Loader {
             options,
             tuner: Tuner::new(&options.tuning, &mut variables)?,
@@ -109,7 +111,15 @@ impl RuleSet {
         let Loader { symbols, tuner, mut rules, rejected, disabled, .. } = loader;
         let warnings = tuner.finish(&mut rules);
         let flow_bits = symbols.flow_bits.len();
-        Ok(Self { rules, headers: symbols.into_headers(), flow_bits, rejected, disabled, warnings })
+        Ok(Self {
+            rules,
+            headers: symbols.into_headers(),
+            home,
+            flow_bits,
+            rejected,
+            disabled,
+            warnings,
+        })
     }
 
     pub fn actions(&self) -> Actions {

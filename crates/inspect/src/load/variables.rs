@@ -83,6 +83,11 @@ impl Variables {
         Ok(variables)
     }
 
+    pub(super) fn home(&mut self) -> Result<Arc<RangeSet>, Error> {
+        self.addresses("$HOME_NET")
+            .map_err(|problem| Error::Variable { name: "HOME_NET".into(), problem })
+    }
+
     pub(super) fn addresses(&mut self, text: &str) -> Parsed<Arc<RangeSet>> {
         self.set(Kind::Addresses, text, 0)
     }

@@ -84,6 +84,15 @@ impl Apps {
         !self.and(Self::just(protocol)).is_empty()
     }
 
+    /// Members are numbered from 0 to 63.
+    pub(crate) fn has_index(self, index: usize) -> bool {
+        self.0 >> index & 1 != 0
+    }
+
+    pub(crate) fn first_index(self) -> usize {
+        self.0.trailing_zeros() as usize
+    }
+
     pub(crate) fn and(self, other: Self) -> Self {
         Self(self.0 & other.0)
     }

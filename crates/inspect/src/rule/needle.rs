@@ -2,6 +2,9 @@
 
 use wide::u8x16;
 
+/// From here on it pays to set up memchr's searcher, whose vectors are wider.
+const LONG_HAYSTACK: usize = 768;
+
 /// Roughly the bits of surprise in seeing `byte` in network traffic.
 pub(crate) fn rarity(byte: u8) -> u32 {
     const TABLE: [u8; 256] = {
@@ -68,6 +71,11 @@ impl Needle {
     /// Where the first occurrence starts. Adds an estimate of the nanoseconds taken to `work`.
     pub(crate) fn find(&self, haystack: &[u8], work: &mut u64) -> Option<usize> {
         let starts = (haystack.len() + 1).checked_sub(self.len())?;
+        if !self.nocase && haystack.len() >= LONG_HAYSTACK {
+            let found = memchr::memmem::find(haystack, &self.bytes);
+            *work += (50 + found.unwrap_or(starts) / 16) as u64;
+            return found;
+        }
         let (first, second) = (self.column(0, haystack, starts), self.column(1, haystack, starts));
         let mut compared = 0;
         let mut check = |block: usize, mut hits: u32| {
@@ -96,11 +104,19 @@ impl Needle {
             let hits = |at: usize| first.sixteen(at) & second.sixteen(at);
             let mut at = 0;
             loop {
-                while at + 64 <= starts
-                    && (hits(at) | hits(at + 16) | hits(at + 32) | hits(at + 48)).to_bitmask() == 0
-                {
-                    at += 64;
-                }
+                let wide = first.bytes[at..]
+                    .as_chunks::<64>()
+                    .0
+                    .iter()
+                    .zip(second.bytes[at..].as_chunks::<64>().0);
+                let is_clear = |(a, b): &(&[u8; 64], &[u8; 64])| {
+                    let pairs = a.as_chunks::<16>().0.iter().zip(b.as_chunks::<16>().0);
+                    pairs
+                        .fold(u8x16::splat(0), |any, (&a, &b)| any | first.test(a) & second.test(b))
+                        .to_bitmask()
+                        == 0
+                };
+                at += 64 * wide.take_while(is_clear).count();
                 // The last block overlaps the one before it.
                 let mut blocks =
                     (at..starts).step_by(16).take(4).map(|block| block.min(starts - 16));
@@ -138,8 +154,12 @@ impl Column<'_> {
 
     #[inline(always)]
     fn sixteen(&self, at: usize) -> u8x16 {
-        let bytes = u8x16::from(self.bytes[at..at + 16].as_chunks::<16>().0[0]);
-        (bytes | u8x16::splat(self.fold)).simd_eq(u8x16::splat(self.wanted))
+        self.test(self.bytes[at..at + 16].as_chunks::<16>().0[0])
+    }
+
+    #[inline(always)]
+    fn test(&self, bytes: [u8; 16]) -> u8x16 {
+        (u8x16::from(bytes) | u8x16::splat(self.fold)).simd_eq(u8x16::splat(self.wanted))
     }
 }
 
@@ -154,7 +174,8 @@ mod tests {
             let mut text = |lengths| -> Vec<u8> {
                 (0..random.usize(lengths)).map(|_| b"aAb\0 @`"[random.usize(..7)]).collect()
             };
-            let (bytes, haystack, nocase) = (text(1..5), text(0..200), round % 2 == 0);
+            let (bytes, haystack, nocase) =
+                (text(1..5), text(0..if round % 50 < 2 { 2000 } else { 200 }), round % 2 == 0);
             let mut needle = Needle::new(bytes.clone()).unwrap();
             if nocase {
                 needle.ignore_case();

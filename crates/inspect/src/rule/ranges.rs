@@ -32,6 +32,11 @@ impl RangeSet {
         self.0.partition_point(|&flip| flip <= point) % 2 == 1
     }
 
+    /// Some points from `first` to `last` are members, and some are not.
+    pub(crate) fn changes_within(&self, first: u128, last: u128) -> bool {
+        self.0.get(self.0.partition_point(|&flip| flip <= first)).is_some_and(|&flip| flip <= last)
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

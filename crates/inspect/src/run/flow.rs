@@ -8,7 +8,7 @@ use super::scan::Progress;
 use super::tcp::{self, Side};
 use super::transaction::Transactions;
 use crate::Input;
-use crate::engine::{Engine, HeaderMask};
+use crate::engine::{Crossing, Engine, HeaderMask};
 use crate::rule::{Carrier, Ends, NO_PORT, Track, address_key};
 
 /// A flow earns nanoseconds of rule matching by what it carries, so no sender chooses its own
@@ -30,27 +30,27 @@ impl FlowState {
         self.flow.as_ref()?.facts.app
     }
 
-    /// Starts loading the state. Call it for a whole burst, so that the cache misses overlap.
-    #[inline]
-    pub fn prefetch(&self) {
-        self.flow.iter().for_each(|flow| prefetch_all::<Flow>(flow));
-    }
+    /// How many steps [`prefetch`](Self::prefetch) has.
+    pub const PREFETCH_STEPS: usize = 4;
 
-    /// The second step, once the first has had time: what `len` new bytes will touch.
-    #[inline]
-    pub fn prefetch_stream(&self, direction: Direction, len: usize) {
-        let Some(flow) = &self.flow else { return };
-        flow.sides[direction.index()].stream.window.prefetch_end(len);
-        let scan = &flow.payloads[direction.index()];
-        scan.progress.prefetch();
-        scan.waiting.first().into_iter().for_each(prefetch);
-        flow.facts.marks.first().into_iter().for_each(prefetch);
-        flow.session.prefetch();
-        flow.transactions
-            .open
-            .back()
-            .into_iter()
-            .for_each(|transaction| prefetch_all(&**transaction));
+    /// Starts loading what a packet with `len` bytes of payload will touch. Each step follows the
+    /// pointers that the one before it loaded, so give it time: another packet's worth of work.
+    #[inline(always)]
+    pub fn prefetch(&self, step: usize, direction: Direction, len: usize) {
+        let Some(flow) = self.flow.as_deref() else { return };
+        if step == 0 {
+            return prefetch_all(flow);
+        } else if len == 0 {
+            return;
+        } else if step == 1 {
+            flow.sides[direction.index()].stream.window.prefetch_end(len);
+            let scan = &flow.payloads[direction.index()];
+            scan.progress.prefetch();
+            scan.waiting.first().into_iter().for_each(prefetch);
+            flow.facts.marks.first().into_iter().for_each(prefetch);
+        }
+        flow.session.prefetch(step - 1, direction);
+        flow.transactions.prefetch(step - 1, direction, len);
     }
 }
 
@@ -80,6 +80,7 @@ pub(super) struct Facts {
     /// The client first.
     pub(super) ends: Ends,
     pub(super) masks: [HeaderMask; 2],
+    pub(super) crossings: [Crossing; 2],
     pub(super) carrier: Carrier,
     pub(super) app: Option<Protocol>,
     pub(super) began: Time,
@@ -122,6 +123,7 @@ impl Flow {
         };
         let facts = Facts {
             ends,
+            crossings: Crossing::of(ends.addresses, &engine.home),
             masks: engine.headers.masks(carrier, ends),
             carrier,
             app: None,
@@ -159,6 +161,7 @@ impl Flow {
             if self.session.is_backwards(packet.direction, packet.payload, client_port) {
                 (facts.swapped, facts.ends) = (true, facts.ends.reversed());
                 facts.masks.reverse();
+                facts.crossings.reverse();
                 facts.has_sent.reverse();
                 self.sides.reverse();
                 self.session = Session::new(transport(facts.carrier), client_port);

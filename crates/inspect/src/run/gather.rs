@@ -24,7 +24,8 @@ impl<'a> Judge<'a> {
     pub(super) fn packet_rules(&mut self, scan: &mut PayloadScan) {
         let (engine, payload) = (self.engine, self.scene.payload);
         let (carrier, side) = (self.facts.carrier as usize, self.scene.direction.index());
-        let group = &engine.payloads[carrier][side];
+        let bank = self.bank();
+        let group = &bank.payloads[carrier][side];
         let growth = self.payload_growth();
         if let Some(growth) = growth {
             self.note_buffer(growth.new_bytes().bytes.len());
@@ -68,7 +69,7 @@ impl<'a> Judge<'a> {
             }
         }
         self.try_all(None, |judge| {
-            judge.open_gates(&engine.packets[carrier][side], None);
+            judge.open_gates(&bank.packets[carrier][side], None);
             if growth.is_some() {
                 judge.open_gates(&group.gates, growth);
             }
@@ -88,8 +89,8 @@ impl<'a> Judge<'a> {
     /// Tries the rules about what is new in a transaction.
     pub(super) fn transaction_rules(&mut self, transaction: &mut Transaction) {
         let Transaction { contents, scans, waiting, .. } = transaction;
-        let (engine, direction) = (self.engine, self.scene.direction);
-        let groups = |field: Field| &engine.fields[field as usize][direction.index()].groups;
+        let (bank, direction) = (self.bank(), self.scene.direction);
+        let groups = |field: Field| &bank.fields[field as usize][direction.index()].groups;
         let grown = || {
             let bodies =
                 contents.bodies.iter().enumerate().filter(|(_, body)| body.direction == direction);

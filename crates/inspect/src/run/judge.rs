@@ -8,7 +8,7 @@ use super::flow::Facts;
 use super::transaction::Contents;
 use super::workspace::{Match, Workspace};
 use crate::counters::Counter;
-use crate::engine::{Engine, HeaderMask};
+use crate::engine::{Bank, Engine, HeaderMask};
 use crate::matching::{Floor, Outcome, Surroundings, View, packet};
 use crate::profile::Stage;
 use crate::rule::{Action, Apps, Carrier, RawScope, Rule, Section, Source, Test};
@@ -57,7 +57,11 @@ pub(super) struct Judge<'a> {
     pub(super) scene: Scene<'a>,
 }
 
-impl Judge<'_> {
+impl<'a> Judge<'a> {
+    pub(super) fn bank(&self) -> &'a Bank {
+        &self.engine.banks[self.facts.crossings[self.scene.direction.index()] as usize]
+    }
+
     pub(super) fn mask(&self) -> HeaderMask {
         self.facts.masks[self.scene.direction.index()]
     }

@@ -121,7 +121,7 @@ impl Sink for Pass<'_> {
 
     fn wants(&self, field: Field) -> bool {
         self.judge.work.journal.wants(field)
-            || self.judge.engine.fields[field as usize][self.judge.scene.direction.index()]
+            || self.judge.bank().fields[field as usize][self.judge.scene.direction.index()]
                 .readers
                 .meets(self.judge.mask())
     }

@@ -1,7 +1,7 @@
 //! Runs a group's Hyperscan database and turns its hits into candidates.
 
 use super::candidates::Candidates;
-use crate::engine::{Engine, HeaderMask, Scanner};
+use crate::engine::{Bank, Engine, HeaderMask, Scanner};
 use crate::ffi::hyperscan::{ScanFailed, Scratch, Stream};
 use crate::{Error, matching::View};
 
@@ -63,13 +63,8 @@ pub(super) struct Scans {
 
 impl Scans {
     pub(super) fn new(engine: &Engine) -> Result<Self, Error> {
-        let fields = engine.fields.iter().flatten().flat_map(|rules| &rules.groups);
-        let scanners = engine
-            .payloads
-            .iter()
-            .flatten()
-            .chain(fields)
-            .filter_map(|group| group.scanner.as_ref());
+        let scanners =
+            engine.banks.iter().flat_map(Bank::groups).filter_map(|group| group.scanner.as_ref());
         let literals = scanners.map(Scanner::literals).max().unwrap_or(0);
         Ok(Self {
             scratch: Scratch::new(engine.databases.iter().map(|database| &**database))?,

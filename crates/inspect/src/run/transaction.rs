@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 
 use ngfwd_protocols::{Buffer, BufferPool, Field, Shape, Tx};
-use ngfwd_wire::Direction;
+use ngfwd_wire::{Direction, prefetch, prefetch_all, prefetch_bytes};
+use smallvec::SmallVec;
 
 use super::candidates::{Candidate, Wait};
 use super::scan::Progress;
@@ -37,6 +38,24 @@ impl Transactions {
         Tx(self.next_id.wrapping_sub(1))
     }
 
+    /// The newest is most often the one that the next packet is about.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, step: usize, direction: Direction, len: usize) {
+        let Some(newest) = self.open.back() else { return };
+        match step {
+            0 => prefetch(newest),
+            1 => prefetch_all(&**newest),
+            _ => {
+                let waiting = &newest.waiting[direction.index()];
+                prefetch_bytes(waiting.as_ptr().cast(), size_of_val(&waiting[..]).min(256));
+                for (body, scan) in newest.contents.bodies.iter().zip(&newest.scans) {
+                    body.window.prefetch_end(len);
+                    scan.prefetch();
+                }
+            }
+        }
+    }
+
     pub(super) fn position(&self, tx: Tx) -> Option<usize> {
         if self.open.back().is_some_and(|newest| newest.id == tx.0) {
             return Some(self.open.len() - 1);
@@ -67,7 +86,7 @@ pub(super) struct Transaction {
     pub(super) id: u32,
     pub(super) contents: Contents,
     /// One for each of `contents.bodies`.
-    pub(super) scans: Vec<Progress>,
+    pub(super) scans: SmallVec<[Progress; 1]>,
     pub(super) waiting: [Vec<Candidate>; 2],
 }
 
@@ -77,7 +96,7 @@ pub(super) struct Contents {
     values: Vec<Value>,
     /// How many of the values rules have seen.
     inspected: usize,
-    pub(super) bodies: Vec<Body>,
+    pub(super) bodies: SmallVec<[Body; 1]>,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -2,6 +2,9 @@ use ngfwd_protocols::{Buffer, BufferPool};
 
 use crate::matching::View;
 
+/// Further on, the processor sees for itself that the writes are in sequence.
+const MAX_PREFETCH: usize = 512;
+
 /// The most recent bytes of a stream.
 #[derive(Debug, Default)]
 pub(crate) struct Window {
@@ -20,9 +23,8 @@ impl Window {
     }
 
     pub(crate) fn prefetch_end(&self, len: usize) {
-        // Further on, the processor sees for itself that the writes are in sequence.
         let room = self.bytes.capacity() - self.bytes.len();
-        ngfwd_wire::prefetch_bytes(self.bytes.as_ptr_range().end, len.min(room).min(256));
+        ngfwd_wire::prefetch_bytes(self.bytes.as_ptr_range().end, len.min(room).min(MAX_PREFETCH));
     }
 
     /// From `offset`, or as near to it as is still kept.

@@ -149,6 +149,8 @@ fn addresses_ports_and_directions() {
     let cases = [
         ("$HOME_NET any -> $EXTERNAL_NET 53", true),
         ("$EXTERNAL_NET any -> any any", false),
+        ("$EXTERNAL_NET any <> $HOME_NET any", true),
+        ("8.0.0.0/5 any -> !10.1.0.0/16 any", true),
         ("any 53 <> [10.0.0.0/255.0.0.0, 192.0.2.1] 1024:", true),
         ("[10.0.0.0/8,!10.0.0.2] any -> any any", false),
         ("![10.0.0.3,10.0.0.4] any -> any [1:100,!54]", true),

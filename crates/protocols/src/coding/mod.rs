@@ -77,6 +77,12 @@ impl Decoder {
         Self { layers, budget: Budget::default(), too_many_layers: codings.next().is_some() }
     }
 
+    pub(crate) fn prefetch(&self) {
+        if let Some(Codec::Inflate(inflater)) = &self.layers[0].codec {
+            ngfwd_wire::prefetch_all(&**inflater);
+        }
+    }
+
     pub(crate) fn is_coded(&self) -> bool {
         self.layers.iter().any(|layer| layer.coding.is_some())
     }

@@ -35,6 +35,10 @@ pub(crate) struct OpenFile {
 }
 
 impl File {
+    pub(crate) fn prefetch(&self) {
+        self.0.as_deref().into_iter().for_each(ngfwd_wire::prefetch_all);
+    }
+
     pub(crate) fn is_open(&self) -> bool {
         self.0.is_some()
     }

@@ -1,6 +1,7 @@
 //! A message's body, for every version of HTTP: decodes it, and finds the files in it.
 
 use ngfwd_wire::Direction::{ToClient, ToServer};
+use ngfwd_wire::prefetch_all;
 
 use crate::coding::{Decoder, Event};
 use crate::file::File;
@@ -36,6 +37,17 @@ pub(crate) fn uploads(method: &[u8]) -> bool {
 }
 
 impl Body {
+    pub(crate) fn prefetch(&self, step: usize) {
+        match self.0.as_deref() {
+            Some(body) if step == 0 => prefetch_all(body),
+            Some(body) => {
+                body.content.file.prefetch();
+                body.decoder.prefetch();
+            }
+            None => {}
+        }
+    }
+
     pub(crate) fn is_open(&self) -> bool {
         self.0.is_some()
     }

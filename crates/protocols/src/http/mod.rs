@@ -229,6 +229,10 @@ impl Http {
 }
 
 impl Parser for Http {
+    fn prefetch(&self, step: usize, direction: Direction) {
+        self.sides[direction.index()].body.prefetch(step);
+    }
+
     fn feed(&mut self, mut data: &[u8], cx: &mut Context<'_>) -> Step {
         // A new turn, or a new segment once out of step, may well start a message.
         let new_turn = self.last_direction.replace(cx.direction) != Some(cx.direction);

@@ -52,11 +52,18 @@ impl Session {
         }
     }
 
-    /// Starts loading the parser's state.
-    #[inline]
-    pub fn prefetch(&self) {
-        if let Some((_, parser)) = &self.parser {
-            prefetch_bytes(std::ptr::from_ref(&**parser).cast(), size_of_val(&**parser).min(256));
+    /// Starts loading the parser's state, one level of pointers with each step from 0.
+    #[inline(always)]
+    pub fn prefetch(&self, step: usize, direction: Direction) {
+        match &self.parser {
+            Some((_, parser)) if step == 0 => {
+                prefetch_bytes(
+                    std::ptr::from_ref(&**parser).cast(),
+                    size_of_val(&**parser).min(256),
+                );
+            }
+            Some((Protocol::Http, parser)) => parser.prefetch(step - 1, direction),
+            _ => {}
         }
     }
 
