@@ -11,8 +11,8 @@ use pcap_parser::{Block, InterfaceDescriptionBlock, PcapBlockOwned, PcapError};
 use super::link::Link;
 use super::source::{Gauge, Source};
 
-/// Large enough to make system calls rare, and small enough to stay in the cache.
-const BUFFER: usize = 256 << 10;
+/// Large enough to make system calls rare, and small enough to leave the cache to inspection.
+const BUFFER: usize = 32 << 10;
 const LARGEST_RECORD: usize = 16 << 20;
 const NANOS: u64 = 1_000_000_000;
 
