@@ -9,6 +9,7 @@ mod transform;
 
 use ngfwd_wire::Time;
 
+pub(crate) use self::transform::is_space;
 use crate::ffi::pcre::MatchState;
 use crate::rule::{MAX_VARIABLES, Section, Transform};
 use crate::shared::Table;

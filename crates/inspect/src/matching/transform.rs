@@ -88,7 +88,7 @@ pub(super) fn decode_base64(input: &[u8], offset: u32, limit: u32, output: &mut 
     LENIENT_BASE64.decode_vec(&rest[..usable], output).is_ok() && len == rest.len() && len < limit
 }
 
-fn is_space(byte: u8) -> bool {
+pub(crate) fn is_space(byte: u8) -> bool {
     byte.is_ascii_whitespace() || byte == 0x0b
 }
 

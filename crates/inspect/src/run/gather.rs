@@ -14,10 +14,7 @@ use crate::engine::{Anchors, Gate, Gates, Glance, Group, Scanner};
 use crate::ffi::hyperscan::ScanFailed;
 use crate::matching::View;
 use crate::profile::Stage;
-use crate::rule::{Apps, Carrier, Transform};
-
-/// Holds the longest literal that is scanned for, with each of its bytes escaped twice.
-const TRANSFORM_OVERLAP: u64 = 256;
+use crate::rule::{Apps, Carrier};
 
 impl<'a> Judge<'a> {
     /// Tries the rules about packets and raw payload.
@@ -117,14 +114,8 @@ impl<'a> Judge<'a> {
                 if group.transforms.is_empty() {
                     self.scan_stream(group, &mut scans[at], growth.new_bytes(), false);
                     self.anchors(&group.anchors, growth, 0, None);
-                } else if group.transforms.iter().all(Transform::is_local) {
-                    self.scan_block(
-                        group,
-                        growth.view.from(growth.fresh.saturating_sub(TRANSFORM_OVERLAP)),
-                        None,
-                    );
                 } else {
-                    self.scan_block(group, growth.view.bytes, None);
+                    self.scan_transformed(group, growth);
                 }
             }
         }
@@ -155,6 +146,7 @@ impl<'a> Judge<'a> {
     fn try_all(&mut self, contents: Option<&Contents>, open_gates: impl Fn(&mut Self)) {
         loop {
             open_gates(self);
+            self.charge();
             if self.work.candidates.list.is_empty() || !self.try_due(contents) {
                 break;
             }
@@ -163,6 +155,17 @@ impl<'a> Judge<'a> {
 
     fn scanner<'g>(&self, group: &'g Group) -> Option<&'g Scanner> {
         group.scanner.as_ref().filter(|scanner| scanner.headers.meets(self.mask()))
+    }
+
+    /// This may go over old bytes on every packet, so only a flow that can pay for it has it done.
+    fn scan_transformed(&mut self, group: &Group, growth: Growth<'_>) {
+        if self.scanner(group).is_none() {
+            return;
+        }
+        if self.facts.allowance < 0 {
+            return self.work.hit_limit(Limit::Work, self.engine);
+        }
+        self.scan_block(group, growth.to_transform(&group.transforms), None);
     }
 
     fn scan_block(&mut self, group: &Group, bytes: &[u8], size: Option<u16>) {

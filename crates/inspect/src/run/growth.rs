@@ -1,5 +1,8 @@
-use crate::matching::View;
-use crate::rule::{Needle, Op, Section};
+use crate::matching::{View, is_space};
+use crate::rule::{Needle, Op, Section, Transform};
+
+/// Holds the longest literal that is scanned for, with each of its bytes escaped twice.
+const TRANSFORM_OVERLAP: usize = 256;
 
 /// A buffer that may grow, and the offset at which its new bytes start.
 #[derive(Clone, Copy)]
@@ -15,6 +18,26 @@ impl<'a> Growth<'a> {
 
     pub(super) fn new_bytes(self) -> View<'a> {
         View { bytes: self.view.from(self.fresh), origin: self.fresh, ..self.view }
+    }
+
+    /// The bytes that give, once transformed, every literal that ends in the new ones.
+    pub(super) fn to_transform(self, transforms: &[Transform]) -> &'a [u8] {
+        let (drops_spaces, others) = match transforms {
+            [Transform::StripWhitespace | Transform::CompressWhitespace, rest @ ..] => (true, rest),
+            all => (false, all),
+        };
+        let bytes = self.view.bytes;
+        if !others.iter().all(Transform::is_local) {
+            return bytes;
+        }
+        let old = &bytes[..bytes.len() - self.new_bytes().bytes.len()];
+        let start = if drops_spaces {
+            let mut kept = old.iter().enumerate().rev().filter(|(_, byte)| !is_space(**byte));
+            kept.nth(TRANSFORM_OVERLAP - 1).map_or(0, |(at, _)| at)
+        } else {
+            old.len().saturating_sub(TRANSFORM_OVERLAP)
+        };
+        &bytes[start..]
     }
 
     /// The offset of the first occurrence of `needle` that ends in the new bytes.

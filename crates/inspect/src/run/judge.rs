@@ -66,6 +66,11 @@ impl<'a> Judge<'a> {
         self.facts.masks[self.scene.direction.index()]
     }
 
+    /// Has this flow pay for the matcher's work. Any left unpaid would fall to the next flow.
+    pub(super) fn charge(&mut self) {
+        self.facts.allowance -= std::mem::take(&mut self.work.matcher.work) as i64;
+    }
+
     /// Tries the candidates that are due, in order. True when one changed state that others read.
     pub(super) fn try_due(&mut self, contents: Option<&Contents>) -> bool {
         let mut due = std::mem::take(&mut self.work.due);
@@ -80,7 +85,7 @@ impl<'a> Judge<'a> {
             self.work.profiler.enter(Stage::Confirm);
             let failure = self.try_rule(rule, &mut candidate, contents).err();
             self.work.profiler.leave_rule(Stage::Select, index, true, failure.is_none());
-            self.facts.allowance -= std::mem::take(&mut self.work.matcher.work) as i64;
+            self.charge();
             if failure.is_none() {
                 changed_state |= !rule.effects.is_empty();
                 self.record(index, rule);

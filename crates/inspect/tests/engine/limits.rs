@@ -94,3 +94,55 @@ fn without_memory_packets_are_dropped_or_passed_uninspected() {
         assert_eq!(verdicts.find(|verdict| *verdict != Verdict::Forward), Some(verdict));
     }
 }
+
+const ENDLESS_RESPONSE: &str = "HTTP/1.0 200 OK\r\n\r\n";
+
+fn body_rule(transform: &str) -> String {
+    format!(r#"alert http any any -> any any (file.data; {transform}; content:"needle"; sid:1;)"#)
+}
+
+/// Sends a body a byte at a time, and says whether all of it passed.
+fn trickle(link: &mut Link, body: &str) -> bool {
+    link.ask("GET / HTTP/1.1\r\n\r\n");
+    link.answer(ENDLESS_RESPONSE);
+    body.bytes().all(|byte| link.answer([byte]) == Verdict::Forward)
+}
+
+#[test]
+fn a_body_is_transformed_again_only_while_its_flow_can_pay() {
+    for (transform, filler) in [(r#"xor:"01""#, "x"), ("strip_whitespace", " ")] {
+        for drop_at in [vec![], vec![Limit::Work]] {
+            let passes = drop_at.is_empty();
+            let settings = Settings { drop_at, ..Settings::default() };
+            let mut link = Link::tcp(&compile(load(&body_rule(transform)), settings));
+            link.ask("GET / HTTP/1.1\r\n\r\n");
+            link.answer([ENDLESS_RESPONSE, &filler.repeat(30_000)].concat());
+            assert_eq!((0..1000).all(|_| link.answer(filler) == Verdict::Forward), passes);
+            assert_ne!(link.counter("limits.work"), 0, "{transform}");
+            // The whole body for every packet would be 30 million.
+            assert!(link.counter("scanned_bytes") < 15_000_000, "{transform}");
+        }
+    }
+}
+
+#[test]
+fn no_flow_pays_for_the_one_before_it() {
+    let later = r#"alert http any any -> any any (file.data; content:"thread"; sid:2;)"#;
+    let mut link = Link::tcp(&engine(&format!("{}\n{later}", body_rule(r#"xor:"00""#))));
+    // Each of these is within its allowance, and has no rule tried.
+    for _ in 0..4 {
+        assert!(trickle(&mut link, &"x".repeat(2500)));
+        link.reconnect();
+    }
+    assert!(trickle(&mut link, "needle and thread"));
+    assert_eq!((link.take_alerts(), link.counter("limits.work")), (vec![1, 2], 0));
+}
+
+#[test]
+fn text_in_small_pieces_is_not_stripped_of_white_space_from_its_start() {
+    let body = format!("{}nee{}dle", "some text ".repeat(1500), " ".repeat(1000));
+    let mut link = Link::tcp(&engine(&body_rule("strip_whitespace")));
+    assert!(trickle(&mut link, &body));
+    assert_eq!((link.take_alerts(), link.counter("limits.work")), (vec![1], 0));
+    assert!(link.counter("scanned_bytes") < 300 * body.len() as u64);
+}
