@@ -5,7 +5,7 @@ use memchr::memchr;
 
 use super::javascript::Normaliser;
 use crate::parser::Context;
-use crate::{Field, Tx};
+use crate::{Field, Limit, Tx};
 
 /// Scripts are looked for this far into a file.
 const MAX_SOURCE_BYTES: usize = 1 << 20;
@@ -41,7 +41,7 @@ impl Scripts {
 
     /// False when no more is wanted.
     pub(super) fn write(&mut self, tx: Tx, data: &[u8], cx: &mut Context<'_>) -> bool {
-        let mut data = &data[..data.len().min(MAX_SOURCE_BYTES - self.read)];
+        let (mut data, beyond) = data.split_at(data.len().min(MAX_SOURCE_BYTES - self.read));
         self.read += data.len();
         let out = &mut cx.pools.text;
         out.clear();
@@ -65,7 +65,11 @@ impl Scripts {
                 Place::Markup | Place::Element => data = self.seek_tag(data, out),
             }
         }
-        (out.is_empty() || cx.sink.stream(tx, Field::JsData, out)) && self.read < MAX_SOURCE_BYTES
+        let wanted = out.is_empty() || cx.sink.stream(tx, Field::JsData, out);
+        if wanted && !beyond.is_empty() {
+            cx.sink.limit(Limit::Oversized, 0);
+        }
+        wanted && beyond.is_empty()
     }
 
     fn seek_tag<'a>(&mut self, data: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {

@@ -126,3 +126,13 @@ fn stops_at_the_limits_of_an_archive() {
     let many = read(&member("m", b"x", false).repeat(2000));
     assert_eq!((many.text(ZipMemberName).len(), many.limits), (1024, vec![Limit::Oversized]));
 }
+
+#[test]
+fn counts_a_file_too_long_to_search_for_scripts() {
+    let script = b"<script>f()</script>";
+    let page = [&vec![b' '; (1 << 20) - script.len()][..], script].concat();
+    for (more, limits) in [(&b""[..], vec![]), (script, vec![Limit::Oversized])] {
+        let seen = play(Transport::Tcp, 80, &[(DOWN, &response("text/html", &page)), (DOWN, more)]);
+        assert_eq!((seen.text(JsData), seen.limits), (vec!["f()".into()], limits));
+    }
+}
