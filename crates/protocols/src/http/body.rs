@@ -73,7 +73,14 @@ impl Body {
                 name
             })
         });
-        let decoder = Decoder::new(headers.get(Known::ContentEncoding).unwrap_or_default());
+        // A sender applies transfer codings on top of content codings.
+        let codings = &mut cx.pools.text;
+        codings.clear();
+        for header in [Known::ContentEncoding, Known::TransferEncoding] {
+            codings.extend_from_slice(headers.get(header).unwrap_or_default());
+            codings.push(b',');
+        }
+        let decoder = Decoder::new(codings);
         let content = Content {
             tx,
             wants_request_body: cx.direction == ToServer && cx.sink.wants(Field::HttpRequestBody),

@@ -240,3 +240,35 @@ fn what_is_no_chunk_is_body_from_its_first_byte() {
     let seen = play(Transport::Tcp, 80, &[(UP, GET), (DOWN, response)]);
     assert_eq!(seen.text(FileData), [">decoy"]);
 }
+
+#[test]
+fn undoes_transfer_codings_before_content_codings() {
+    use std::io::Read;
+
+    use flate2::Compression;
+    use flate2::read::{GzEncoder, ZlibEncoder};
+
+    let (text, level) = (&b"the text"[..], Compression::default());
+    let [mut once, mut twice] = [Vec::new(), Vec::new()];
+    GzEncoder::new(text, level).read_to_end(&mut once).unwrap();
+    GzEncoder::new(ZlibEncoder::new(text, level), level).read_to_end(&mut twice).unwrap();
+    let chunked =
+        |body: &[u8]| [format!("{:x}\r\n", body.len()).as_bytes(), body, b"\r\n0\r\n\r\n"].concat();
+    let cases = [
+        ("gzip, chunked", chunked(&once)),
+        ("GZIP\r\nTransfer-Encoding: chunked", chunked(&once)),
+        ("gzip,chunked\r\nContent-Encoding: deflate", chunked(&twice)),
+        ("gzip", once),
+    ];
+    for (codings, body) in cases {
+        for (direction, line) in [(UP, "POST / HTTP/1.1"), (DOWN, "HTTP/1.1 200 OK")] {
+            let head = format!("{line}\r\nTransfer-Encoding: {codings}\r\n\r\n");
+            let seen = any_segmentation(80, &[(direction, &[head.as_bytes(), &body].concat())]);
+            assert_eq!(seen.bytes(FileData), [text], "{head}");
+        }
+    }
+    // Browsers ignore the coding, so a server may name it and not apply it.
+    let head = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip, chunked\r\n\r\n";
+    let seen = play(Transport::Tcp, 80, &[(DOWN, head), (DOWN, &chunked(text))]);
+    assert_eq!(seen.bytes(FileData), [text]);
+}
