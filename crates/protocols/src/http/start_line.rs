@@ -7,7 +7,7 @@ use crate::Transport;
 use crate::gather::{after, number, split_where};
 use crate::parser::{MAX_OPENING_LEN, Probe, Recognition};
 
-/// A line whose first word has not ended this far in is no start line.
+/// How much of a line is checked before it is whole. A method may be longer.
 const MAX_FIRST_WORD: usize = 64;
 
 #[rustfmt::skip]
@@ -34,16 +34,21 @@ pub(super) fn status_code(code: &[u8]) -> Option<u64> {
     number(code, 10).filter(|code| (100..1000).contains(code))
 }
 
-/// False as soon as no continuation can make these bytes a start line. Takes constant time.
-pub(super) fn may_start(direction: Direction, bytes: &[u8]) -> bool {
+/// As much of the first word as is checked, and whether it goes on beyond that.
+fn first_word(bytes: &[u8]) -> (&[u8], bool) {
     let window = &bytes[..bytes.len().min(MAX_FIRST_WORD)];
     let (word, rest) = split_where(window.trim_ascii_start(), u8::is_ascii_whitespace);
-    if rest.is_empty() && window.len() == MAX_FIRST_WORD {
-        return false;
-    }
+    (word, rest.is_empty() && window.len() == MAX_FIRST_WORD)
+}
+
+/// False when no continuation can make these bytes a start line. Takes constant time.
+pub(super) fn may_start(direction: Direction, bytes: &[u8]) -> bool {
+    let (word, goes_on) = first_word(bytes);
     match direction {
         Direction::ToServer => word.iter().all(|b| b.is_ascii_graphic() && !b"={<\"".contains(b)),
-        Direction::ToClient => word.iter().zip(b"HTTP").all(|(a, b)| a.eq_ignore_ascii_case(b)),
+        Direction::ToClient => {
+            !goes_on && word.iter().zip(b"HTTP").all(|(a, b)| a.eq_ignore_ascii_case(b))
+        }
     }
 }
 
@@ -80,6 +85,10 @@ pub(crate) fn recognise(probe: &Probe<'_>) -> Recognition {
     if !may_start(probe.direction, data) {
         return Recognition::No;
     }
+    // A web server refuses such a method, and then reads the next request.
+    if first_word(data).1 {
+        return recognise_by_version(data, probe.data.len() >= MAX_OPENING_LEN);
+    }
     let (word, rest) = split_where(data.trim_ascii_start(), u8::is_ascii_whitespace);
     if probe.direction == Direction::ToClient {
         return match after(word, "HTTP/") {
@@ -96,9 +105,13 @@ pub(crate) fn recognise(probe: &Probe<'_>) -> Recognition {
     if is_method(word) && matches!(rest, [b' ' | b'\t', ..]) && (web_target || !shared) {
         return Recognition::Yes;
     }
+    let long = probe.data.len() >= MAX_OPENING_LEN && (web_target || target.is_empty());
+    recognise_by_version(data, long)
+}
+
+/// `long` when this looks like a request whose version lies beyond what recognition sees.
+fn recognise_by_version(data: &[u8], long: bool) -> Recognition {
     let Some(end) = memchr(b'\n', data) else {
-        // The version of a long request lies beyond what recognition sees.
-        let long = probe.data.len() >= MAX_OPENING_LEN && (web_target || target.is_empty());
         return if long { Recognition::Yes } else { Recognition::NeedMore };
     };
     let line = data[..end].trim_ascii_end();

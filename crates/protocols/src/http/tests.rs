@@ -215,6 +215,22 @@ fn recovers_from_an_oversized_head() {
 }
 
 #[test]
+fn parses_on_behind_a_long_method() {
+    for len in [63, 64, 65, 5000] {
+        let method = "M".repeat(len);
+        let request = format!("{method} / HTTP/1.1\r\nContent-Length: 1\r\n\r\nx");
+        let requests = [request.as_bytes(), GET].concat().repeat(2);
+        let seen = any_segmentation(8123, &[(UP, &requests)]);
+        assert_eq!(seen.text(HttpMethod), [&method, "GET", &method, "GET"], "{len}");
+    }
+    let request = format!("{} / HTTP/1.1\r\n\r\n", "M".repeat(70_000));
+    let seen = play(Transport::Tcp, 80, &[(UP, &[request.as_bytes(), GET].concat())]);
+    assert_eq!(seen.text(HttpMethod), ["GET"]);
+    let other = format!("{} and more\r\n", "M".repeat(100));
+    assert_eq!(any_segmentation(80, &[(UP, other.as_bytes())]).protocols, []);
+}
+
+#[test]
 fn leaves_other_protocols_alone() {
     for line in ["OPTIONS rtsp://a/b RTSP/1.0\r\n", "hello there\r\n", "get key\r\n"] {
         assert_eq!(play(Transport::Tcp, 80, &[(UP, line.as_bytes())]).protocols, []);
