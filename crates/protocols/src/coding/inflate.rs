@@ -1,10 +1,9 @@
 //! Deflate, bare or wrapped as zlib or gzip. The wrappers are stepped over here, so that no time
 //! goes to checksums: a receiver acts on the data before it can know of a bad one.
 
-use flate2::{Decompress, FlushDecompress, Status};
-
 use super::Event;
 use super::codec::Progress;
+use super::zlib::{Inflate, Outcome};
 
 const HAS_CRC: u8 = 2;
 const HAS_EXTRA: u8 = 4;
@@ -34,7 +33,7 @@ enum State {
 }
 
 pub(crate) struct Inflater {
-    raw: Decompress,
+    raw: Inflate,
     state: State,
     /// The optional parts of a gzip header that are still to come.
     flags: u8,
@@ -43,13 +42,13 @@ pub(crate) struct Inflater {
 
 impl Default for Inflater {
     fn default() -> Self {
-        Self { raw: Decompress::new(false), state: State::Done, flags: 0, gzip: false }
+        Self { raw: Inflate::default(), state: State::Done, flags: 0, gzip: false }
     }
 }
 
 impl Inflater {
     pub(super) fn restart(&mut self, wrapper: Wrapper) {
-        self.raw.reset(false);
+        self.raw.reset();
         self.state = if wrapper == Wrapper::None { State::Data } else { State::Start(wrapper) };
         (self.flags, self.gzip) = (0, false);
     }
@@ -88,18 +87,16 @@ impl Inflater {
             };
             progress.read += 1;
         }
-        let before = (self.raw.total_in(), self.raw.total_out());
-        let result = self.raw.decompress(&input[progress.read..], output, FlushDecompress::None);
-        progress.read += (self.raw.total_in() - before.0) as usize;
-        progress.written = (self.raw.total_out() - before.1) as usize;
-        match result {
-            Ok(Status::StreamEnd) if self.gzip => {
-                self.raw.reset(false);
+        let (read, written, outcome) = self.raw.step(&input[progress.read..], output);
+        (progress.read, progress.written) = (progress.read + read, written);
+        match outcome {
+            Outcome::End if self.gzip => {
+                self.raw.reset();
                 self.state = State::Trailer(8);
             }
-            Ok(Status::StreamEnd) => self.state = State::Done,
-            Ok(_) => {}
-            Err(_) => progress.failure = Some(Event::Corrupt),
+            Outcome::End => self.state = State::Done,
+            Outcome::More => {}
+            Outcome::Corrupt => progress.failure = Some(Event::Corrupt),
         }
         progress
     }

@@ -4,6 +4,7 @@ mod codec;
 mod inflate;
 #[cfg(test)]
 mod tests;
+mod zlib;
 
 pub(crate) use self::codec::Codecs;
 use self::codec::{Codec, Coding};
