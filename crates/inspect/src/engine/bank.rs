@@ -96,7 +96,10 @@ impl Bank {
                 *group = builder.build(Box::default(), mode, cache)?;
             }
         }
-        for ((field, direction, transforms), builder) in sorter.fields {
+        for ((field, direction, transforms), mut builder) in sorter.fields {
+            if field.is_stream() {
+                builder.expect_text();
+            }
             let mode =
                 if field.is_stream() && transforms.is_empty() { Mode::Stream } else { Mode::Block };
             fields[field as usize][direction.index()].groups.push(builder.build(

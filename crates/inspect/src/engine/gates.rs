@@ -1,7 +1,7 @@
 //! Rules with nothing good to scan for, grouped by their other conditions, so that one test of a
 //! port, size or flowbit dismisses them all.
 
-use super::HeaderMask;
+use super::{HeaderMask, short};
 use crate::rule::{Apps, BitField, BitMode, Measure, Needle, Rule, Test};
 
 const SIZE_CLASSES: usize = 256;
@@ -66,7 +66,6 @@ struct Screen {
 
 impl Screen {
     fn new(rule: &Rule) -> Self {
-        let short = |value: u64| u16::try_from(value).unwrap_or(u16::MAX);
         let mut screen = Self {
             apps: rule.apps,
             sizes: [0, u16::MAX],

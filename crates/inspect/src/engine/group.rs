@@ -11,6 +11,13 @@ use crate::Error;
 use crate::ffi::hyperscan::{Database, Literal, Mode};
 use crate::rule::{Rule, Transform};
 
+/// With no literal shorter than three bytes, Hyperscan looks at only every other position. That
+/// suits compressed data, but in text it stops so often for near misses that it is a quarter
+/// slower. This literal, which is not UTF-8 and triggers nothing, makes it look at each.
+const EVERY_POSITION: [u8; 2] = [0xf8, 0xc1];
+/// Fewer literals have few near misses.
+const MANY_LITERALS: usize = 800;
+
 #[derive(Debug, Default)]
 pub(crate) struct Group {
     pub(crate) transforms: Box<[Transform]>,
@@ -91,6 +98,15 @@ impl GroupBuilder {
             let probe =
                 trigger.and_then(|trigger| trigger.content(rule)).map(|content| &content.needle);
             self.gates.add(index, rule, probe, header_bit);
+        }
+    }
+
+    /// For a buffer that is mostly long runs of text.
+    pub(super) fn expect_text(&mut self) {
+        if self.literals.len() >= MANY_LITERALS {
+            self.literals
+                .entry(Literal { bytes: EVERY_POSITION.into(), nocase: false })
+                .or_default();
         }
     }
 

@@ -114,3 +114,8 @@ fn evaluation_order(rule: &Rule) -> impl Ord + use<> {
     let writes = rule.effects.iter().any(|effect| *effect != Effect::Bypass);
     (!writes, reads, rule.signature.severity, rule.signature.sid)
 }
+
+/// Sizes are screened as 16 bits, where the largest value stands for any from there on.
+pub(crate) fn short(size: u64) -> u16 {
+    u16::try_from(size).unwrap_or(u16::MAX)
+}

@@ -85,11 +85,7 @@ impl Trigger {
         let (min, max) =
             limits.fold((0, u64::MAX), |all, one| (all.0.max(one.0), all.1.min(one.1)));
         let unbounded = !self.transforms(rule).is_empty();
-        if unbounded {
-            [0, u16::MAX]
-        } else {
-            [min, max].map(|size| u16::try_from(size).unwrap_or(u16::MAX))
-        }
+        if unbounded { [0, u16::MAX] } else { [min, max].map(super::short) }
     }
 
     pub(super) fn is_probed(&self) -> bool {
@@ -167,10 +163,12 @@ fn appraise(section: &Section, content: &Content, is_gated: bool) -> Option<(u32
     let anchor = offsets(content).filter(|offsets| {
         is_direct && usize::from(*offsets.end()) <= if weak { MAX_OFFSET } else { 15 }
     });
+    let opening = &bytes[..bytes.len().min(8)];
+    let opens_commonly = || bytes.len() > 8 && is_commonplace(opening, content.needle.nocase());
     let (score, method) = match anchor {
         // One position in place of a whole packet's.
-        Some(offsets) if short || offsets.len() == 1 => {
-            (self::score(&bytes[..bytes.len().min(8)]) + 10, Method::Anchor(offsets))
+        Some(offsets) if short || offsets.len() == 1 && !opens_commonly() => {
+            (self::score(opening) + 10, Method::Anchor(offsets))
         }
         _ if weak || short && streamed && is_gated => (score / 4, Method::Probe),
         _ => (score, Method::Scan(part.start as u16..part.end as u16)),

@@ -10,7 +10,7 @@ use super::scan::Progress;
 use super::transaction::{Contents, Transaction};
 use crate::Limit;
 use crate::counters::Counter;
-use crate::engine::{Anchors, Gate, Gates, Glance, Group, Scanner};
+use crate::engine::{Anchors, Gate, Gates, Glance, Group, Scanner, short};
 use crate::ffi::hyperscan::ScanFailed;
 use crate::matching::View;
 use crate::profile::Stage;
@@ -101,7 +101,7 @@ impl<'a> Judge<'a> {
         }
         for (field, value) in contents.new_values() {
             self.note_buffer(value.len());
-            let size = Some(u16::try_from(value.len()).unwrap_or(u16::MAX));
+            let size = Some(short(value.len() as u64));
             for group in groups(field) {
                 self.scan_block(group, value, size);
                 self.anchors(&group.anchors, Growth::whole(value), 0, size);
@@ -221,7 +221,6 @@ impl<'a> Judge<'a> {
             return;
         }
         let Scene { packet, direction, sent, .. } = self.scene;
-        let short = |value: u64| u16::try_from(value).unwrap_or(u16::MAX);
         let tcp_flags =
             packet.and_then(|packet| packet.transport.get(13)).map_or(0, |&flags| flags.into());
         let glance = Glance {
