@@ -1,11 +1,9 @@
 //! Reads the header fields that rules ask about. `None` when the packet has no such field.
 
+use ngfwd_wire::protocol::{ICMP, ICMPV6, TCP};
+
 use crate::Input;
 use crate::rule::{BitField, BitMode, Measure, PacketPart};
-
-const ICMP: u8 = 1;
-const TCP: u8 = 6;
-const ICMPV6: u8 = 58;
 
 fn number(bytes: &[u8], at: usize, len: usize) -> Option<u64> {
     Some(bytes.get(at..at + len)?.iter().fold(0, |number, &byte| number << 8 | u64::from(byte)))

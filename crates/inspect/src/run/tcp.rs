@@ -1,6 +1,7 @@
 //! Puts a TCP segment in its stream, and has the bytes that this brings in order inspected.
 
 use ngfwd_protocols::Phase;
+use ngfwd_wire::tcp::{ACK, FIN, Header, RST, SYN};
 use ngfwd_wire::{Direction, Time};
 
 use super::flow::Flow;
@@ -14,11 +15,6 @@ use crate::{Input, Limit, Settings, Skip};
 const LOOKBACK: u64 = 2560;
 /// The same across the boundary between two messages, so that an idle flow holds little.
 const IDLE_LOOKBACK: u64 = 256;
-
-const FIN: u8 = 0x01;
-const SYN: u8 = 0x02;
-const RST: u8 = 0x04;
-const ACK: u8 = 0x10;
 
 pub(super) struct Side {
     pub(super) stream: Reassembly,
@@ -36,14 +32,8 @@ pub(super) struct Side {
 
 /// Sequence number, acknowledgement number and flags.
 fn header(packet: &Input<'_>) -> (u32, u32, u8) {
-    let word = |at: usize| {
-        packet
-            .transport
-            .get(at..)
-            .and_then(<[u8]>::first_chunk)
-            .map_or(0, |&w| u32::from_be_bytes(w))
-    };
-    (word(4), word(8), packet.transport.get(13).copied().unwrap_or(0))
+    Header::new(packet.transport)
+        .map_or((0, 0, 0), |it| (it.sequence(), it.acknowledgement(), it.flags()))
 }
 
 pub(super) fn opens(packet: &Input<'_>) -> bool {
@@ -185,7 +175,7 @@ impl Core {
             let peer = &mut flow.sides[direction.reverse().index()];
             let answers = std::mem::replace(&mut peer.turn, peer.stream.window.end()) != peer.turn;
             // Without a parser, an answer is the only sign that a message has ended.
-            if answers && flow.session.phase() == Phase::Unknown {
+            if answers && matches!(flow.session.phase(), Phase::Unknown | Phase::Recognising) {
                 let waiting = &flow.payloads[direction.reverse().index()].waiting;
                 let needed =
                     waiting.iter().fold(peer.turn, |first, rule| first.min(rule.first_hit));
