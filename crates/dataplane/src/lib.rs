@@ -20,7 +20,7 @@ pub use event::{
 };
 pub use event_ring::Events;
 pub use link::{LinkChange, LinkMirror};
-pub use pipeline::MAX_HELD_FRAGMENTS;
+pub use pipeline::{MAX_HELD_FRAGMENTS, VECTOR};
 pub use replay::{Entry, Replay, Sink};
 pub use snapshot::Snapshot;
 pub use table::{Hashed, KeyHasher, Table};

@@ -6,18 +6,22 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
+use std::time::Duration;
 
 use ngfwd_inspect::Error;
 use ngfwd_lb::Handoff;
-use ngfwd_wire::{BURST, HeapPacket, Packet, Time};
+use ngfwd_wire::{HeapPacket, Packet, Time};
 
-use crate::pipeline::{Arrival, Pipeline};
+use crate::pipeline::{Arrival, Pipeline, VECTOR};
 use crate::{Counter, Counters, Event, Snapshot, Totals};
 
 /// Frames that several workers get through between two meetings.
 const BATCH: usize = 8192;
 /// A smaller batch is not worth starting threads for.
 const LEAST_PARALLEL_BATCH: usize = 256;
+/// Packets further apart than this would not wait in a port's queue together, and one may be the
+/// cause of the other, so they never share a vector.
+const LONGEST_VECTOR: Duration = Duration::from_millis(5);
 /// Flows ended between two deliveries of their events.
 const ENDINGS: usize = 1024;
 
@@ -52,6 +56,8 @@ pub struct Replay {
     sent: Vec<(u16, HeapPacket)>,
     counters: Counters,
     frames: u64,
+    /// How many frames have come since all were last settled, and when that was.
+    gathered: (usize, Time),
     /// The latest timestamp so far: captures step backwards, and timers must not.
     clock: Time,
 }
@@ -59,25 +65,34 @@ pub struct Replay {
 impl Replay {
     pub fn new(snapshot: &Arc<Snapshot>, workers: usize) -> Result<Self, Error> {
         let (pipelines, counters) = Pipeline::team(snapshot, workers)?;
-        let rings = Handoff::mesh(pipelines.len(), (BATCH / pipelines.len()).max(BURST));
+        let rings = Handoff::mesh(pipelines.len(), (BATCH / pipelines.len()).max(VECTOR));
         let clock = Time::default();
         let member = |(pipeline, handoff)| Member { pipeline, handoff, clock };
         let members = pipelines.into_iter().zip(rings).map(member).collect();
-        Ok(Self { members, batch: Vec::new(), sent: Vec::new(), counters, frames: 0, clock })
+        Ok(Self {
+            members,
+            batch: Vec::new(),
+            sent: Vec::new(),
+            counters,
+            frames: 0,
+            gathered: (0, clock),
+            clock,
+        })
     }
 
-    /// Takes the next frame. Results reach `sink` a burst or a batch later.
+    /// Takes the next frame. Results reach `sink` a vector or a batch later.
     #[inline]
     pub fn feed(&mut self, entry: Entry, packet: HeapPacket, time: Time, sink: &mut impl Sink) {
         self.frames += 1;
         self.clock = self.clock.max(time);
         let packet = packet.captured(self.frames, time);
         if let [only] = &mut self.members[..] {
-            only.admit(entry, packet, self.clock);
-            if self.frames.is_multiple_of(BURST as u64) {
+            let (count, since) = self.gathered;
+            if count >= only.pipeline.appetite() || self.clock.since(since) > LONGEST_VECTOR {
                 self.settle(sink);
             }
-            return;
+            self.gathered.0 += 1;
+            return self.members[0].admit(entry, packet, self.clock);
         }
         // A second hop would race with its flow's other packets, so it goes alone.
         let alone = Pipeline::<HeapPacket>::may_hop_twice(packet.frame());
@@ -99,6 +114,7 @@ impl Replay {
             self.members[0].admit(entry, packet, clock);
         }
         while self.members.iter_mut().fold(false, |busy, member| member.step() | busy) {}
+        self.gathered = (0, self.clock);
         self.deliver(sink);
     }
 
@@ -130,7 +146,7 @@ impl Replay {
             let others: Vec<_> = others.collect();
             for (number, (entry, packet, clock)) in self.batch.drain(..).enumerate() {
                 first.admit(entry, packet, clock);
-                if number.is_multiple_of(BURST) {
+                if number.is_multiple_of(VECTOR) {
                     first.step();
                 }
             }
@@ -175,7 +191,7 @@ impl Member {
 
     /// Returns false if there was nothing to receive and nothing is left to hand off.
     fn step(&mut self) -> bool {
-        let received = self.handoff.receive(BURST, |arrival| {
+        let received = self.handoff.receive(VECTOR, |arrival| {
             self.clock = self.clock.max(arrival.clock);
             self.pipeline.accept(arrival);
         });

@@ -8,7 +8,7 @@ use ngfwd_lb::Handoff;
 use ngfwd_wire::{BURST, Burst, DropReason, Packet, Port, Time};
 
 use crate::event_ring::{self, Events};
-use crate::pipeline::{Arrival, Pipeline};
+use crate::pipeline::{Arrival, Pipeline, VECTOR};
 use crate::{Counter, Counters, Snapshot};
 
 /// How many packets may be on their way to one worker, over all of its rings.
@@ -48,7 +48,7 @@ impl<T: Port> Team<T> {
     pub fn new(snapshot: &Arc<Snapshot>, queues: Vec<Vec<T>>) -> Result<Self, Error> {
         let count = queues.len();
         let (pipelines, counters) = Pipeline::team(snapshot, count)?;
-        let ring = (HANDOFF_PACKETS / count.saturating_sub(1).max(1)).max(4 * BURST);
+        let ring = (HANDOFF_PACKETS / count.saturating_sub(1).max(1)).max(VECTOR);
         let (mut workers, mut rings) = (Vec::new(), Vec::new());
         let parts = pipelines.into_iter().zip(Handoff::mesh(count, ring)).zip(queues);
         for ((pipeline, handoff), queues) in parts {
@@ -73,18 +73,25 @@ pub struct Worker<T: Port> {
 }
 
 impl<T: Port> Worker<T> {
-    /// Takes a burst from each port and ring to completion, and runs timers. `now` must not step
+    /// Takes what waits at each port and ring to completion, up to a vector of it,
+    /// and runs timers. `now` must not step
     /// back. Returns false if there was nothing to do.
     pub fn poll(&mut self, now: Time) -> bool {
         let (pipeline, mut busy) = (&mut self.pipeline, false);
-        let mut burst = Burst::new();
+        let (mut burst, appetite) = (Burst::new(), pipeline.appetite());
         for (port, attachment) in self.ports.iter_mut().enumerate() {
-            attachment.queues.receive(&mut burst);
-            busy |= !burst.is_empty();
-            burst.iter().for_each(Packet::prefetch);
-            burst.drain(..).for_each(|packet| pipeline.admit(packet, port, false, now));
+            for _ in 0..appetite / BURST {
+                attachment.queues.receive(&mut burst);
+                let has_more = burst.is_full();
+                busy |= !burst.is_empty();
+                burst.iter().for_each(Packet::prefetch);
+                burst.drain(..).for_each(|packet| pipeline.admit(packet, port, false, now));
+                if !has_more {
+                    break;
+                }
+            }
         }
-        busy |= 0 < self.handoff.receive(BURST, |arrival| {
+        busy |= 0 < self.handoff.receive(appetite, |arrival| {
             arrival.prefetch();
             pipeline.accept(arrival);
         });

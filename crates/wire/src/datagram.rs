@@ -18,6 +18,14 @@ pub struct Layout {
     pub(crate) end: u32,
 }
 
+impl Layout {
+    #[inline]
+    pub fn payload_len(&self) -> usize {
+        let start = u32::from(self.transport) + u32::from(self.transport_length);
+        self.end.saturating_sub(start) as usize
+    }
+}
+
 /// A frame together with the layout that was parsed from it.
 #[derive(Clone, Copy, Debug)]
 pub struct Datagram<'a> {

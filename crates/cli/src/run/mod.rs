@@ -10,7 +10,9 @@ use std::thread::{self, ScopedJoinHandle};
 use anyhow::{Context, Result, anyhow, bail};
 use ngfwd_config::Config;
 use ngfwd_control::{Clock, Controller, Duties, EveFormat, EveLog, Load, LoadReading, Outcome};
-use ngfwd_dataplane::{Counter, Counters, HANDOFF_PACKETS, MAX_HELD_FRAGMENTS, Snapshot, Team};
+use ngfwd_dataplane::{
+    Counter, Counters, HANDOFF_PACKETS, MAX_HELD_FRAGMENTS, Snapshot, Team, VECTOR,
+};
 use ngfwd_dpdk::{Nic, Ports};
 use ngfwd_wire::Losses;
 use tracing::{Level, info};
@@ -43,7 +45,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 
     // Ports are changed from here on, so a signal must lead to an orderly end.
     let controller = Controller::new().context("cannot start the control thread")?;
-    let held = cores.len() * (HANDOFF_PACKETS + MAX_HELD_FRAGMENTS);
+    let held = cores.len() * (VECTOR + HANDOFF_PACKETS + MAX_HELD_FRAGMENTS);
     let Ports { mut nics, workers } = ngfwd_dpdk::start(&config.ports, &cores, held)?;
     let log = open_log(&config)?;
     let logged = if log.is_some() { &config.log.events[..] } else { &[] };

@@ -68,6 +68,7 @@ pub(crate) struct Tcp {
     established: bool,
     /// The client's SYN was not seen, so the windows start as guesses.
     picked_up: bool,
+    pub(crate) server_spoke_last: bool,
 }
 
 impl Tcp {
@@ -272,6 +273,9 @@ impl Tcp {
     /// `lenient` lets any ordinary segment establish the flow.
     #[inline]
     fn record(&mut self, direction: Direction, header: &Header<'_>, payload: usize, lenient: bool) {
+        if payload != 0 {
+            self.server_spoke_last = direction == Direction::ToClient;
+        }
         let [client, server] = &mut self.sides;
         let (sender, receiver) = match direction {
             Direction::ToServer => (client, server),

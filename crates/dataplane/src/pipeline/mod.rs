@@ -1,6 +1,7 @@
 //! One worker's share of the packet path, without I/O: packets are admitted, a burst is run, and
 //! what results is left in queues for the caller.
 
+mod agenda;
 mod arrival;
 mod defrag;
 mod flows;
@@ -15,13 +16,16 @@ use std::sync::Arc;
 
 use ngfwd_inspect::{Error, FlowState, Inspector};
 use ngfwd_lb::Buckets;
+use ngfwd_wire::protocol::TCP;
 use ngfwd_wire::rss::BUCKETS;
-use ngfwd_wire::{BURST, DropReason, Frame, Layout, Packet, Time, tunnel};
+use ngfwd_wire::{BURST, Direction, DropReason, Frame, Layout, Packet, Time, tunnel};
 
 use crate::counters::{Board, Counters};
 use crate::flow::{Flow, Treatment};
 use crate::table::{Hashed, KeyHasher, Table};
 use crate::{Counter, Snapshot};
+pub use agenda::VECTOR;
+use agenda::{Agenda, Kind};
 pub(crate) use arrival::Arrival;
 use defrag::Partial;
 pub use fragments::MAX_HELD_FRAGMENTS;
@@ -55,7 +59,9 @@ struct Lookup {
 enum Fate {
     Forward,
     /// A normalised copy is forwarded in its place.
-    Replace,
+    Replace {
+        copy: u16,
+    },
     /// Allowed as far as its tunnel goes: the packet inside has the last word.
     Open,
     Drop,
@@ -67,9 +73,10 @@ enum Fate {
 pub(crate) struct Pipeline<P> {
     buckets: Buckets<Bucket<P>>,
     hasher: KeyHasher,
-    /// Whole packets waiting for the rest of their burst, and a lookup for each while it runs.
+    /// Whole packets waiting for the rest of their vector, and a lookup for each while it runs.
     staged: Vec<Arrival<P>>,
     lookups: Vec<Lookup>,
+    agenda: Agenda,
     inspector: Inspector,
     max_flows: u64,
     sweep: Sweep,
@@ -92,8 +99,9 @@ impl<P: Packet> Pipeline<P> {
             Ok(Self {
                 buckets: Buckets::new(BUCKETS, worker, workers),
                 hasher: hasher.clone(),
-                staged: Vec::with_capacity(BURST),
-                lookups: Vec::with_capacity(BURST),
+                staged: Vec::with_capacity(VECTOR),
+                lookups: Vec::with_capacity(VECTOR),
+                agenda: Agenda::new(),
                 board: Board::new(&inspector),
                 inspector,
                 max_flows: snapshot.max_flows.div_ceil(workers) as u64,
@@ -143,91 +151,104 @@ impl<P: Packet> Pipeline<P> {
     #[inline(always)]
     fn stage(&mut self, arrival: Arrival<P>) {
         push(&mut self.staged, arrival);
-        if self.staged.len() == BURST {
+        if self.staged.len() == VECTOR {
             self.run();
         }
+    }
+
+    /// How many packets are worth gathering before a `run`. Only inspection gains from more than
+    /// a burst.
+    #[inline]
+    pub(crate) fn appetite(&self) -> usize {
+        if self.inspector.has_flows() { VECTOR } else { BURST }
     }
 
     /// Takes the staged arrivals to their verdicts, or to other workers.
     pub(crate) fn run(&mut self) {
         while !self.staged.is_empty() {
-            self.run_burst();
+            self.run_vector();
             if !self.out.tunnelled.is_empty() {
                 self.open_tunnels();
             }
         }
     }
 
-    /// Each pass starts the memory loads that the next one needs, so that cache misses overlap.
-    fn run_burst(&mut self) {
+    fn run_vector(&mut self) {
         let (mut staged, mut lookups) = (take(&mut self.staged), take(&mut self.lookups));
-        lookups.extend(staged.iter().map(|arrival| {
-            let (bucket, key, reversed) =
-                arrival.identify(self.out.snapshot.port(arrival.port).wire);
-            Lookup { key: self.hasher.hash(key), reversed, bucket }
-        }));
-        for lookup in &lookups {
-            if let Ok(bucket) = self.buckets.get(lookup.bucket) {
-                bucket.flows.prefetch_index(&lookup.key);
+        let mut fates = [Fate::Drop; VECTOR];
+        for (burst, fates) in staged.chunks(BURST).zip(fates.chunks_mut(BURST)) {
+            let first = lookups.len();
+            self.look_up(burst, &mut lookups);
+            let packets = burst.iter().zip(&lookups[first..]).zip(fates);
+            for (place, ((arrival, lookup), fate)) in (first..).zip(packets) {
+                let flow = match self.buckets.get(lookup.bucket) {
+                    Ok(bucket) => bucket.flows.likely(&lookup.key),
+                    Err(owner) => {
+                        *fate = Fate::HandOff { owner: owner as u16 };
+                        continue;
+                    }
+                };
+                let kind = flow.and_then(|flow| kind_of(arrival, flow, lookup));
+                if !self.agenda.defers(place, &lookup.key.key().tuple(false), kind) {
+                    *fate = self.process(arrival, lookup).unwrap_or(Fate::Drop);
+                }
             }
         }
-        for lookup in &mut lookups {
-            if let Ok(bucket) = self.buckets.get(lookup.bucket) {
-                bucket.flows.prefetch_entry(&mut lookup.key);
-            }
-        }
-        let inspected = if self.inspector.has_flows() { self.inspected(&lookups) } else { 0 };
-        if inspected != 0 {
-            (0..LEAD).for_each(|next| self.prefetch_inspection(next, inspected, &staged, &lookups));
-        }
-        let mut fates = [Fate::Drop; BURST];
-        for (at, ((arrival, lookup), fate)) in
-            staged.iter().zip(&lookups).zip(&mut fates).enumerate()
-        {
-            if inspected != 0 {
-                self.prefetch_inspection(at + LEAD, inspected, &staged, &lookups);
-            }
-            *fate = match self.buckets.get(lookup.bucket) {
-                Ok(_) => self.process(arrival, lookup).unwrap_or(Fate::Drop),
-                Err(owner) => Fate::HandOff { owner: owner as u16 },
-            };
+        let deferred = self.agenda.take();
+        if !deferred.is_empty() {
+            self.run_deferred(&deferred, &staged, &lookups, &mut fates);
         }
         self.out.dispatch(&mut staged, &fates[..lookups.len()]);
         lookups.clear();
         (self.staged, self.lookups) = (staged, lookups);
     }
 
-    /// A bit for each packet of the burst that belongs to a flow under inspection.
-    fn inspected(&mut self, lookups: &[Lookup]) -> u64 {
-        lookups.iter().rev().fold(0, |bits, lookup| {
-            let flow = self
-                .buckets
-                .get(lookup.bucket)
-                .ok()
-                .and_then(|bucket| bucket.flows.likely(&lookup.key));
-            bits << 1 | u64::from(flow.is_some_and(|flow| flow.treatment == Treatment::Inspect))
-        })
+    /// Each pass starts the memory loads that the next one needs, so that cache misses overlap.
+    #[inline(always)]
+    fn look_up(&mut self, burst: &[Arrival<P>], lookups: &mut Vec<Lookup>) {
+        let first = lookups.len();
+        lookups.extend(burst.iter().map(|arrival| {
+            let (bucket, key, reversed) =
+                arrival.identify(self.out.snapshot.port(arrival.port).wire);
+            Lookup { key: self.hasher.hash(key), reversed, bucket }
+        }));
+        for lookup in &lookups[first..] {
+            if let Ok(bucket) = self.buckets.get(lookup.bucket) {
+                bucket.flows.prefetch_index(&lookup.key);
+            }
+        }
+        for lookup in &mut lookups[first..] {
+            if let Ok(bucket) = self.buckets.get(lookup.bucket) {
+                bucket.flows.prefetch_entry(&mut lookup.key);
+            }
+        }
     }
 
-    /// Takes the first step for packet `newest`, the second for the one before it, and so on. This
-    /// state is too large to load for a whole burst at once, so it loads while others are inspected.
-    #[inline(always)]
-    fn prefetch_inspection(
+    /// Inspection's state is too large to load for a whole burst at once, so it loads in steps
+    /// while earlier packets are inspected.
+    #[inline(never)]
+    fn run_deferred(
         &mut self,
-        newest: usize,
-        inspected: u64,
+        places: &[u8],
         staged: &[Arrival<P>],
         lookups: &[Lookup],
+        fates: &mut [Fate; VECTOR],
     ) {
-        for step in 0..FlowState::PREFETCH_STEPS {
-            let at = newest.wrapping_sub(step);
-            if inspected.unbounded_shr(at as u32) & 1 != 0
-                && let Some((arrival, lookup)) = staged.get(at).zip(lookups.get(at))
-                && let Ok(bucket) = self.buckets.get(lookup.bucket)
-                && let Some(flow) = bucket.flows.likely(&lookup.key)
-            {
-                let len = if step == 0 { 0 } else { arrival.datagram().payload().len() };
-                flow.inspection.prefetch(step, flow.direction(lookup.reversed), len);
+        for newest in 0..places.len() + LEAD {
+            let behind = |steps: usize| {
+                let place = usize::from(*places.get(newest.wrapping_sub(steps))?);
+                Some((place, staged.get(place)?, lookups.get(place)?))
+            };
+            for step in 0..LEAD {
+                if let Some((_, arrival, lookup)) = behind(step)
+                    && let Some(flow) = own(&mut self.buckets, lookup).likely(&lookup.key)
+                {
+                    let len = arrival.layout.payload_len();
+                    flow.inspection.prefetch(step, flow.direction(lookup.reversed), len);
+                }
+            }
+            if let Some((place, arrival, lookup)) = behind(LEAD) {
+                fates[place] = self.process(arrival, lookup).unwrap_or(Fate::Drop);
             }
         }
     }
@@ -256,6 +277,18 @@ impl<P: Packet> Pipeline<P> {
     }
 }
 
+/// `None` for a packet that is not worth putting off. `flow` is only likely to be its own.
+#[inline(always)]
+fn kind_of<P>(arrival: &Arrival<P>, flow: &Flow, lookup: &Lookup) -> Option<Kind> {
+    (flow.treatment == Treatment::Inspect).then(|| match flow.direction(lookup.reversed) {
+        _ if arrival.layout.payload_len() == 0 => Kind::Empty,
+        _ if arrival.layout.tuple.protocol != TCP => Kind::Datagram,
+        Direction::ToServer => Kind::Request,
+        Direction::ToClient if flow.tcp.server_spoke_last => Kind::Download,
+        Direction::ToClient => Kind::Answer,
+    })
+}
+
 /// Where a push cannot reallocate, the compiler builds the value in its place. Otherwise it goes
 /// by the stack, and reading it back whole just after its fields were written stalls the core.
 #[inline(always)]
@@ -272,5 +305,5 @@ fn push_growing<T>(queue: &mut Vec<T>, value: T) {
 /// The flows of a bucket that `run` has found to be here.
 #[inline(always)]
 fn own<'a, P>(buckets: &'a mut Buckets<Bucket<P>>, lookup: &Lookup) -> &'a mut Table<Flow> {
-    &mut buckets.get(lookup.bucket).expect("buckets stay put during a burst").flows
+    &mut buckets.get(lookup.bucket).expect("buckets stay put during a vector").flows
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use ngfwd_config::EventKind;
 use ngfwd_inspect::Notify;
-use ngfwd_wire::{BURST, Direction, DropReason, Packet, normalise};
+use ngfwd_wire::{Direction, DropReason, Packet, normalise};
 
 use super::arrival::Arrival;
 use super::report::{self, Context, Findings};
-use super::{Fate, push};
+use super::{Fate, VECTOR, push};
 use crate::counters::Tally;
 use crate::reject::{self, End};
 use crate::table::Second;
@@ -35,8 +35,8 @@ pub(crate) struct Output<P> {
     /// Datagrams being collected, refused ones included.
     pub(super) partials: u64,
     injected: Vec<(u16, P)>,
-    /// One for each `Fate::Replace` of the burst, in order, with its egress port.
-    replacements: VecDeque<(u16, P)>,
+    /// One for each `Fate::Replace` of the vector, with its egress port.
+    replacements: Vec<Option<(u16, P)>>,
     /// The current second, and how many rejects it has seen.
     rejects: (Second, u32),
     scratch: Vec<u8>,
@@ -46,15 +46,15 @@ impl<P: Packet> Output<P> {
     pub(super) fn new(snapshot: Arc<Snapshot>) -> Self {
         Self {
             snapshot,
-            sent: Vec::with_capacity(2 * BURST),
-            handed: VecDeque::with_capacity(2 * BURST),
-            tunnelled: VecDeque::with_capacity(BURST),
-            events: Vec::with_capacity(2 * BURST),
+            sent: Vec::with_capacity(2 * VECTOR),
+            handed: VecDeque::with_capacity(2 * VECTOR),
+            tunnelled: VecDeque::with_capacity(VECTOR),
+            events: Vec::with_capacity(2 * VECTOR),
             tally: Tally::default(),
             findings: Findings::default(),
             partials: 0,
             injected: Vec::new(),
-            replacements: VecDeque::with_capacity(BURST),
+            replacements: Vec::with_capacity(VECTOR),
             rejects: (0, 0),
             scratch: Vec::new(),
         }
@@ -72,7 +72,7 @@ impl<P: Packet> Output<P> {
         }
     }
 
-    /// Empties a burst. What it caused to be injected follows it, so no reset overtakes data.
+    /// Empties a vector. What it caused to be injected follows it, so no reset overtakes data.
     pub(super) fn dispatch(&mut self, burst: &mut Vec<Arrival<P>>, fates: &[Fate]) {
         let mut arrivals = burst.drain(..);
         for fate in fates {
@@ -86,9 +86,9 @@ impl<P: Packet> Output<P> {
                     }
                     push(&mut self.sent, (egress, packet));
                 }
-                Fate::Replace => {
+                Fate::Replace { copy } => {
                     drop(arrivals.next());
-                    self.sent.extend(self.replacements.pop_front());
+                    self.sent.extend(self.replacements[usize::from(copy)].take());
                 }
                 Fate::Open => self.tunnelled.extend(arrivals.next()),
                 Fate::Drop => drop(arrivals.next()),
@@ -98,6 +98,7 @@ impl<P: Packet> Output<P> {
                 }
             }
         }
+        self.replacements.clear();
         self.sent.append(&mut self.injected);
     }
 
@@ -109,9 +110,9 @@ impl<P: Packet> Output<P> {
         }
         normalise::write(&mut self.scratch, &arrival.datagram());
         let copy = arrival.packet.allocate(&self.scratch).ok_or(DropReason::TcpAmbiguous)?;
-        self.replacements.push_back((self.snapshot.port(arrival.port).peer, copy));
+        self.replacements.push(Some((self.snapshot.port(arrival.port).peer, copy)));
         self.tally[Counter::Normalised] += 1;
-        Ok(Fate::Replace)
+        Ok(Fate::Replace { copy: self.replacements.len() as u16 - 1 })
     }
 
     pub(super) fn hand_off(&mut self, owner: usize, arrival: Arrival<P>) {
