@@ -2,6 +2,7 @@
 
 mod document;
 mod error;
+mod gateway;
 mod ips;
 mod model;
 mod policy;
@@ -12,8 +13,12 @@ mod settings;
 mod units;
 
 pub use error::{Diagnostic, Error};
+pub use gateway::{
+    ConnectionLimit, Floods, ForwardPort, Gateway, Nat, NatRule, Neighbor, Probe, ReversePath,
+    Route, Routed, Scope, Sharing,
+};
 pub use ips::{Dialect, Exception, Ips, Limit, Origin, Profile, RuleSource, Selection, Verb};
 pub use model::{
-    Action, AddressRange, Config, Control, Dataplane, Device, EventKind, Flows, Log, PolicyRule,
-    Port, Service, Timeouts, Wires, ZoneId,
+    Action, AddressRange, Config, Control, Dataplane, Device, EventKind, Flows, Log, Mode,
+    PolicyRule, Port, Selector, Service, Set, Timeouts, Wires, ZoneId,
 };

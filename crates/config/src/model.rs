@@ -3,19 +3,26 @@
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Diagnostic, Ips};
+use crate::{ConnectionLimit, Diagnostic, Floods, Gateway, Ips, NatRule, Neighbor, Route, Routed};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Config {
     pub dataplane: Dataplane,
-    /// In the file's order. A port's index is its number everywhere else.
+    /// In the file's order, but with VLANs last. A port's index is its number everywhere else.
     pub ports: Vec<Port>,
     /// Names, indexed by [`ZoneId`].
     pub zones: Vec<String>,
     pub wires: Wires,
+    pub routes: Vec<Route>,
+    pub gateways: Vec<Gateway>,
+    pub neighbors: Vec<Neighbor>,
+    pub nat: Vec<NatRule>,
     pub flows: Flows,
+    pub floods: Floods,
+    pub limits: Vec<ConnectionLimit>,
     /// First match wins, and nothing else passes.
     pub policy: Vec<PolicyRule>,
     pub ips: Ips,
@@ -23,6 +30,14 @@ pub struct Config {
     pub control: Control,
     /// What is allowed but probably not meant.
     pub warnings: Vec<Diagnostic>,
+}
+
+impl Config {
+    /// The ports that have queues, which are all but the VLANs.
+    pub fn devices(&self) -> &[Port] {
+        let count = self.ports.partition_point(|port| !matches!(port.device, Device::Vlan { .. }));
+        &self.ports[..count]
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -47,17 +62,38 @@ impl Default for Dataplane {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ZoneId(pub u16);
 
+impl ZoneId {
+    /// The firewall itself. It is no port's, and only a list that names it matches it.
+    pub const LOCAL: Self = Self(u16::MAX);
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Port {
     pub name: String,
     pub device: Device,
     pub zone: ZoneId,
-    /// The index of the port at the other end of the wire, which points back at this one.
-    pub peer: usize,
+    pub mode: Mode,
     /// The indexes of the workers that receive from this port. Never empty.
     pub workers: Vec<usize>,
-    /// `None` keeps the device's own.
+    /// `None` keeps the device's own, or a VLAN's parent's.
     pub mtu: Option<u16>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Mode {
+    /// With the index of the port at the other end, which points back at this one.
+    Wire(usize),
+    Routed(Routed),
+}
+
+impl Port {
+    pub fn peer(&self) -> Option<usize> {
+        if let Mode::Wire(peer) = self.mode { Some(peer) } else { None }
+    }
+
+    pub fn routed(&self) -> Option<&Routed> {
+        if let Mode::Routed(routed) = &self.mode { Some(routed) } else { None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -68,6 +104,10 @@ pub enum Device {
     Interface(String),
     /// A DPDK virtual device, and any driver arguments after a comma.
     Vdev(String),
+    /// An LACP bond of devices of the kinds above.
+    Bond(Vec<Device>),
+    /// The frames of a routed port that have this 802.1Q tag.
+    Vlan { parent: usize, id: u16 },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -90,12 +130,14 @@ pub struct Flows {
     pub max: usize,
     /// Pick up TCP connections whose handshake was not seen.
     pub midstream: bool,
+    /// The TCP ports on which FTP may announce data connections.
+    pub ftp_ports: Vec<u16>,
     pub timeouts: Timeouts,
 }
 
 impl Default for Flows {
     fn default() -> Self {
-        Self { max: 1 << 20, midstream: false, timeouts: Timeouts::default() }
+        Self { max: 1 << 20, midstream: false, ftp_ports: vec![21], timeouts: Timeouts::default() }
     }
 }
 
@@ -147,19 +189,29 @@ pub struct Service {
     pub ports: RangeInclusive<u16>,
 }
 
-/// `None` matches anything; a list is never empty.
+/// The union of its parts. Rules that name the same set share a part.
+pub type Set<T> = Vec<Arc<[T]>>;
+
+/// Which flows a rule is for. `None` matches anything; a list is never empty.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Selector {
+    pub from: Option<Vec<ZoneId>>,
+    pub to: Option<Vec<ZoneId>>,
+    pub source: Option<Set<AddressRange>>,
+    pub destination: Option<Set<AddressRange>>,
+    pub service: Option<Set<Service>>,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct PolicyRule {
     pub name: String,
     /// The line of its `[[policy]]` header.
     pub line: usize,
-    pub from: Option<Vec<ZoneId>>,
-    pub to: Option<Vec<ZoneId>>,
-    pub source: Option<Vec<AddressRange>>,
-    pub destination: Option<Vec<AddressRange>>,
-    pub service: Option<Vec<Service>>,
+    pub selector: Selector,
     pub action: Action,
     pub inspect: bool,
+    /// The routed port to prefer, among those of the zone to which a flow is routed.
+    pub uplink: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

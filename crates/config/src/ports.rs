@@ -4,7 +4,7 @@ use crate::document::{Table, Value};
 use crate::error::{Checked, unknown};
 use crate::sets::is_any;
 use crate::settings::cores;
-use crate::{Dataplane, Device, Port, ZoneId};
+use crate::{Dataplane, Device, Mode, Port, ZoneId};
 
 /// The firewall itself.
 pub(crate) const LOCAL_ZONE: &str = "local";
@@ -36,7 +36,7 @@ pub(crate) fn read(all: Value<'_>, dataplane: &Dataplane) -> Checked<(Vec<Port>,
             name: entry.key.to_owned(),
             device,
             zone: zone(entry, table, &mut zones)?,
-            peer,
+            mode: Mode::Wire(peer),
             workers: table
                 .optional("cores", |list| workers(list, dataplane))?
                 .unwrap_or_else(|| (0..dataplane.workers()).collect()),

@@ -72,7 +72,9 @@ fn read(text: &str, path: &Path, warnings: &mut Vec<Fault>) -> Checked<Config> {
     (config.ports, config.zones) = ports::read(root.required("ports")?, &config.dataplane)?;
     root.set("wires", &mut config.wires, settings::wires)?;
     root.set("flows", &mut config.flows, settings::flows)?;
-    config.policy = policy::read(&root, &config.zones, text)?;
+    let zones = config.zones.clone();
+    let objects = policy::Objects::read(&root, &zones, text)?;
+    config.policy = policy::read(&root, &objects)?;
     root.set("ips", &mut config.ips, |table| ips::read(table, &root, path, text))?;
     root.set("log", &mut config.log, |table| settings::log(table, folder))?;
     root.set("control", &mut config.control, |table| settings::control(table, folder, warnings))?;

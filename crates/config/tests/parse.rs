@@ -29,7 +29,7 @@ fn range(first: &str, last: &str) -> AddressRange {
 fn ports_get_peers_zones_and_workers() {
     let config = with_ports("cores = 5\nmtu = 9000\n[dataplane]\ncores = [4, 5]").unwrap();
     let [lan, wan] = &config.ports[..] else { panic!("two ports") };
-    assert_eq!((lan.peer, wan.peer), (1, 0));
+    assert_eq!((lan.peer(), wan.peer()), (Some(1), Some(0)));
     assert_eq!(config.zones, ["inside", "outside"]);
     assert_eq!(wan.device, Device::Pci("0000:3d:00.1".into()));
     assert_eq!((&lan.workers[..], &wan.workers[..]), (&[0, 1][..], &[1][..]));
@@ -59,16 +59,19 @@ action = "reject"
     .unwrap();
     let [web, rest] = &config.policy[..] else { panic!("two rules") };
     assert_eq!((web.line, web.action, web.inspect), (13, Action::Allow, false));
-    assert_eq!((&web.from, &web.to, &web.source), (&Some(vec![ZoneId(1)]), &None, &None));
+    assert_eq!(
+        (&web.selector.from, &web.selector.to, &web.selector.source),
+        (&Some(vec![ZoneId(1)]), &None, &None)
+    );
     let servers = vec![
         range("10.0.0.10", "10.0.0.10"),
         range("2001:db8::", "2001:db8::3"),
         range("10.0.1.5", "10.0.1.9"),
     ];
-    assert_eq!(web.destination, Some(servers));
+    assert_eq!(web.selector.destination, Some(vec![servers.into()]));
     let services = [(47, 0..=65535), (6, 80..=80), (17, 440..=443)];
     let services = services.map(|(protocol, ports)| Service { protocol, ports });
-    assert_eq!(web.service.as_deref(), Some(&services[..]));
+    assert_eq!(web.selector.service, Some(vec![services.into()]));
     assert_eq!((&*rest.name, rest.action, rest.inspect), ("line-21", Action::Reject, true));
 }
 

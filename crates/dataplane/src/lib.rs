@@ -1,6 +1,7 @@
 //! The packet path: flows, policy and inspection. It has no devices or clock of its own, so
 //! the daemon ([`Worker`]), [`Replay`] and the tests all run the same pipeline.
 
+mod classifier;
 mod counters;
 mod event;
 mod event_ring;
@@ -10,6 +11,7 @@ mod pipeline;
 mod policy;
 mod reject;
 mod replay;
+mod routing;
 mod snapshot;
 mod table;
 mod worker;
@@ -22,6 +24,7 @@ pub use event_ring::Events;
 pub use link::{LinkChange, LinkMirror};
 pub use pipeline::{MAX_HELD_FRAGMENTS, VECTOR};
 pub use replay::{Entry, Replay, Sink};
+pub use routing::Health;
 pub use snapshot::Snapshot;
 pub use table::{Hashed, KeyHasher, Table};
 pub use worker::{HANDOFF_PACKETS, Team, Worker};

@@ -39,9 +39,10 @@ impl LinkMirror {
     /// `now` is when the ports were started.
     pub fn new(config: &Config, now: Time) -> Self {
         let wires = config.ports.iter().enumerate();
-        let wires = wires.filter(|(index, port)| config.wires.propagate_link && *index < port.peer);
+        let wires = wires.filter_map(|(index, port)| Some([index, port.peer()?]));
+        let wires = wires.filter(|[near, far]| config.wires.propagate_link && near < far);
         let wire = |ports| Wire { ports, lowered: None, settled_at: now + SETTLING };
-        Self { wires: wires.map(|(index, port)| wire([index, port.peer])).collect() }
+        Self { wires: wires.map(wire).collect() }
     }
 
     /// `links` has one entry for each port of the config.

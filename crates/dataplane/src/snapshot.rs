@@ -49,13 +49,13 @@ impl Snapshot {
     pub fn new(config: &Config, engine: Arc<Engine>, events: &[EventKind]) -> Arc<Self> {
         let ports = config.ports.iter().enumerate().map(|(index, port)| PortPlan {
             zone: port.zone,
-            peer: port.peer as u16,
-            wire: index.min(port.peer) as u16,
+            peer: port.peer().unwrap_or(index) as u16,
+            wire: index.min(port.peer().unwrap_or(index)) as u16,
         });
         Arc::new(Self {
             epoch: 0,
             ports: ports.collect(),
-            policy: Policy::new(&config.policy),
+            policy: Policy::new(config),
             engine,
             tracking: if config.flows.midstream { Tracking::Midstream } else { Tracking::Strict },
             verify_checksums: config.dataplane.verify_checksums,
@@ -75,7 +75,7 @@ impl Snapshot {
         Arc::new(Self {
             epoch: 0,
             ports: vec![PortPlan { zone: ZoneId(0), peer: 0, wire: 0 }],
-            policy: Policy::InspectAll,
+            policy: Policy::inspect_all(),
             engine,
             tracking: Tracking::Tolerant,
             verify_checksums: false,
@@ -88,7 +88,7 @@ impl Snapshot {
 
     /// The next epoch, with the policy of `config`, whose ports and zones must be unchanged.
     pub fn with_policy(&self, config: &Config) -> Arc<Self> {
-        let policy = Policy::new(&config.policy);
+        let policy = Policy::new(config);
         Arc::new(Self { epoch: self.epoch.wrapping_add(1), policy, ..self.clone() })
     }
 

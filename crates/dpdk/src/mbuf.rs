@@ -126,6 +126,12 @@ impl Packet for Mbuf {
         }
     }
 
+    #[inline]
+    fn frame_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `frame`, and no buffer is shared.
+        unsafe { slice::from_raw_parts_mut(self.data(), self.frame().len()) }
+    }
+
     fn allocate(&self, frame: &[u8]) -> Option<Self> {
         // SAFETY: this is `pool`.
         Pool(NonNull::new(unsafe { *self.field(sys::NGFWD_MBUF_POOL) })?).allocate(&[frame])

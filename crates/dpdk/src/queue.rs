@@ -6,12 +6,13 @@ use ngfwd_wire::{BURST, Burst, Packet, Port};
 
 use crate::ethdev::{RxQueue, TxQueue};
 use crate::interface;
-use crate::mbuf::Mbuf;
+use crate::mbuf::{Mbuf, Pool};
 use crate::nic::{Mishap, Mishaps};
 
 pub struct Queue {
     pub(crate) receiver: Receiver,
     pub(crate) transmitter: TxQueue,
+    pub(crate) pool: Pool,
     pub(crate) mtu: usize,
     pub(crate) is_interface: bool,
     pub(crate) mishaps: Arc<Mishaps>,
@@ -61,5 +62,9 @@ impl Port for Queue {
             fits
         });
         self.transmitter.transmit(burst);
+    }
+
+    fn allocate(&mut self, frame: &[u8]) -> Option<Mbuf> {
+        self.pool.allocate(&[frame])
     }
 }

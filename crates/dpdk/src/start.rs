@@ -47,7 +47,8 @@ pub fn start(ports: &[Port], cores: &[usize], held: usize) -> Result<Ports> {
         builder.add(port, interface).map_err(|error| error.on_port(&port.name))?;
     }
     for (index, port) in ports.iter().enumerate() {
-        let (near, far) = (builder.done.nics[index].mtu, builder.done.nics[port.peer].mtu);
+        let Some(peer) = port.peer() else { continue };
+        let (near, far) = (builder.done.nics[index].mtu, builder.done.nics[peer].mtu);
         if near > far {
             let name = &port.name;
             tracing::warn!("port {name:?} has MTU {near}, but only {far} bytes can cross its wire");
@@ -68,6 +69,7 @@ fn preflight(port: &Port) -> Result<Option<Interface>> {
             }
         }
         Device::Vdev(_) => Ok(None),
+        Device::Bond(_) | Device::Vlan { .. } => Err(Error("it is no single device".into())),
     }
 }
 
@@ -102,6 +104,7 @@ impl Builder {
             }
             (Device::Pci(device) | Device::Interface(device), _) => Ethdev::find(&self.eal, device)
                 .map_err(|error| error.hint("bind it with `dpdk-devbind.py --bind=vfio-pci`"))?,
+            (Device::Bond(_) | Device::Vlan { .. }, _) => unreachable!("preflight refuses them"),
         };
         let is_hardware = matches!(port.device, Device::Pci(_));
         let is_interface = interface.is_some();
@@ -147,7 +150,14 @@ impl Builder {
             self.done.workers.iter_mut().zip(receivers.into_iter().zip(tx))
         {
             let mishaps = nic.mishaps.clone();
-            queues.push(Queue { receiver, transmitter, mtu: mtu.into(), is_interface, mishaps });
+            queues.push(Queue {
+                receiver,
+                transmitter,
+                pool,
+                mtu: mtu.into(),
+                is_interface,
+                mishaps,
+            });
         }
         self.done.nics.push(nic);
         Ok(())

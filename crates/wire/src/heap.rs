@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 
-use crate::{Burst, Packet, Port, Time};
+use crate::{Burst, Packet, Port, RxChecksum, Time};
 
 /// Bounds what a thread keeps of the buffers it has freed.
 const SPARE_BUFFERS: usize = 16 << 10;
@@ -20,6 +20,7 @@ pub struct HeapPacket {
     timestamp: Time,
     /// Zero for a packet that is not from a capture.
     number: u64,
+    checksum: RxChecksum,
 }
 
 impl HeapPacket {
@@ -38,7 +39,7 @@ impl HeapPacket {
             bytes.extend_from_slice(header);
         }
         bytes.extend_from_slice(rest);
-        Self { bytes, timestamp: Time::default(), number: 0 }
+        Self { bytes, timestamp: Time::default(), number: 0, checksum: RxChecksum::Unknown }
     }
 
     /// Marks this as frame `number` of a capture, counting from 1. Its offspring inherit the mark.
@@ -46,6 +47,12 @@ impl HeapPacket {
     pub fn captured(mut self, number: u64, timestamp: Time) -> Self {
         self.number = number;
         self.timestamp = timestamp;
+        self
+    }
+
+    /// Marks its checksums as a NIC does that has found them right.
+    pub fn verified(mut self) -> Self {
+        self.checksum = RxChecksum::Good;
         self
     }
 
@@ -58,6 +65,16 @@ impl Packet for HeapPacket {
     #[inline]
     fn frame(&self) -> &[u8] {
         &self.bytes
+    }
+
+    #[inline]
+    fn frame_mut(&mut self) -> &mut [u8] {
+        &mut self.bytes
+    }
+
+    #[inline]
+    fn rx_checksum(&self) -> RxChecksum {
+        self.checksum
     }
 
     fn allocate(&self, frame: &[u8]) -> Option<Self> {
@@ -115,5 +132,9 @@ impl Port for MemoryPort {
     fn transmit(&mut self, burst: &mut Burst<HeapPacket>) {
         let count = self.room.saturating_sub(self.outgoing.len()).min(burst.len());
         self.outgoing.extend(burst.drain(..count));
+    }
+
+    fn allocate(&mut self, frame: &[u8]) -> Option<HeapPacket> {
+        Some(HeapPacket::new(frame))
     }
 }

@@ -25,6 +25,8 @@ pub trait Packet: Send + Sized + 'static {
     /// From the destination MAC address on, with any VLAN tags and without the FCS.
     fn frame(&self) -> &[u8];
 
+    fn frame_mut(&mut self) -> &mut [u8];
+
     /// A fresh packet that holds `frame`, from the pool that this one came from. Asking a packet
     /// rather than a port lets a worker answer on a port where it has no queue.
     fn allocate(&self, frame: &[u8]) -> Option<Self>;
@@ -60,6 +62,9 @@ pub trait Port {
 
     /// Takes packets from the front of `burst` and leaves those that the device has no room for.
     fn transmit(&mut self, burst: &mut Burst<Self::Packet>);
+
+    /// A fresh packet that holds `frame`, for one that answers no other.
+    fn allocate(&mut self, frame: &[u8]) -> Option<Self::Packet>;
 }
 
 /// A port's carrier. These calls may be slow, so they belong on the control thread.

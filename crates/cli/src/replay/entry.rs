@@ -29,7 +29,7 @@ impl<'a> Entrances<'a> {
             Ok(Frame::Ip(layout) | Frame::Fragment(layout, _))
                 if !(self.is_home)(layout.tuple.source()) =>
             {
-                Entry::Guessed(first.peer)
+                Entry::Guessed(first.peer().unwrap_or(0))
             }
             _ => Entry::Guessed(0),
         }

@@ -9,7 +9,8 @@ use ngfwd_wire::protocol::{TCP, UDP};
 use ngfwd_wire::tcp::{ACK, SYN};
 use ngfwd_wire::{Datagram, Direction, DropReason, FlowKey, Time, icmp};
 
-use crate::policy::{Question, RuleNumber, Ruling};
+use crate::classifier::Question;
+use crate::policy::{RuleNumber, Ruling};
 use crate::snapshot::Tracking;
 use crate::table::Entry;
 use crate::{FlowPhase, FlowSummary, Snapshot};

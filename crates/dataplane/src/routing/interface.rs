@@ -1,0 +1,85 @@
+//! A routed port as its neighbours see it.
+
+use std::net::{IpAddr, Ipv6Addr};
+
+use arrayvec::ArrayVec;
+use ipnet::IpNet;
+use ngfwd_config::{AddressRange, Config, Device, ReversePath, Routed};
+use ngfwd_wire::Mac;
+
+const DEFAULT_MTU: u16 = 1500;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Interface {
+    /// The port that has the queues: itself, or a VLAN's parent.
+    pub(crate) device: u16,
+    /// Zero for none.
+    pub(crate) vlan: u16,
+    pub(crate) mac: Mac,
+    pub(crate) mtu: u16,
+    /// Each with its host bits. If any is IPv6, the last is the link-local one.
+    pub(crate) addresses: Vec<IpNet>,
+    /// NAT addresses on its networks, for which it answers ARP and neighbour solicitations.
+    pub(crate) proxied: Vec<AddressRange>,
+    pub(crate) reverse_path: ReversePath,
+    /// The largest MSS that may cross it, in IPv4 and in IPv6.
+    pub(crate) mss: [u16; 2],
+}
+
+impl Interface {
+    /// `public` are all the addresses that NAT answers for.
+    pub(crate) fn new(config: &Config, port: usize, own: &Routed, public: &[AddressRange]) -> Self {
+        let (device, vlan) = match config.ports[port].device {
+            Device::Vlan { parent, id } => (parent, id),
+            _ => (port, 0),
+        };
+        let parent = &config.ports[device];
+        // Only a capture or a test has no device to ask.
+        let made_up = Mac([2, 0, 0, 0, 1, device as u8]);
+        let mac = parent.routed().and_then(|routed| routed.mac).unwrap_or(made_up);
+        let mtu = config.ports[port].mtu.or(parent.mtu).unwrap_or(DEFAULT_MTU);
+        let mut addresses = own.addresses.clone();
+        if addresses.iter().any(|address| address.addr().is_ipv6()) {
+            addresses.push(IpNet::new_assert(link_local(mac).into(), 64));
+        }
+        let on_link = |(range, net): (&AddressRange, &IpNet)| {
+            let overlap = *range.start().max(&net.network())..=*range.end().min(&net.broadcast());
+            (!overlap.is_empty()).then_some(overlap)
+        };
+        let pairs = public.iter().flat_map(|range| own.addresses.iter().map(move |it| (range, it)));
+        let fitting = |headers| if own.clamp_mss { mtu.saturating_sub(headers) } else { u16::MAX };
+        Self {
+            device: device as u16,
+            vlan,
+            mac,
+            mtu,
+            proxied: pairs.filter_map(on_link).collect(),
+            addresses,
+            reverse_path: own.reverse_path,
+            mss: [40, 60].map(|headers| fitting(headers).min(own.max_mss.unwrap_or(u16::MAX))),
+        }
+    }
+
+    pub(crate) fn owns(&self, address: IpAddr) -> bool {
+        self.addresses.iter().any(|own| own.addr() == address)
+    }
+
+    /// Its address on the network of `peer`, or else its first of that family.
+    pub(crate) fn address_for(&self, peer: IpAddr) -> Option<IpAddr> {
+        let family = || self.addresses.iter().filter(|own| own.addr().is_ipv6() == peer.is_ipv6());
+        family().find(|own| own.contains(&peer)).or(family().next()).map(IpNet::addr)
+    }
+
+    /// The Ethernet header, with any tag, of a frame that it sends.
+    pub(crate) fn link_header(&self, to: Mac, ether_type: u16) -> ArrayVec<u8, 18> {
+        let tag = (self.vlan != 0).then_some([0x8100, self.vlan]);
+        let words = tag.into_iter().flatten().chain([ether_type]).flat_map(u16::to_be_bytes);
+        to.0.into_iter().chain(self.mac.0).chain(words).collect()
+    }
+}
+
+/// With the interface identifier of RFC 4291, appendix A.
+fn link_local(Mac([a, b, c, d, e, f]): Mac) -> Ipv6Addr {
+    let identifier = u64::from_be_bytes([a ^ 2, b, c, 0xff, 0xfe, d, e, f]);
+    Ipv6Addr::from_bits(0xfe80 << 112 | u128::from(identifier))
+}
