@@ -47,6 +47,10 @@ impl<'a> Value<'a> {
         self.value.get_ref().is_str()
     }
 
+    pub(crate) fn is_table(self) -> bool {
+        self.value.get_ref().is_table()
+    }
+
     pub(crate) fn text(self) -> Checked<&'a str> {
         match self.value.get_ref().as_str().map(str::trim) {
             Some("") => Err(self.fault(format!("{:?} is empty", self.key))),
@@ -57,6 +61,11 @@ impl<'a> Value<'a> {
             Some(text) => Ok(text),
             None => Err(self.expected("text in quotes")),
         }
+    }
+
+    /// The text as `parse` reads it. Its error is the whole message.
+    pub(crate) fn parsed<T>(self, parse: impl FnOnce(&str) -> Result<T, String>) -> Checked<T> {
+        parse(self.text()?).map_err(|message| self.fault(message))
     }
 
     pub(crate) fn flag(self) -> Checked<bool> {
@@ -160,6 +169,20 @@ impl<'a> Table<'a> {
             *field = value;
         }
         Ok(())
+    }
+
+    /// The one of `keys` that is given, unless none or several are.
+    pub(crate) fn only(&self, keys: &[&str]) -> Option<Value<'a>> {
+        let mut given = keys.iter().filter_map(|key| self.get(key));
+        given.next().filter(|_| given.next().is_none())
+    }
+
+    /// Fails if one of `keys` is given. `why` continues a sentence that starts with the key.
+    pub(crate) fn refuse(&self, keys: &[&str], why: &str) -> Checked<()> {
+        match self.entries.iter().find(|entry| keys.contains(&entry.key)) {
+            Some(entry) => Err(entry.key_fault(format!("{:?} {why}", entry.key))),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn required(&self, key: &str) -> Checked<Value<'a>> {

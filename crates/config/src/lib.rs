@@ -1,15 +1,26 @@
 //! The configuration file: read, checked, and with every name resolved.
 
+mod devices;
 mod document;
 mod error;
+mod floods;
+mod forward;
 mod gateway;
 mod ips;
+mod links;
+mod literals;
 mod model;
+mod names;
+mod nat;
+mod neighbors;
 mod policy;
 mod ports;
 mod root;
+mod routed;
+mod routes;
 mod sets;
 mod settings;
+mod text_file;
 mod units;
 
 pub use error::{Diagnostic, Error};

@@ -1,7 +1,9 @@
 //! `[ports.*]`, and the zones and wires that they declare.
 
+use crate::devices::{self, Devices};
 use crate::document::{Table, Value};
 use crate::error::{Checked, unknown};
+use crate::routed::{self, OwnAddresses};
 use crate::sets::is_any;
 use crate::settings::cores;
 use crate::{Dataplane, Device, Mode, Port, ZoneId};
@@ -9,112 +11,147 @@ use crate::{Dataplane, Device, Mode, Port, ZoneId};
 /// The firewall itself.
 pub(crate) const LOCAL_ZONE: &str = "local";
 
-/// DPDK's own limit, as distributions build it.
-const MAX_PORTS: usize = 32;
-const KEYS: &[&str] = &["pci", "interface", "vdev", "zone", "wire", "cores", "mtu"];
+const MAX_PORTS: usize = 1024;
+const KEYS: &[&str] =
+    &["pci", "interface", "vdev", "bond", "parent", "vlan", "zone", "wire", "cores", "mtu"];
 
 pub(crate) fn read(all: Value<'_>, dataplane: &Dataplane) -> Checked<(Vec<Port>, Vec<String>)> {
-    let entries = all.entries()?;
-    if !(1..=MAX_PORTS).contains(&entries.len()) {
-        return Err(all.key_fault(format!("there must be from 2 to {MAX_PORTS} ports")));
-    }
-    let tables: Vec<Table> =
-        entries.iter().map(|entry| entry.table(KEYS, &["addresses"])).collect::<Checked<_>>()?;
+    let (entries, tables) = vlans_last(all)?;
     let peers = peers(&entries, &tables)?;
+    let parents = parents(&entries, &tables, &peers)?;
 
     let mut ports: Vec<Port> = Vec::new();
     let mut zones = Vec::new();
-    for ((&entry, table), peer) in entries.iter().zip(&tables).zip(peers) {
+    let mut devices = Devices::default();
+    let mut addresses = OwnAddresses::default();
+    for (index, (&entry, table)) in entries.iter().zip(&tables).enumerate() {
         if entry.key.is_empty() || entry.key.contains(char::is_control) {
             return Err(entry.key_fault("a port needs a printable name"));
         }
-        let (place, device) = device(entry, table)?;
-        if let Some(other) = ports.iter().find(|port| is_same(&port.device, &device)) {
-            return Err(place.fault(format!("port {:?} already uses this device", other.name)));
-        }
-        ports.push(Port {
-            name: entry.key.to_owned(),
-            device,
-            zone: zone(entry, table, &mut zones)?,
-            mode: Mode::Wire(peer),
-            workers: table
+        let device = match parents[index] {
+            Some(parent) => devices::vlan(entry, table, parent, &ports)?,
+            None => devices.read(entry, table)?,
+        };
+        let parent = parents[index].map(|parent| &ports[parent]);
+        let mtu = mtu(table, parent)?;
+        let mode = match peers[index] {
+            Some(peer) => {
+                let why = format!("is for routed ports, and {:?} is on a wire", entry.key);
+                table.refuse(routed::KEYS, &why)?;
+                Mode::Wire(peer)
+            }
+            None if table.get("addresses").is_none() && !parents.contains(&Some(index)) => {
+                return Err(entry.key_fault(unconnected(entry.key, &device)));
+            }
+            None => Mode::Routed(routed::read(entry.key, table, mtu, parent, &mut addresses)?),
+        };
+        let workers = match parent {
+            Some(parent) => parent.workers.clone(),
+            None => table
                 .optional("cores", |list| workers(list, dataplane))?
                 .unwrap_or_else(|| (0..dataplane.workers()).collect()),
-            mtu: table.optional("mtu", |mtu| mtu.number(576..=16_000))?,
-        });
+        };
+        let zone = zone(entry, table, &mut zones)?;
+        ports.push(Port { name: entry.key.to_owned(), device, zone, mode, workers, mtu });
     }
+    addresses.check_overlaps()?;
     Ok((ports, zones))
 }
 
-fn peers(entries: &[Value<'_>], tables: &[Table<'_>]) -> Checked<Vec<usize>> {
+/// The index of the port that `value` names.
+pub(crate) fn named<'a>(
+    value: Value<'_>,
+    names: impl Iterator<Item = &'a str> + Clone,
+) -> Checked<usize> {
+    let name = value.text()?;
+    let found = names.clone().position(|known| known == name);
+    found.ok_or_else(|| value.fault(unknown("port", name, names)))
+}
+
+fn vlans_last(all: Value<'_>) -> Checked<(Vec<Value<'_>>, Vec<Table<'_>>)> {
+    let entries = all.entries()?;
+    if !(1..=MAX_PORTS).contains(&entries.len()) {
+        return Err(all.key_fault(format!("there must be from 1 to {MAX_PORTS} ports")));
+    }
+    let keys = [KEYS, routed::KEYS].concat();
+    let mut ports = Vec::new();
+    for entry in entries {
+        let table = entry.table(&keys, &[])?;
+        if is_vlan(&table) {
+            table.refuse(&["mac", "cores"], "cannot be set on a VLAN, which has its parent's")?;
+        } else {
+            table.refuse(&["vlan"], r#"needs parent = "PORT" in place of a device"#)?;
+        }
+        ports.push((entry, table));
+    }
+    ports.sort_by_key(|(_, table)| is_vlan(table));
+    Ok(ports.into_iter().unzip())
+}
+
+fn is_vlan(table: &Table<'_>) -> bool {
+    table.get("parent").is_some()
+}
+
+fn peers(entries: &[Value<'_>], tables: &[Table<'_>]) -> Checked<Vec<Option<usize>>> {
     let mut peers: Vec<Option<usize>> = vec![None; entries.len()];
     for (near, table) in tables.iter().enumerate() {
         let Some(wire) = table.get("wire") else { continue };
-        let name = wire.text()?;
-        let far = entries.iter().position(|entry| entry.key == name).ok_or_else(|| {
-            wire.fault(unknown("port", name, entries.iter().map(|entry| entry.key)))
-        })?;
+        let far = named(wire, entries.iter().map(|entry| entry.key))?;
         if far == near {
             return Err(wire.fault("a wire joins two different ports"));
         }
         for (end, other) in [(near, far), (far, near)] {
-            if let Some(taken) = peers[end].replace(other).filter(|&taken| taken != other) {
+            if is_vlan(&tables[end]) {
+                return Err(wire.fault(format!(
+                    "port {:?} is a VLAN, which cannot be on a wire; a wire carries every tag",
+                    entries[end].key
+                )));
+            } else if let Some(taken) = peers[end].replace(other).filter(|&taken| taken != other) {
                 let (end, taken) = (entries[end].key, entries[taken].key);
                 return Err(wire.fault(format!("port {end:?} is already wired to {taken:?}")));
             }
         }
     }
-    let unwired = |entry: &Value| {
-        entry.key_fault(format!("port {:?} is on no wire; add wire = \"OTHER-PORT\"", entry.key))
-    };
-    peers.iter().zip(entries).map(|(peer, entry)| peer.ok_or_else(|| unwired(entry))).collect()
+    Ok(peers)
 }
 
-fn device<'a>(entry: Value<'a>, table: &Table<'a>) -> Checked<(Value<'a>, Device)> {
-    let mut given = ["pci", "interface", "vdev"].into_iter().filter_map(|key| table.get(key));
-    let (Some(value), None) = (given.next(), given.next()) else {
-        let message = format!("port {:?} needs exactly one of pci, interface and vdev", entry.key);
-        return Err(entry.key_fault(message));
-    };
-    let text = value.text()?;
-    let device = match value.key {
-        "pci" => pci_address(text)
-            .map(Device::Pci)
-            .ok_or_else(|| value.expected("an address such as \"0000:3d:00.0\""))?,
-        "interface" if text.len() > 15 || text.contains([' ', '/', ':', ',', '=', '[', ']']) => {
-            return Err(value.expected("the name of a Linux interface, of at most 15 bytes"));
+/// No parent is a VLAN, so each comes before its children.
+fn parents(
+    entries: &[Value<'_>],
+    tables: &[Table<'_>],
+    peers: &[Option<usize>],
+) -> Checked<Vec<Option<usize>>> {
+    let parent = |value: Value<'_>| {
+        let parent = named(value, entries.iter().map(|entry| entry.key))?;
+        let name = entries[parent].key;
+        if is_vlan(&tables[parent]) {
+            return Err(value.fault(format!("port {name:?} is a VLAN itself; VLANs do not nest")));
+        } else if peers[parent].is_some() {
+            return Err(value.fault(format!("port {name:?} is on a wire, so it has no VLANs")));
         }
-        "interface" => Device::Interface(text.to_owned()),
-        _ if !text.starts_with("net_") && !text.starts_with("virtio_user") => {
-            return Err(value.expected("a DPDK network device such as \"net_memif0,role=server\""));
-        }
-        _ => Device::Vdev(text.to_owned()),
+        Ok(parent)
     };
-    Ok((value, device))
+    tables.iter().map(|table| table.optional("parent", parent)).collect()
 }
 
-/// Spells the address as DPDK and sysfs do. `lspci` leaves out the domain, so users may too.
-fn pci_address(text: &str) -> Option<String> {
-    let (address, arguments) = text.split_at(text.find(',').unwrap_or(text.len()));
-    let (slot, function) = address.split_once('.')?;
-    let hex = |field: &str| u32::from_str_radix(field, 16).ok();
-    let (domain, bus, device) = match slot.split(':').map(hex).collect::<Option<Vec<_>>>()?[..] {
-        [bus, device] => (0, bus, device),
-        [domain, bus, device] => (domain, bus, device),
-        _ => return None,
-    };
-    let function = hex(function)?;
-    (bus <= 0xff && device <= 0x1f && function <= 7)
-        .then(|| format!("{domain:04x}:{bus:02x}:{device:02x}.{function}{arguments}"))
-}
-
-fn is_same(a: &Device, b: &Device) -> bool {
-    match (a, b) {
-        (Device::Pci(a), Device::Pci(b)) | (Device::Vdev(a), Device::Vdev(b)) => {
-            a.split(',').next() == b.split(',').next()
-        }
-        _ => a == b,
+fn unconnected(name: &str, device: &Device) -> String {
+    let addresses = r#"addresses = "10.0.0.1/24""#;
+    match device {
+        Device::Vlan { .. } => format!("port {name:?} has no address; add {addresses}"),
+        _ => format!(
+            "port {name:?} is on no wire and has no address; add wire = \"OTHER-PORT\", or \
+             {addresses} to route"
+        ),
     }
+}
+
+fn mtu(table: &Table<'_>, parent: Option<&Port>) -> Checked<Option<u16>> {
+    table.optional("mtu", |value| match (value.number(576..=16_000)?, parent) {
+        (mtu, Some(Port { name, mtu: Some(most), .. })) if mtu > *most => Err(value.fault(
+            format!("a VLAN's \"mtu\" cannot be above its parent's, and port {name:?} has {most}"),
+        )),
+        (mtu, _) => Ok(mtu),
+    })
 }
 
 /// A port without a zone is in one of its own name.

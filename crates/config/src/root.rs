@@ -1,7 +1,5 @@
 //! The file as a whole.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
 
 use toml::Spanned;
@@ -9,7 +7,10 @@ use toml::de::{DeTable, DeValue};
 
 use crate::document::{Value, unsupported};
 use crate::error::{Checked, Fault};
-use crate::{Config, Error, ips, policy, ports, settings};
+use crate::links::Links;
+use crate::{
+    Config, Error, floods, ips, nat, neighbors, policy, ports, routes, settings, text_file,
+};
 
 const MAX_FILE_MIB: u64 = 64;
 const KEYS: &[&str] = &[
@@ -17,40 +18,37 @@ const KEYS: &[&str] = &[
     "dataplane",
     "ports",
     "wires",
+    "routes",
+    "neighbors",
     "flows",
+    "floods",
+    "limits",
     "addresses",
     "services",
     "policy",
+    "nat",
     "ips",
     "log",
     "control",
 ];
-const RESERVED: &[&str] = &["routes", "neighbors", "nat", "ipsec", "tls"];
+const RESERVED: &[&str] = &["ipsec", "tls"];
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self, Error> {
-        let text = read_text(path).map_err(|source| Error::Read { path: path.into(), source })?;
+        let text = text_file::read(path, MAX_FILE_MIB)
+            .map_err(|source| Error::Read { path: path.into(), source })?;
         Self::parse(&text, path)
     }
 
     /// `path` names the text in errors, and relative paths start at its folder.
     pub fn parse(text: &str, path: &Path) -> Result<Self, Error> {
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        let text = text_file::without_bom(text);
         let mut warnings = Vec::new();
         let mut config = read(text, path, &mut warnings)
             .map_err(|fault| Error::Invalid(fault.locate(path, text)))?;
         config.warnings = warnings.into_iter().map(|fault| fault.locate(path, text)).collect();
         Ok(config)
     }
-}
-
-fn read_text(path: &Path) -> io::Result<String> {
-    let mut file = File::open(path)?.take(MAX_FILE_MIB << 20);
-    let text = io::read_to_string(&mut file)?;
-    if file.limit() == 0 {
-        return Err(io::Error::other(format!("a configuration must be under {MAX_FILE_MIB} MiB")));
-    }
-    Ok(text)
 }
 
 fn read(text: &str, path: &Path, warnings: &mut Vec<Fault>) -> Checked<Config> {
@@ -72,8 +70,20 @@ fn read(text: &str, path: &Path, warnings: &mut Vec<Fault>) -> Checked<Config> {
     (config.ports, config.zones) = ports::read(root.required("ports")?, &config.dataplane)?;
     root.set("wires", &mut config.wires, settings::wires)?;
     root.set("flows", &mut config.flows, settings::flows)?;
+    root.set("floods", &mut config.floods, |table| floods::read(table, &config.flows, warnings))?;
+    if config.ports.iter().all(|port| port.routed().is_none()) {
+        let why = "needs a routed port: one with addresses, and on no wire";
+        root.refuse(&["routes", "neighbors", "nat"], why)?;
+    }
+    let links = Links(&config.ports);
+    (config.routes, config.gateways) = routes::read(&root, links, folder, warnings)?;
+    root.set("neighbors", &mut config.neighbors, |table| {
+        neighbors::read(table, links, &config.gateways)
+    })?;
     let zones = config.zones.clone();
     let objects = policy::Objects::read(&root, &zones, text)?;
+    config.nat = nat::read(&root, &objects, &config.ports, warnings)?;
+    config.limits = floods::limits(&root, &objects)?;
     config.policy = policy::read(&root, &objects)?;
     root.set("ips", &mut config.ips, |table| ips::read(table, &root, path, text))?;
     root.set("log", &mut config.log, |table| settings::log(table, folder))?;

@@ -51,10 +51,13 @@ fn ethertype(value: Value<'_>) -> Checked<u16> {
 }
 
 pub(crate) fn flows(value: Value<'_>) -> Checked<Flows> {
-    let table = value.table(&["max", "midstream", "timeouts"], &[])?;
+    let table = value.table(&["max", "midstream", "ftp_ports", "timeouts"], &[])?;
     let mut flows = Flows::default();
     table.set("max", &mut flows.max, |max| max.number(1024..=1 << 28))?;
     table.set("midstream", &mut flows.midstream, Value::flag)?;
+    table.set("ftp_ports", &mut flows.ftp_ports, |list| {
+        list.items().into_iter().map(|port| port.number(1..=u16::MAX)).collect()
+    })?;
     table.set("timeouts", &mut flows.timeouts, timeouts)?;
     Ok(flows)
 }

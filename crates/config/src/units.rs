@@ -7,6 +7,8 @@ use crate::error::Checked;
 
 const SECONDS: &[(&str, u64)] = &[("", 1), ("s", 1), ("m", 60), ("h", 3600), ("d", 86_400)];
 
+const MILLISECONDS: &[(&str, u64)] = &[("", 1000), ("ms", 1), ("s", 1000), ("m", 60_000)];
+
 /// "kb" and "mb" are powers of two, as they are in Suricata's configuration.
 const BYTES: &[(&str, u64)] = &[
     ("", 1),
@@ -26,6 +28,13 @@ pub(crate) fn timeout(value: Value<'_>) -> Checked<Duration> {
         .ok_or_else(|| value.expected(r#"a time from "1s" to "7d", such as 90, "5m" or "2h""#))
 }
 
+pub(crate) fn interval(value: Value<'_>) -> Checked<Duration> {
+    quantity(value, MILLISECONDS)
+        .filter(|milliseconds| (100..=600_000).contains(milliseconds))
+        .map(Duration::from_millis)
+        .ok_or_else(|| value.expected(r#"a time from "100ms" to "10m", such as 2 or "500ms""#))
+}
+
 pub(crate) fn depth(value: Value<'_>) -> Checked<u64> {
     if value.text().is_ok_and(|text| text.eq_ignore_ascii_case("unlimited")) {
         return Ok(u64::MAX);
@@ -43,7 +52,10 @@ pub(crate) fn memory(value: Value<'_>) -> Checked<u64> {
 }
 
 fn quantity(value: Value<'_>, units: &[(&str, u64)]) -> Option<u64> {
-    let Ok(text) = value.text() else { return value.number(0..=u64::MAX).ok() };
+    let text = match value.text() {
+        Ok(text) => text.to_owned(),
+        Err(_) => value.number(0..=u64::MAX).ok()?.to_string(),
+    };
     let digits = text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len());
     let (number, unit) = text.split_at(digits);
     let (_, scale) = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim()))?;
