@@ -2,7 +2,7 @@
 
 use std::fmt::{Display, Write};
 
-use ngfwd_dataplane::{Counter, Totals};
+use ngfwd_dataplane::{Counter, Snapshot, Totals};
 
 use crate::rules::Census;
 use crate::terminal::number;
@@ -42,6 +42,11 @@ impl Summary {
         if !rows.is_empty() {
             self.0 += &format!("\n{title}\n{rows}");
         }
+    }
+
+    pub(crate) fn policy_hits(&mut self, snapshot: &Snapshot) {
+        let hits = snapshot.policy_hits().map(|(rule, count)| (rule.unwrap_or("(no rule)"), count));
+        self.section("new flows by policy rule", hits);
     }
 
     pub(crate) fn drops_and_counters(&mut self, totals: &Totals) {

@@ -2,10 +2,12 @@
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ngfwd_config::{Action, Config};
 use ngfwd_wire::DropReason;
 
+use crate::Snapshot;
 use crate::classifier::{Classifier, Question};
 
 /// A rule's place in the policy, from 1.
@@ -24,6 +26,20 @@ pub(crate) struct Policy {
     classifier: Classifier,
     rules: Vec<(Arc<str>, Ruling)>,
     otherwise: Ruling,
+    /// For each worker, a count for each [`RuleNumber`], after one for the default.
+    hits: Arc<[Box<[HitLine]>]>,
+}
+
+const HITS_PER_LINE: usize = 16;
+
+/// Two cache lines, since processors fetch them in pairs.
+#[derive(Debug, Default)]
+#[repr(align(128))]
+struct HitLine([AtomicU64; HITS_PER_LINE]);
+
+fn hit_count(shard: &[HitLine], rule: Option<RuleNumber>) -> Option<&AtomicU64> {
+    let at = rule.map_or(0, RuleNumber::get) as usize;
+    Some(&shard.get(at / HITS_PER_LINE)?.0[at % HITS_PER_LINE])
 }
 
 impl Policy {
@@ -41,7 +57,10 @@ impl Policy {
             )
         });
         let refusal = Some(DropReason::PolicyDefault);
+        let shard =
+            |_| (0..=config.policy.len() / HITS_PER_LINE).map(|_| HitLine::default()).collect();
         Self {
+            hits: (0..config.dataplane.workers()).map(shard).collect(),
             classifier: Classifier::new(config.policy.iter().map(|rule| &rule.selector)),
             rules: rules.collect(),
             otherwise: Ruling { rule: None, refusal, inspect: false, uplink: None },
@@ -57,7 +76,27 @@ impl Policy {
         self.classifier.first(question).map_or(self.otherwise, |at| self.rules[at].1)
     }
 
+    /// Counts a new flow. Workers beyond the config's, which a replay may have, share shards.
+    pub(crate) fn count_hit(&self, worker: usize, ruling: &Ruling) {
+        let shard = self.hits.get(worker).unwrap_or_else(|| &self.hits[worker % self.hits.len()]);
+        if let Some(count) = hit_count(shard, ruling.rule) {
+            count.fetch_add(1, Relaxed);
+        }
+    }
+
     pub(crate) fn name(&self, rule: Option<RuleNumber>) -> Option<Arc<str>> {
         self.rules.get(rule?.get() as usize - 1).map(|(name, _)| name.clone())
+    }
+}
+
+impl Snapshot {
+    /// The new flows that each rule has decided, in order, and last those that no rule matched.
+    pub fn policy_hits(&self) -> impl Iterator<Item = (Option<&str>, u64)> {
+        let Policy { rules, hits, .. } = &self.policy;
+        let rules = rules.iter().map(|(name, ruling)| (Some(&**name), ruling.rule));
+        rules.chain([(None, None)]).map(|(name, rule)| {
+            let counts = hits.iter().filter_map(|shard| hit_count(shard, rule));
+            (name, counts.map(|count| count.load(Relaxed)).sum())
+        })
     }
 }

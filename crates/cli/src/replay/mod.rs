@@ -101,6 +101,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     summary
         .line("time", format!("{seconds:.2} s after start-up, {:.2} Gbit/s", gigabits / seconds));
     summary.section("most frequent alerts", outputs.most_frequent_alerts());
+    if arguments.sources.config.is_some() {
+        summary.policy_hits(&snapshot);
+    }
     summary.drops_and_counters(&totals);
     if let Some(timings) = engine.timings() {
         profile::add_to(&mut summary, &timings, elapsed);

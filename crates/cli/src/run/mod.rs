@@ -50,8 +50,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let log = open_log(&config)?;
     let logged = if log.is_some() { &config.log.events[..] } else { &[] };
     let (queues, doorbells): (Vec<_>, Vec<_>) = workers.into_iter().unzip();
-    let Team { workers, events, counters } =
-        Team::new(&Snapshot::new(&config, engine, logged), queues)?;
+    let snapshot = Snapshot::new(&config, engine, logged);
+    let Team { workers, events, counters } = Team::new(&snapshot, queues)?;
 
     let clock = Clock::start();
     let crew = Crew::new(&config, clock);
@@ -94,6 +94,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     })?;
 
     let mut summary = summarise(&census, &counters, outcome, cores.iter().zip(&loads));
+    summary.policy_hits(&snapshot);
     summary.section("lost at ports", port_losses(&config, &mut nics));
     Ok(terminal::print(&summary.0)?)
 }
