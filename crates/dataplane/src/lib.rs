@@ -7,6 +7,7 @@ mod event;
 mod event_ring;
 mod flow;
 mod link;
+mod neighbours;
 mod pipeline;
 mod policy;
 mod reject;
