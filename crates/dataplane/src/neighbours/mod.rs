@@ -14,6 +14,8 @@ mod pending;
 mod probes;
 mod station;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::net::IpAddr;
 use std::time::Duration;
