@@ -13,6 +13,7 @@ mod model;
 mod names;
 mod nat;
 mod neighbors;
+mod parts;
 mod policy;
 mod ports;
 mod root;
@@ -20,6 +21,7 @@ mod routed;
 mod routes;
 mod sets;
 mod settings;
+mod shadow;
 mod text_file;
 mod units;
 

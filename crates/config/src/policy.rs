@@ -1,15 +1,17 @@
 //! `[[policy]]`.
 
-use std::collections::HashMap;
-
-use crate::document::{Table, Value, unsupported};
-use crate::error::{Checked, unknown};
+use crate::document::{Table, Value};
+use crate::error::{Checked, Fault, unknown};
+use crate::names::Names;
+use crate::parts::Parts;
 use crate::ports::LOCAL_ZONE;
 use crate::sets::{Sets, is_any};
-use crate::{Action, AddressRange, PolicyRule, Selector, Service, ZoneId};
+use crate::{Action, AddressRange, PolicyRule, Port, Selector, Service, ZoneId, shadow};
 
+/// Of each kind. One mistake can cause thousands, and each costs a pass over the file.
+const MOST_WARNINGS: usize = 50;
 const KEYS: &[&str] =
-    &["name", "from", "to", "source", "destination", "service", "action", "inspect"];
+    &["name", "from", "to", "source", "destination", "service", "action", "inspect", "uplink"];
 const ACTIONS: &[(&str, Action)] =
     &[("allow", Action::Allow), ("drop", Action::Drop), ("reject", Action::Reject)];
 
@@ -17,15 +19,21 @@ const ACTIONS: &[(&str, Action)] =
 pub(crate) struct Objects<'a> {
     pub(crate) addresses: Sets<'a>,
     services: Sets<'a>,
+    address_parts: Parts<AddressRange>,
+    service_parts: Parts<Service>,
     zones: &'a [String],
     line_ends: Vec<usize>,
 }
 
 impl<'a> Objects<'a> {
     pub(crate) fn read(root: &Table<'a>, zones: &'a [String], text: &str) -> Checked<Self> {
+        let addresses = Sets::read::<AddressRange>(root.get("addresses"))?;
+        let services = Sets::read::<Service>(root.get("services"))?;
         Ok(Self {
-            addresses: Sets::read::<AddressRange>(root.get("addresses"))?,
-            services: Sets::read::<Service>(root.get("services"))?,
+            address_parts: Parts::new(&addresses)?,
+            service_parts: Parts::new(&services)?,
+            addresses,
+            services,
             zones,
             line_ends: text.match_indices('\n').map(|(offset, _)| offset).collect(),
         })
@@ -40,8 +48,8 @@ impl<'a> Objects<'a> {
         let field = |key| table.get(key).filter(|&list| !matches_anything(list));
         let zones =
             |list: Value| list.some_items()?.into_iter().map(|z| zone(z, self.zones)).collect();
-        let addresses = |list| Ok(vec![self.addresses.expand(list, None)?.into()]);
-        let services = |list| Ok(vec![self.services.expand(list, None)?.into()]);
+        let addresses = |list| self.address_parts.of(list, &self.addresses);
+        let services = |list| self.service_parts.of(list, &self.services);
         Ok(Selector {
             from: field("from").map(zones).transpose()?,
             to: field("to").map(zones).transpose()?,
@@ -50,30 +58,82 @@ impl<'a> Objects<'a> {
             service: field("service").map(services).transpose()?,
         })
     }
+
+    /// Warns of the sets that nothing read so far depends on.
+    pub(crate) fn unused(&self) -> Vec<Fault> {
+        let kinds = [("address", &self.addresses), ("service", &self.services)];
+        let unused = kinds.into_iter().flat_map(|(kind, sets)| {
+            let warn =
+                move |set: Value| set.key_fault(format!("the {kind} set {:?} is unused", set.key));
+            sets.unused().map(warn)
+        });
+        first_few(unused)
+    }
 }
 
-pub(crate) fn read<'a>(root: &Table<'a>, objects: &Objects<'a>) -> Checked<Vec<PolicyRule>> {
+pub(crate) fn read<'a>(
+    root: &Table<'a>,
+    objects: &Objects<'a>,
+    ports: &[Port],
+    warnings: &mut Vec<Fault>,
+) -> Checked<Vec<PolicyRule>> {
+    let entries = root.get("policy").map(Value::items).unwrap_or_default();
     let mut rules = Vec::new();
-    let mut lines_by_name = HashMap::new();
-    for entry in root.get("policy").map(Value::items).unwrap_or_default() {
+    let mut names = Names::default();
+    for &entry in &entries {
         let table = entry.table(KEYS, &["app"])?;
         let line = objects.line(entry);
-        let name = table.optional("name", Value::text)?;
-        let name = name.map_or_else(|| format!("line-{line}"), str::to_owned);
-        if let Some(earlier) = lines_by_name.insert(name.clone(), line) {
-            let message = format!("the rule on line {earlier} is already named {name:?}");
-            return Err(table.get("name").unwrap_or(entry).fault(message));
-        }
-        rules.push(PolicyRule {
-            name,
+        let mut rule = PolicyRule {
+            name: names.read(entry, &table, line)?,
             line,
             selector: objects.selector(&table)?,
             uplink: None,
             action: table.required("action")?.word("action", ACTIONS)?,
             inspect: table.optional("inspect", Value::flag)?.unwrap_or(true),
-        });
+        };
+        rule.uplink = table.optional("uplink", |port| uplink(port, &rule, ports, objects.zones))?;
+        rules.push(rule);
     }
+
+    let found = shadow::search(rules.iter().map(|rule| &rule.selector), objects.zones.len());
+    warnings.extend(first_few(found.shadowed.into_iter().map(|(later, earlier)| {
+        let PolicyRule { name, line, .. } = &rules[earlier];
+        entries[later].fault(format!(
+            "the rule {:?} never matches: {name:?}, on line {line}, takes all of its flows",
+            rules[later].name
+        ))
+    })));
+    warnings.extend(found.stopped_at.map(|rule| {
+        entries[rule].fault("the rules are too alike to find all shadowed ones from here on")
+    }));
     Ok(rules)
+}
+
+fn first_few(mut all: impl Iterator<Item = Fault>) -> Vec<Fault> {
+    let mut few = Vec::from_iter(all.by_ref().take(MOST_WARNINGS));
+    if let (Some(last), more @ 1..) = (few.last_mut(), all.count()) {
+        last.message += &format!(" (and {more} more like it)");
+    }
+    few
+}
+
+fn uplink(value: Value<'_>, rule: &PolicyRule, ports: &[Port], zones: &[String]) -> Checked<usize> {
+    let name = value.text()?;
+    let Some(number) = ports.iter().position(|port| port.name == name) else {
+        return Err(value.fault(unknown("port", name, ports.iter().map(|port| &*port.name))));
+    };
+    let zone = ports[number].zone;
+    let why = if ports[number].routed().is_none() {
+        format!("port {name:?} is on a wire, and an uplink must be routed")
+    } else if rule.action != Action::Allow {
+        "only a rule with action = \"allow\" can choose an uplink".into()
+    } else if rule.selector.to.as_ref().is_some_and(|to| !to.contains(&zone)) {
+        let zone = &zones[usize::from(zone.0)];
+        format!("port {name:?} is in the zone {zone:?}, which \"to\" leaves out")
+    } else {
+        return Ok(number);
+    };
+    Err(value.fault(why))
 }
 
 fn matches_anything(list: Value<'_>) -> bool {
@@ -83,7 +143,8 @@ fn matches_anything(list: Value<'_>) -> bool {
 fn zone(value: Value<'_>, zones: &[String]) -> Checked<ZoneId> {
     let name = value.text()?;
     if name == LOCAL_ZONE {
-        return Err(value.fault(unsupported("the zone \"local\"")));
+        let why = "no flow comes from the zone \"local\": the firewall opens no connections";
+        return if value.key == "to" { Ok(ZoneId::LOCAL) } else { Err(value.fault(why)) };
     }
     (0..)
         .zip(zones)

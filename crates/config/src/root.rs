@@ -84,9 +84,10 @@ fn read(text: &str, path: &Path, warnings: &mut Vec<Fault>) -> Checked<Config> {
     let objects = policy::Objects::read(&root, &zones, text)?;
     config.nat = nat::read(&root, &objects, &config.ports, warnings)?;
     config.limits = floods::limits(&root, &objects)?;
-    config.policy = policy::read(&root, &objects)?;
-    root.set("ips", &mut config.ips, |table| ips::read(table, &root, path, text))?;
+    config.policy = policy::read(&root, &objects, &config.ports, warnings)?;
+    root.set("ips", &mut config.ips, |table| ips::read(table, &objects.addresses, path, text))?;
     root.set("log", &mut config.log, |table| settings::log(table, folder))?;
     root.set("control", &mut config.control, |table| settings::control(table, folder, warnings))?;
+    warnings.extend(objects.unused());
     Ok(config)
 }

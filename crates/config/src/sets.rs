@@ -1,5 +1,6 @@
 //! Addresses and services: written out, or named under `[addresses]` and `[services]`.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, HashSet};
 use std::net::IpAddr;
 
@@ -10,33 +11,99 @@ use crate::error::{Checked, unknown};
 use crate::{AddressRange, Service};
 
 /// What a set can hold.
-pub(crate) trait Member: Sized {
+pub(crate) trait Member: Clone {
     const WHAT: &'static str;
 
     /// `None` when the text is a name and not an attempt at a value.
     fn parse(text: &str) -> Option<Result<Self, String>>;
 }
 
+/// One entry of a list.
+pub(crate) enum Item<T> {
+    Member(T),
+    /// By its number, which is its place in the file.
+    Set(usize),
+}
+
 /// Named sets, which may name each other.
-pub(crate) struct Sets<'a>(BTreeMap<&'a str, Value<'a>>);
+pub(crate) struct Sets<'a> {
+    lists: Vec<Value<'a>>,
+    numbers: BTreeMap<&'a str, usize>,
+    /// The sets that each names.
+    nested: Vec<Vec<usize>>,
+    /// Each set comes after all that it names.
+    order: Vec<usize>,
+    /// Whether a rule or setting depends on each.
+    used: Vec<Cell<bool>>,
+}
 
 impl<'a> Sets<'a> {
     pub(crate) fn read<T: Member>(table: Option<Value<'a>>) -> Checked<Self> {
-        let entries = table.map(Value::entries).transpose()?.unwrap_or_default();
-        let sets = Self(entries.iter().map(|&entry| (entry.key, entry)).collect());
-        for entry in entries {
-            if is_any(entry.key) || T::parse(entry.key).is_some_and(|parsed| parsed.is_ok()) {
-                return Err(entry.key_fault(format!(
+        let lists = table.map(Value::entries).transpose()?.unwrap_or_default();
+        let mut sets = Self {
+            numbers: lists.iter().map(|list| list.key).zip(0..).collect(),
+            nested: Vec::new(),
+            order: Vec::new(),
+            used: vec![Cell::new(false); lists.len()],
+            lists,
+        };
+        for &list in &sets.lists {
+            if is_any(list.key) || T::parse(list.key).is_some_and(|parsed| parsed.is_ok()) {
+                return Err(list.key_fault(format!(
                     "{:?} already has a meaning, so it cannot name a set",
-                    entry.key
+                    list.key
                 )));
             }
-            sets.expand::<T>(entry, Some(entry.key))?;
+            let mut nested = Vec::new();
+            for item in list.some_items()? {
+                if let Item::Set(set) = sets.item::<T>(item)? {
+                    nested.push(set);
+                }
+            }
+            sets.nested.push(nested);
         }
+        sets.sort::<T>()?;
         Ok(sets)
     }
 
-    /// Every member that `list` holds or names. Meeting the name `within` is a cycle.
+    /// Depth first, on a stack of its own since sets may nest to any depth.
+    fn sort<T: Member>(&mut self) -> Checked<()> {
+        let (mut entered, mut sorted) =
+            (vec![false; self.lists.len()], vec![false; self.lists.len()]);
+        let mut stack = Vec::from_iter((0..self.lists.len()).rev().map(|set| (set, false)));
+        while let Some((set, leaving)) = stack.pop() {
+            if leaving {
+                sorted[set] = true;
+                self.order.push(set);
+            } else if !entered[set] {
+                entered[set] = true;
+                stack.push((set, true));
+                stack.extend(self.nested[set].iter().map(|&inner| (inner, false)));
+            } else if !sorted[set] {
+                // It is on a cycle, so this fails, at the place where the cycle closes.
+                self.expand::<T>(self.lists[set], Some(self.lists[set].key))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn item<T: Member>(&self, item: Value<'_>) -> Checked<Item<T>> {
+        let text = item.text()?;
+        if let Some(&set) = self.numbers.get(text) {
+            return Ok(Item::Set(set));
+        }
+        T::parse(text)
+            .unwrap_or_else(|| Err(unknown(T::WHAT, text, self.numbers.keys().copied())))
+            .map(Item::Member)
+            .map_err(|message| item.fault(message))
+    }
+
+    /// Every set with its number, each after all that it names.
+    pub(crate) fn innermost_first(&self) -> impl ExactSizeIterator<Item = (usize, Value<'a>)> {
+        self.order.iter().map(|&set| (set, self.lists[set]))
+    }
+
+    /// A copy of every member that `list` holds or names. Meeting the name `within` is a cycle.
     pub(crate) fn expand<T: Member>(
         &self,
         list: Value<'a>,
@@ -47,19 +114,33 @@ impl<'a> Sets<'a> {
         let mut lists = vec![list];
         while let Some(list) = lists.pop() {
             for item in list.some_items()? {
-                let text = item.text()?;
-                if within == Some(text) {
-                    return Err(item.fault(format!("the set {text:?} contains itself")));
-                } else if let Some(&set) = self.0.get(text) {
-                    lists.extend(seen.insert(text).then_some(set));
-                } else {
-                    let parsed = T::parse(text)
-                        .unwrap_or_else(|| Err(unknown(T::WHAT, text, self.0.keys().copied())));
-                    members.push(parsed.map_err(|message| item.fault(message))?);
+                match self.item(item)? {
+                    Item::Member(member) => members.push(member),
+                    Item::Set(set) => {
+                        let named = self.lists[set];
+                        if within == Some(named.key) {
+                            let message = format!("the set {:?} contains itself", named.key);
+                            return Err(item.fault(message));
+                        }
+                        self.note_use(set);
+                        lists.extend(seen.insert(set).then_some(named));
+                    }
                 }
             }
         }
         Ok(members)
+    }
+
+    pub(crate) fn note_use(&self, set: usize) {
+        self.used[set].set(true);
+    }
+
+    /// The sets on which nothing depends, even through other sets, in the file's order.
+    pub(crate) fn unused(&self) -> impl Iterator<Item = Value<'a>> {
+        for &set in self.order.iter().rev().filter(|&&set| self.used[set].get()) {
+            self.nested[set].iter().for_each(|&inner| self.note_use(inner));
+        }
+        self.lists.iter().zip(&self.used).filter(|(_, used)| !used.get()).map(|(&list, _)| list)
     }
 }
 

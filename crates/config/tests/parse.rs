@@ -68,10 +68,10 @@ action = "reject"
         range("2001:db8::", "2001:db8::3"),
         range("10.0.1.5", "10.0.1.9"),
     ];
-    assert_eq!(web.selector.destination, Some(vec![servers.into()]));
+    assert_eq!(web.selector.destination.as_ref().unwrap().concat(), servers);
     let services = [(47, 0..=65535), (6, 80..=80), (17, 440..=443)];
     let services = services.map(|(protocol, ports)| Service { protocol, ports });
-    assert_eq!(web.selector.service, Some(vec![services.into()]));
+    assert_eq!(web.selector.service.as_ref().unwrap().concat(), services);
     assert_eq!((&*rest.name, rest.action, rest.inspect), ("line-21", Action::Reject, true));
 }
 
@@ -129,7 +129,7 @@ fn each_mistake_is_named_on_its_line() {
     let rule = |field: &str| format!("[[policy]]\n{field}\naction = \"allow\"");
     let cases = [
         (rule(r#"from = "insde""#), 9, r#"did you mean "inside"?"#),
-        (rule(r#"to = "local""#), 9, "not supported by this version"),
+        (rule(r#"from = "local""#), 9, "opens no connections"),
         (rule(r#"app = "ssh""#), 9, "not supported by this version"),
         (rule("source = []"), 9, "at least one value"),
         (rule(r#"source = "10.0.0.1/24""#), 9, r#"write "10.0.0.0/24" or "10.0.0.1""#),

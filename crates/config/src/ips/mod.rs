@@ -10,7 +10,7 @@ pub use model::{Dialect, Exception, Ips, Limit, Origin, Profile, RuleSource, Sel
 use crate::document::{Table, Value};
 use crate::error::Checked;
 use crate::sets::Sets;
-use crate::{AddressRange, units};
+use crate::units;
 
 const KEYS: &[&str] = &[
     "rules",
@@ -63,7 +63,12 @@ struct Reader<'a> {
     line_ends: Vec<usize>,
 }
 
-pub(crate) fn read(value: Value<'_>, root: &Table<'_>, file: &Path, text: &str) -> Checked<Ips> {
+pub(crate) fn read(
+    value: Value<'_>,
+    addresses: &Sets<'_>,
+    file: &Path,
+    text: &str,
+) -> Checked<Ips> {
     let reader = Reader {
         file,
         folder: file.parent().unwrap_or(Path::new("")),
@@ -88,8 +93,7 @@ pub(crate) fn read(value: Value<'_>, root: &Table<'_>, file: &Path, text: &str) 
         sources.entries()?.into_iter().map(|source| reader.source(source)).collect()
     })?;
     table.set("exceptions", &mut ips.exceptions, |list| {
-        let sets = Sets::read::<AddressRange>(root.get("addresses"))?;
-        list.items().into_iter().map(|item| reader.exception(item, &sets)).collect()
+        list.items().into_iter().map(|item| reader.exception(item, addresses)).collect()
     })?;
     for (key, verb) in VERBS {
         for item in table.get(key).into_iter().flat_map(Value::items) {
