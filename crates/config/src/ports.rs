@@ -2,7 +2,7 @@
 
 use crate::devices::{self, Devices};
 use crate::document::{Table, Value};
-use crate::error::{Checked, unknown};
+use crate::error::{Checked, Fault, unknown};
 use crate::routed::{self, OwnAddresses};
 use crate::sets::is_any;
 use crate::settings::cores;
@@ -15,7 +15,11 @@ const MAX_PORTS: usize = 1024;
 const KEYS: &[&str] =
     &["pci", "interface", "vdev", "bond", "parent", "vlan", "zone", "wire", "cores", "mtu"];
 
-pub(crate) fn read(all: Value<'_>, dataplane: &Dataplane) -> Checked<(Vec<Port>, Vec<String>)> {
+pub(crate) fn read(
+    all: Value<'_>,
+    dataplane: &Dataplane,
+    warnings: &mut Vec<Fault>,
+) -> Checked<(Vec<Port>, Vec<String>)> {
     let (entries, tables) = vlans_last(all)?;
     let peers = peers(&entries, &tables)?;
     let parents = parents(&entries, &tables, &peers)?;
@@ -51,7 +55,7 @@ pub(crate) fn read(all: Value<'_>, dataplane: &Dataplane) -> Checked<(Vec<Port>,
                 .optional("cores", |list| workers(list, dataplane))?
                 .unwrap_or_else(|| (0..dataplane.workers()).collect()),
         };
-        let zone = zone(entry, table, &mut zones)?;
+        let zone = zone(entry, table, &mut zones, warnings)?;
         ports.push(Port { name: entry.key.to_owned(), device, zone, mode, workers, mtu });
     }
     addresses.check_overlaps()?;
@@ -155,13 +159,22 @@ fn mtu(table: &Table<'_>, parent: Option<&Port>) -> Checked<Option<u16>> {
 }
 
 /// A port without a zone is in one of its own name.
-fn zone(entry: Value<'_>, table: &Table<'_>, zones: &mut Vec<String>) -> Checked<ZoneId> {
+fn zone(
+    entry: Value<'_>,
+    table: &Table<'_>,
+    zones: &mut Vec<String>,
+    warnings: &mut Vec<Fault>,
+) -> Checked<ZoneId> {
     let name = table.optional("zone", Value::text)?.unwrap_or(entry.key);
+    let place = table.get("zone").unwrap_or(entry);
     if name == LOCAL_ZONE || is_any(name) {
-        let place = table.get("zone").unwrap_or(entry);
         return Err(place.fault(format!("the zone name {name:?} is reserved")));
     }
     let index = zones.iter().position(|zone| zone == name).unwrap_or_else(|| {
+        if let Some(alike) = zones.iter().find(|zone| zone.eq_ignore_ascii_case(name)) {
+            warnings
+                .push(place.fault(format!("{name:?} and {alike:?} are two zones: case matters")));
+        }
         zones.push(name.to_owned());
         zones.len() - 1
     });

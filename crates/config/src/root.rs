@@ -67,7 +67,8 @@ fn read(text: &str, path: &Path, warnings: &mut Vec<Fault>) -> Checked<Config> {
 
     let mut config = Config::default();
     root.set("dataplane", &mut config.dataplane, settings::dataplane)?;
-    (config.ports, config.zones) = ports::read(root.required("ports")?, &config.dataplane)?;
+    (config.ports, config.zones) =
+        ports::read(root.required("ports")?, &config.dataplane, warnings)?;
     root.set("wires", &mut config.wires, settings::wires)?;
     root.set("flows", &mut config.flows, settings::flows)?;
     root.set("floods", &mut config.floods, |table| floods::read(table, &config.flows, warnings))?;

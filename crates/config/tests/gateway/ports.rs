@@ -3,7 +3,7 @@ use std::path::Path;
 use ngfwd_config::{Config, Device, ReversePath, Routed};
 use ngfwd_wire::Mac;
 
-use crate::{WIRE, load, refused, value};
+use crate::{WIRE, load, refused, value, warned};
 
 fn vlan(name: &str, parent: &str, tag: u16) -> String {
     format!("[ports.{name}]\nparent = '{parent}'\nvlan = {tag}\n")
@@ -32,6 +32,11 @@ fn a_routed_port_takes_its_settings() {
     assert_eq!(lan("reverse_path = 'Loose'").reverse_path, ReversePath::Loose);
     let clamps = ["clamp_mss = false", "clamp_mss = 1400"].map(lan);
     assert_eq!(clamps.map(|lan| (lan.clamp_mss, lan.max_mss)), [(false, None), (true, Some(1400))]);
+}
+
+#[test]
+fn zones_that_differ_only_in_case_get_a_warning() {
+    warned("zone = 'WAN'", r#""WAN" and "wan" are two zones"#);
 }
 
 #[test]
