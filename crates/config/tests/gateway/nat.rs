@@ -3,7 +3,9 @@ use ngfwd_config::{ForwardPort, Nat, Sharing, ZoneId};
 use crate::{WIRE, load, refused, value, warned};
 
 fn action(keys: &str) -> Nat {
-    load(&format!("[[nat]]\n{keys}")).nat.remove(0).action
+    let mut config = load(&format!("[[nat]]\n{keys}"));
+    assert_eq!(config.warnings, []);
+    config.nat.remove(0).action
 }
 
 fn mapping(key: &str, inside: &str, outside: &str) -> String {
