@@ -84,6 +84,15 @@ impl Policy {
         }
     }
 
+    fn hits(&self) -> impl Iterator<Item = (Option<&str>, u64)> {
+        let Self { rules, hits, .. } = self;
+        let rules = rules.iter().map(|(name, ruling)| (Some(&**name), ruling.rule));
+        rules.chain([(None, None)]).map(|(name, rule)| {
+            let counts = hits.iter().filter_map(|shard| hit_count(shard, rule));
+            (name, counts.map(|count| count.load(Relaxed)).sum())
+        })
+    }
+
     pub(crate) fn name(&self, rule: Option<RuleNumber>) -> Option<Arc<str>> {
         self.rules.get(rule?.get() as usize - 1).map(|(name, _)| name.clone())
     }
@@ -92,11 +101,25 @@ impl Policy {
 impl Snapshot {
     /// The new flows that each rule has decided, in order, and last those that no rule matched.
     pub fn policy_hits(&self) -> impl Iterator<Item = (Option<&str>, u64)> {
-        let Policy { rules, hits, .. } = &self.policy;
-        let rules = rules.iter().map(|(name, ruling)| (Some(&**name), ruling.rule));
-        rules.chain([(None, None)]).map(|(name, rule)| {
-            let counts = hits.iter().filter_map(|shard| hit_count(shard, rule));
-            (name, counts.map(|count| count.load(Relaxed)).sum())
-        })
+        self.policy.hits()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hits_add_up_over_workers_even_beyond_the_configured_ones() {
+        let text = format!(
+            "dataplane.cores = [0, 1]\nports.a = {{ interface = 'a', wire = 'b' }}\n\
+             ports.b.interface = 'b'\n{}",
+            "[[policy]]\naction = 'allow'\n".repeat(HITS_PER_LINE)
+        );
+        let policy = Policy::new(&Config::parse(&text, "fw.toml".as_ref()).unwrap());
+        (0..5).for_each(|worker| policy.count_hit(worker, &policy.rules[HITS_PER_LINE - 1].1));
+        policy.count_hit(1, &policy.otherwise);
+        let hits = Vec::from_iter(policy.hits().filter(|&(_, count)| count > 0));
+        assert_eq!(hits, [(Some("line-34"), 5), (None, 1)]);
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ptr;
 
 use super::index::{Cell, Index, Key, SLOTS};
-use super::rows::{Holder, Rows, RowsBuilder};
+use super::rows::{Holder, Rows, RowsBuilder, width};
 
 struct Span<K> {
     first: K,
@@ -123,7 +123,7 @@ struct Tally(Vec<Vec<u64>>);
 
 impl Tally {
     fn new(rules: usize) -> Self {
-        Self(vec![Vec::new(); rules.div_ceil(64)])
+        Self(vec![Vec::new(); width(rules)])
     }
 
     fn count(&mut self, rows: &Rows, holder: Holder, up: bool) {

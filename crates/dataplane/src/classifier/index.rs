@@ -5,7 +5,7 @@
 
 use std::ops::{Add, Sub};
 
-use super::rows::{Holder, Rows};
+use super::rows::{Block, Holder, Rows};
 
 /// The ranges that a cell lists.
 pub(super) const SLOTS: usize = 16;
@@ -91,19 +91,13 @@ impl<K: Key> Index<K> {
 }
 
 impl Found<'_> {
-    /// Clears the bits of all other rules in `left`. Both slices are as long as a row.
+    /// Clears the bits of all other rules in `left`, which is block number `block` of a row.
     #[inline]
-    pub(super) fn narrow(&self, left: &mut [u64], scratch: &mut [u64]) {
-        let mut accepting = self.rows.get(self.throughout);
-        if self.slots != 0 {
-            scratch.copy_from_slice(&accepting[..scratch.len()]);
-            let mut slots = self.slots;
-            while slots != 0 {
-                let holder = self.holders[slots.trailing_zeros() as usize];
-                self.rows.each_word(holder, scratch, |word, bits| *word |= bits);
-                slots &= slots - 1;
-            }
-            accepting = scratch;
+    pub(super) fn narrow(&self, block: usize, left: &mut Block) {
+        let (mut accepting, mut slots) = (*self.rows.block(self.throughout, block), self.slots);
+        while slots != 0 {
+            self.rows.include(self.holders[slots.trailing_zeros() as usize], block, &mut accepting);
+            slots &= slots - 1;
         }
         left.iter_mut().zip(accepting).for_each(|(word, bits)| *word &= bits);
     }

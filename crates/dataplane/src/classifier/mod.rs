@@ -16,6 +16,7 @@ use ngfwd_config::{AddressRange, Selector, Service, Set, ZoneId};
 use ngfwd_wire::Tuple;
 
 use self::index::{Found, Index, Key};
+use self::rows::{BLOCK_RULES, Block};
 
 /// The most rules indexed together. It bounds a row, and so the memory that one range can cost.
 const BAND: usize = 16_384;
@@ -52,15 +53,8 @@ impl Classifier {
 
     #[inline]
     pub(crate) fn first(&self, question: &Question<'_>) -> Option<usize> {
-        self.0.iter().enumerate().find_map(|(number, band)| {
-            // A short list should not pay to clear the room that a long one needs.
-            let first = match band.all.len() {
-                1 => band.first::<1>(question),
-                ..=16 => band.first::<16>(question),
-                _ => band.first::<{ BAND / 64 }>(question),
-            };
-            Some(number * BAND + first?)
-        })
+        let mut bands = self.0.iter().enumerate();
+        bands.find_map(|(number, band)| Some(number * BAND + band.first(question)?))
     }
 }
 
@@ -95,10 +89,7 @@ impl Band {
         }
     }
 
-    fn first<const WORDS: usize>(
-        &self,
-        &Question { from, to, tuple, icmp_type }: &Question<'_>,
-    ) -> Option<usize> {
+    fn first(&self, &Question { from, to, tuple, icmp_type }: &Question<'_>) -> Option<usize> {
         let port = icmp_type.map_or(tuple.ports[1], u16::from);
         let [service] = find([&self.service], [service_key(tuple.protocol, port)]);
         let [from, to_zone] = find([&self.from, &self.to], [from.0.into(), to.0.into()]);
@@ -109,16 +100,29 @@ impl Band {
         };
 
         let eligible = if to == ZoneId::LOCAL { &self.local } else { &self.all };
-        let words = eligible.len().clamp(1, WORDS);
-        let (mut left, mut scratch) = ([0; WORDS], [0; WORDS]);
-        let left = &mut left[..words];
-        left.copy_from_slice(&eligible[..words]);
-        for found in [from, to_zone, service, source, destination].iter().flatten() {
-            found.narrow(left, &mut scratch[..words]);
+        // The rows of addresses are the least likely to be cached, so they are read only where
+        // the service leaves a rule, and then together.
+        for (block, &(mut left)) in eligible.as_chunks().0.iter().enumerate() {
+            if any_left([&service], block, &mut left)
+                && any_left([&source, &destination], block, &mut left)
+                && any_left([&from, &to_zone], block, &mut left)
+            {
+                let word = left.iter().position(|&bits| bits != 0)?;
+                return Some(
+                    block * BLOCK_RULES + word * 64 + left[word].trailing_zeros() as usize,
+                );
+            }
         }
-        let word = left.iter().position(|&bits| bits != 0)?;
-        Some(word * 64 + left[word].trailing_zeros() as usize)
+        None
     }
+}
+
+#[inline(always)]
+fn any_left<const N: usize>(fields: [&Option<Found>; N], block: usize, left: &mut Block) -> bool {
+    for found in fields.into_iter().flatten() {
+        found.narrow(block, left);
+    }
+    left.iter().fold(0, |any, bits| any | bits) != 0
 }
 
 /// Takes each step in all indexes before the next, so that their cache misses overlap.

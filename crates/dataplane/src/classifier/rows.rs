@@ -5,8 +5,18 @@ use std::hash::BuildHasher;
 
 use super::BAND;
 
+/// A cache line's worth of a row.
+pub(super) type Block = [u64; BLOCK_WORDS];
+const BLOCK_WORDS: usize = 8;
+pub(super) const BLOCK_RULES: usize = BLOCK_WORDS * 64;
+
+/// The words in a row, which is of whole blocks.
+pub(super) fn width(rules: usize) -> usize {
+    rules.div_ceil(BLOCK_RULES) * BLOCK_WORDS
+}
+
 pub(super) fn row(rules: usize, members: impl IntoIterator<Item = usize>) -> Vec<u64> {
-    let mut row = vec![0; rules.div_ceil(64)];
+    let mut row = vec![0; width(rules)];
     members.into_iter().for_each(|rule| row[rule / 64] |= 1 << (rule % 64));
     row
 }
@@ -22,13 +32,26 @@ pub(super) struct Rows {
 }
 
 impl Rows {
-    #[inline]
-    pub(super) fn get(&self, number: u32) -> &[u64] {
+    fn get(&self, number: u32) -> &[u64] {
         &self.words[number as usize * self.width..][..self.width]
     }
 
-    /// Pairs the words of the holder's row, or at least those that are not zero, with `places`.
     #[inline]
+    pub(super) fn block(&self, row: u32, block: usize) -> &Block {
+        &self.words.as_chunks().0[row as usize * (self.width / BLOCK_WORDS) + block]
+    }
+
+    /// Adds the holder's rules in one block to `bits`.
+    #[inline]
+    pub(super) fn include(&self, Holder(holder): Holder, block: usize, bits: &mut Block) {
+        if let Some(row) = holder.checked_sub(BAND as u32) {
+            bits.iter_mut().zip(self.block(row, block)).for_each(|(word, more)| *word |= more);
+        } else if holder as usize / BLOCK_RULES == block {
+            bits[holder as usize / 64 % BLOCK_WORDS] |= 1 << (holder % 64);
+        }
+    }
+
+    /// Pairs the words of the holder's row, or at least those that are not zero, with `places`.
     pub(super) fn each_word<T>(
         &self,
         Holder(holder): Holder,
@@ -52,7 +75,7 @@ pub(super) struct RowsBuilder {
 
 impl RowsBuilder {
     pub(super) fn new(rules: usize) -> Self {
-        let rows = Rows { width: rules.div_ceil(64), words: Vec::new() };
+        let rows = Rows { width: width(rules), words: Vec::new() };
         Self { rows, by_hash: HashMap::new() }
     }
 
