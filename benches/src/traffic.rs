@@ -78,7 +78,7 @@ impl Conversation {
         let transport = if self.tuple.protocol == TCP { tcp } else { Transport::Udp };
         let tuple = if side == 0 { self.tuple } else { self.tuple.reverse() };
         let mut frame = Vec::with_capacity(64 + payload.len());
-        build::frame(&mut frame, &build::ethernet(false), &tuple, transport, payload);
+        build::frame(&mut frame, &build::ethernet(tuple.ipv6), &tuple, transport, payload);
         HeapPacket::new(&frame)
     }
 }
