@@ -175,7 +175,7 @@ impl Core {
             let peer = &mut flow.sides[direction.reverse().index()];
             let answers = std::mem::replace(&mut peer.turn, peer.stream.window.end()) != peer.turn;
             // Without a parser, an answer is the only sign that a message has ended.
-            if answers && matches!(flow.session.phase(), Phase::Unknown | Phase::Recognising) {
+            if answers && flow.session.phase() == Phase::Unknown {
                 let waiting = &flow.payloads[direction.reverse().index()].waiting;
                 let needed =
                     waiting.iter().fold(peer.turn, |first, rule| first.min(rule.first_hit));
