@@ -10,7 +10,7 @@ use fastrand::Rng;
 use ngfwd_benches::firewall::Firewall;
 use ngfwd_benches::traffic::{self, Conversation, NEEDLE};
 use ngfwd_benches::{cycles, rules};
-use ngfwd_dataplane::{Entry, Event, KeyHasher, Replay, Sink, Snapshot, Table};
+use ngfwd_dataplane::{Entry, Event, KeyHasher, Replay, Sink, Snapshot, Table, Value};
 use ngfwd_wire::protocol::{TCP, UDP};
 use ngfwd_wire::tcp::ACK;
 use ngfwd_wire::{BURST, FlowKey, HeapPacket, Packet, Time, rss};
@@ -49,8 +49,12 @@ fn parse(protocol: u8, mut random: Rng) -> impl FnMut() -> f64 {
 
 /// From a tuple to its flow: both hashes, the key and the table, in stages as a worker does it.
 fn lookup(flows: usize, mut random: Rng) -> impl FnMut() -> f64 {
-    type FlowSized = [u64; 17];
-    let hasher = KeyHasher::random();
+    #[derive(Default)]
+    struct FlowSized {
+        _bytes: [u64; 20],
+    }
+    impl Value for FlowSized {}
+    let hasher = KeyHasher::secret();
     let locate = move |tuple: &_| {
         (rss::bucket(rss::hash(tuple)), hasher.hash(FlowKey::new(tuple, 0, [0; 3]).0))
     };
@@ -65,8 +69,12 @@ fn lookup(flows: usize, mut random: Rng) -> impl FnMut() -> f64 {
         cycles::per_packet(BATCH, || {
             for burst in batch.chunks(BURST) {
                 let located = burst.iter().map(&locate);
-                keys.extend(located.inspect(|(bucket, key)| tables[*bucket].prefetch_index(key)));
-                keys.iter_mut().for_each(|(bucket, key)| tables[*bucket].prefetch_entry(key));
+                keys.extend(
+                    located.inspect(|(bucket, key)| tables[*bucket].prefetch_index(key.hint)),
+                );
+                keys.iter_mut().for_each(|(bucket, key)| {
+                    _ = tables[*bucket].prefetch_entry(&mut key.hint, size_of::<FlowSized>())
+                });
                 assert!(keys.drain(..).all(|(bucket, key)| tables[bucket].find(&key).is_some()));
             }
         })

@@ -9,7 +9,8 @@ use ngfwd_wire::DropReason;
 
 macro_rules! counters {
     ($($variant:ident $name:literal $description:literal,)*) => {
-        /// Over all workers, received + injected = sent + dropped + held + those on hand-off rings.
+        /// Over all workers, received + injected = sent + dropped + consumed + held + awaiting +
+        /// those on hand-off rings.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Counter {
             $(#[doc = $description] $variant,)*
@@ -24,19 +25,25 @@ macro_rules! counters {
 counters! {
     Received "packets.received" "Packets taken from ports.",
     ReceivedBytes "bytes.received" "Their bytes, from the Ethernet header on.",
-    Injected "packets.injected" "Resets and ICMP errors made here.",
+    Injected "packets.injected" "Packets made here: resets, ICMP errors, cookies, ARP, neighbour discovery, probes and fragments.",
     Sent "packets.sent" "Packets that a port accepted.",
     Held "packets.held" "Fragments waiting for the rest of their datagram, now.",
+    Awaiting "packets.awaiting" "Packets waiting for their next hop to be resolved, now.",
+    Consumed "packets.consumed" "ARP, neighbour discovery and answers to probes, and packets that were sent on as new fragments.",
     HandedOff "packets.handed_off" "Packets passed to another worker.",
     RssMismatch "packets.rss_mismatch" "Handed-off packets whose NIC hash differs from ours.",
     Unwrapped "packets.unwrapped" "Packets found inside a tunnel, MPLS or PPPoE, once for each IP header.",
     Normalised "packets.normalised" "Inspected segments sent on without their urgent pointer, or without the data on a SYN.",
     TrustedBytes "bytes.trusted" "Payload not inspected because policy says `inspect = false`.",
     Reassembled "datagrams.reassembled" "Datagrams made whole from fragments.",
+    Fragmented "datagrams.fragmented" "Datagrams cut into fragments here.",
     FlowsActive "flows.active" "Flows tracked now.",
+    FlowsHalfOpen "flows.half_open" "TCP flows whose handshake is not complete, now.",
     FlowsOpened "flows.opened" "Flows ever tracked.",
     FlowsEvicted "flows.evicted" "Half-open or closed flows that gave way in a full table.",
     FlowsBlocked "flows.blocked" "Flows whose every later packet is dropped.",
+    CookiesRedeemed "cookies.redeemed" "Connections whose client answered a SYN cookie.",
+    Pinholes "ftp.announcements" "FTP announcements that opened a way for a data connection.",
     Alerts "alerts" "Rule matches, logged or not.",
     RejectsSuppressed "rejects.suppressed" "Resets and ICMP errors not sent: over the rate, no buffer, or inside a tunnel.",
     EventsLost "events.lost" "Events that found the ring to the control thread full.",

@@ -16,6 +16,8 @@ pub struct Event {
     pub tunnel: Option<Tunnel>,
     /// An alert's is that of the matching data, a drop's the packet's, and a flow's its client's.
     pub tuple: Tuple,
+    /// Where NAT applies, `tuple` has the real ends, and this has each as the other knows it.
+    pub translated: Option<Tuple>,
     /// ICMP type and code.
     pub icmp: Option<[u8; 2]>,
     /// Which way `tuple` points, where there is a flow to say.
@@ -91,6 +93,8 @@ pub enum FlowEnd {
     Evicted,
     /// A new connection took the same addresses and ports.
     Reused,
+    /// Its uplink went down, and it could not take another.
+    Rerouted,
     Shutdown,
 }
 
@@ -101,6 +105,7 @@ impl FlowEnd {
             Self::Timeout => "timeout",
             Self::Evicted => "forced",
             Self::Reused => "tcp_reuse",
+            Self::Rerouted => "rerouted",
             Self::Shutdown => "shutdown",
         }
     }

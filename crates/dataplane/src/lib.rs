@@ -1,12 +1,16 @@
 //! The packet path: flows, policy and inspection. It has no devices or clock of its own, so
 //! the daemon ([`Worker`]), [`Replay`] and the tests all run the same pipeline.
 
+mod cells;
 mod classifier;
 mod counters;
 mod event;
 mod event_ring;
+mod floods;
 mod flow;
+mod ftp;
 mod link;
+mod nat;
 mod neighbours;
 mod pipeline;
 mod policy;
@@ -23,9 +27,10 @@ pub use event::{
 };
 pub use event_ring::Events;
 pub use link::{LinkChange, LinkMirror};
+pub use neighbours::MAX_AWAITING;
 pub use pipeline::{MAX_HELD_FRAGMENTS, VECTOR};
 pub use replay::{Entry, Replay, Sink};
 pub use routing::Health;
 pub use snapshot::Snapshot;
-pub use table::{Hashed, KeyHasher, Table};
+pub use table::{Hashed, Hint, KeyHasher, Table, Value};
 pub use worker::{HANDOFF_PACKETS, Team, Worker};

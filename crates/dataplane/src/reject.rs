@@ -1,5 +1,5 @@
-//! The frames that tell an end that its packet was refused. A wire has no address of its own, so
-//! they speak in the name of the other end.
+//! The frames that tell an end what became of its packet. Each goes back to the station that the
+//! packet came from, so none needs a route or a neighbour.
 
 use ngfwd_wire::build::{self, Transport};
 use ngfwd_wire::tcp::{ACK, RST};
@@ -12,47 +12,114 @@ pub(crate) enum End {
     Receiver,
 }
 
-/// Writes a TCP reset or an ICMP error to `out`. False if `end` is not to be told.
-pub(crate) fn write(out: &mut Vec<u8>, refused: &Datagram<'_>, end: End) -> bool {
-    let Some((tuple, transport, payload)) = message(refused, end) else { return false };
-    build::frame(out, refused.link(), &tuple, transport, payload);
-    if end == End::Sender {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Problem {
+    Prohibited,
+    NoRoute,
+    NoHost,
+    NoListener,
+    TimeExceeded,
+    TooBig { mtu: u16 },
+}
+
+impl Problem {
+    /// The type and code, in IPv4 and in IPv6.
+    fn numbers(self) -> [(u8, u8); 2] {
+        match self {
+            Self::Prohibited => [(3, 13), (1, 1)],
+            Self::NoRoute => [(3, 0), (1, 0)],
+            Self::NoHost => [(3, 1), (1, 3)],
+            Self::NoListener => [(3, 3), (1, 4)],
+            Self::TimeExceeded => [(11, 0), (3, 0)],
+            Self::TooBig { .. } => [(3, 4), (2, 0)],
+        }
+    }
+}
+
+/// Writes a TCP reset to `out`, or returns false if there is to be none. `known` gives a sequence
+/// number as `end` knows it.
+pub(crate) fn write_reset(
+    out: &mut Vec<u8>,
+    refused: &Datagram<'_>,
+    end: End,
+    known: impl Fn(u32) -> u32,
+) -> bool {
+    let Some(header) = refused.tcp().filter(|header| !header.has(RST)) else { return false };
+    let reset = |sequence, acknowledgement, flags| Transport::Tcp {
+        sequence,
+        acknowledgement,
+        flags,
+        window: 0,
+        options: &[],
+    };
+    let after = header.sequence().wrapping_add(header.sequence_length(refused.payload().len()));
+    match end {
+        End::Sender if header.has(ACK) => {
+            write_reply(out, refused, reset(known(header.acknowledgement()), 0, RST))
+        }
+        End::Sender => write_reply(out, refused, reset(0, after, RST | ACK)),
+        // The receiver never gets the refused segment, so it still expects that sequence number.
+        End::Receiver => {
+            build::frame(
+                out,
+                refused.link(),
+                &refused.layout.tuple,
+                reset(known(header.sequence()), 0, RST),
+                &[],
+            );
+            is_between_two_hosts(refused)
+        }
+    }
+}
+
+/// The same for an ICMP error, which quotes as much as RFC 1812 and RFC 4443 allow.
+pub(crate) fn write_error(
+    out: &mut Vec<u8>,
+    cause: &Datagram<'_>,
+    problem: Problem,
+    source: u128,
+) -> bool {
+    let Tuple { addresses: [sender, _], ipv6, .. } = cause.layout.tuple;
+    let (kind, code) = problem.numbers()[usize::from(ipv6)];
+    let rest =
+        if let Problem::TooBig { mtu } = problem { u32::from(mtu).to_be_bytes() } else { [0; 4] };
+    let tuple =
+        Tuple { addresses: [source, sender], ports: [0; 2], protocol: protocol::icmp(ipv6), ipv6 };
+    let (quote, room) = (cause.ip_packet(), if ipv6 { 1280 - 48 } else { 576 - 28 });
+    // No error answers another.
+    cause.icmp().is_none_or(|icmp| icmp.role() != icmp::Role::Error)
+        && write_back(
+            out,
+            cause,
+            &tuple,
+            Transport::Icmp { kind, code, rest },
+            &quote[..quote.len().min(room)],
+        )
+}
+
+/// The same for a segment without payload, in the name of the destination of `cause`.
+pub(crate) fn write_reply(
+    out: &mut Vec<u8>,
+    cause: &Datagram<'_>,
+    transport: Transport<'_>,
+) -> bool {
+    write_back(out, cause, &cause.layout.tuple.reverse(), transport, &[])
+}
+
+fn write_back(
+    out: &mut Vec<u8>,
+    cause: &Datagram<'_>,
+    tuple: &Tuple,
+    transport: Transport<'_>,
+    payload: &[u8],
+) -> bool {
+    let may_answer = is_between_two_hosts(cause);
+    if may_answer {
+        build::frame(out, cause.link(), tuple, transport, payload);
         // Swaps the two MAC addresses.
         out[..12].rotate_left(6);
     }
-    true
-}
-
-fn message<'a>(refused: &Datagram<'a>, end: End) -> Option<(Tuple, Transport<'a>, &'a [u8])> {
-    let tuple = refused.layout.tuple;
-    if !is_between_two_hosts(refused) {
-        return None;
-    }
-    let Some(header) = refused.tcp() else {
-        // An error can only quote what its addressee sent, and never answers another error.
-        let is_error = refused.icmp().is_some_and(|icmp| icmp.role() == icmp::Role::Error);
-        return (end == End::Sender && !is_error).then(|| prohibited(refused));
-    };
-    if header.has(RST) {
-        return None;
-    }
-    let after = header.sequence().wrapping_add(header.sequence_length(refused.payload().len()));
-    let (tuple, sequence, acknowledgement, flags) = match end {
-        End::Sender if header.has(ACK) => (tuple.reverse(), header.acknowledgement(), 0, RST),
-        End::Sender => (tuple.reverse(), 0, after, RST | ACK),
-        // The receiver never gets the refused segment, so it still expects that sequence number.
-        End::Receiver => (tuple, header.sequence(), 0, RST),
-    };
-    Some((tuple, Transport::Tcp { sequence, acknowledgement, flags, window: 0, options: &[] }, &[]))
-}
-
-/// "Administratively prohibited", quoting as much as RFC 1812 and RFC 4443 allow.
-fn prohibited<'a>(refused: &Datagram<'a>) -> (Tuple, Transport<'a>, &'a [u8]) {
-    let tuple = refused.layout.tuple;
-    let (kind, code, room) = if tuple.ipv6 { (1, 1, 1280 - 48) } else { (3, 13, 576 - 28) };
-    let quote = refused.ip_packet();
-    let tuple = Tuple { protocol: protocol::icmp(tuple.ipv6), ..tuple.reverse() };
-    (tuple, Transport::Icmp { kind, code, rest: [0; 4] }, &quote[..quote.len().min(room)])
+    may_answer
 }
 
 fn is_between_two_hosts(refused: &Datagram<'_>) -> bool {

@@ -8,11 +8,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
+use arrayvec::ArrayVec;
 use ngfwd_inspect::Error;
 use ngfwd_lb::Handoff;
-use ngfwd_wire::{HeapPacket, Packet, Time};
+use ngfwd_wire::{BURST, Burst, HeapPacket, Packet, Time};
 
-use crate::pipeline::{Arrival, Pipeline, VECTOR};
+use crate::pipeline::{Arrival, Origin, Pipeline, Traffic, VECTOR};
 use crate::{Counter, Counters, Event, Snapshot, Totals};
 
 /// Frames that several workers get through between two meetings.
@@ -45,6 +46,9 @@ pub enum Entry {
 struct Member {
     pipeline: Pipeline<HeapPacket>,
     handoff: Handoff<Arrival<HeapPacket>>,
+    /// Frames that wait for the rest of their burst.
+    burst: Burst<HeapPacket>,
+    origins: ArrayVec<Origin, BURST>,
     /// That of the latest frame to reach this worker.
     clock: Time,
 }
@@ -64,10 +68,16 @@ pub struct Replay {
 
 impl Replay {
     pub fn new(snapshot: &Arc<Snapshot>, workers: usize) -> Result<Self, Error> {
-        let (pipelines, counters) = Pipeline::team(snapshot, workers)?;
+        let (pipelines, counters) = Pipeline::team(snapshot, workers, Traffic::Captured)?;
         let rings = Handoff::mesh(pipelines.len(), (BATCH / pipelines.len()).max(VECTOR));
         let clock = Time::default();
-        let member = |(pipeline, handoff)| Member { pipeline, handoff, clock };
+        let member = |(pipeline, handoff)| Member {
+            pipeline,
+            handoff,
+            burst: Burst::new(),
+            origins: ArrayVec::new(),
+            clock,
+        };
         let members = pipelines.into_iter().zip(rings).map(member).collect();
         Ok(Self {
             members,
@@ -94,8 +104,11 @@ impl Replay {
             self.gathered.0 += 1;
             return self.members[0].admit(entry, packet, self.clock);
         }
-        // A second hop would race with its flow's other packets, so it goes alone.
-        let alone = Pipeline::<HeapPacket>::may_hop_twice(packet.frame());
+        // What would race with other frames goes alone.
+        let alone = Pipeline::<HeapPacket>::may_race(
+            packet.frame(),
+            &self.members[0].pipeline.out.snapshot,
+        );
         if alone {
             self.settle(sink);
         }
@@ -175,7 +188,17 @@ impl Member {
     fn admit(&mut self, entry: Entry, packet: HeapPacket, clock: Time) {
         let (Entry::Known(port) | Entry::Guessed(port)) = entry;
         self.clock = clock;
-        self.pipeline.admit(packet, port, entry != Entry::Known(port), clock);
+        let port = u16::try_from(port).unwrap_or(u16::MAX);
+        self.origins.push(Origin { port, is_guess: matches!(entry, Entry::Guessed(_)), clock });
+        self.burst.push(packet);
+        if self.burst.is_full() {
+            self.admit_burst();
+        }
+    }
+
+    fn admit_burst(&mut self) {
+        self.pipeline.admit_burst(&mut self.burst, |at| self.origins[at]);
+        self.origins.clear();
     }
 
     fn work_until(&mut self, fed: &AtomicBool) {
@@ -191,6 +214,9 @@ impl Member {
 
     /// Returns false if there was nothing to receive and nothing is left to hand off.
     fn step(&mut self) -> bool {
+        if !self.burst.is_empty() {
+            self.admit_burst();
+        }
         let received = self.handoff.receive(VECTOR, |arrival| {
             self.clock = self.clock.max(arrival.clock);
             self.pipeline.accept(arrival);

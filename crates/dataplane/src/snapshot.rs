@@ -1,13 +1,20 @@
 //! The configuration as workers read it.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ngfwd_config::{Config, EventKind, Flows, Timeouts, ZoneId};
+use ngfwd_config::{Config, EventKind, Timeouts, ZoneId};
 use ngfwd_inspect::{Engine, RecordKind};
-use ngfwd_wire::tunnel;
+use ngfwd_wire::protocol::TCP;
+use ngfwd_wire::{Tuple, tunnel};
 
+use crate::floods::{Cookies, Limits};
+use crate::ftp::Pinholes;
+use crate::nat::Nat;
+use crate::neighbours::Neighbours;
 use crate::policy::Policy;
+use crate::routing::{Health, Network};
 
 /// How much of a connection must be seen before its packets are believed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,76 +27,130 @@ pub(crate) enum Tracking {
     Tolerant,
 }
 
+/// The `wire` of every routed port. No real wire has this number.
+pub(crate) const ROUTED: u16 = u16::MAX;
+
 #[derive(Clone, Debug)]
 pub(crate) struct PortPlan {
     pub(crate) zone: ZoneId,
-    pub(crate) peer: u16,
-    /// The lower of the two ports' numbers.
+    /// The other end of its wire, if it is on one.
+    pub(crate) peer: Option<u16>,
+    /// The lower of the two ports' numbers, or [`ROUTED`].
     pub(crate) wire: u16,
 }
 
-/// Immutable, and shared by all workers.
+/// Shared by all workers. Only its tables of atomics change, and later snapshots share those.
 #[derive(Clone, Debug)]
 pub struct Snapshot {
-    /// Flows are stamped with the epoch of the policy that judged them.
-    pub(crate) epoch: u32,
+    revision: u16,
     pub(crate) ports: Vec<PortPlan>,
     pub(crate) policy: Policy,
     pub(crate) engine: Arc<Engine>,
+    pub(crate) network: Arc<Network>,
+    pub(crate) neighbours: Arc<Neighbours>,
+    pub(crate) nat: Arc<Nat>,
+    pub(crate) pinholes: Arc<Pinholes>,
+    pub(crate) limits: Arc<Limits>,
+    pub(crate) cookies: Arc<Cookies>,
+    /// `None` if cookies are off.
+    pub(crate) cookie_threshold: Option<usize>,
+    pub(crate) error_rate: u32,
     pub(crate) tracking: Tracking,
     pub(crate) verify_checksums: bool,
     pub(crate) ethertypes: Vec<u16>,
     pub(crate) max_flows: usize,
     pub(crate) timeouts: Timeouts,
+    ftp_ports: Vec<u16>,
     events: Vec<EventKind>,
 }
 
 impl Snapshot {
     /// Workers raise only the kinds of event in `events`.
     pub fn new(config: &Config, engine: Arc<Engine>, events: &[EventKind]) -> Arc<Self> {
+        Arc::new(Self::compile(config, engine, events))
+    }
+
+    fn compile(config: &Config, engine: Arc<Engine>, events: &[EventKind]) -> Self {
         let ports = config.ports.iter().enumerate().map(|(index, port)| PortPlan {
             zone: port.zone,
-            peer: port.peer().unwrap_or(index) as u16,
-            wire: index.min(port.peer().unwrap_or(index)) as u16,
+            peer: port.peer().map(|peer| peer as u16),
+            wire: port.peer().map_or(ROUTED, |peer| index.min(peer) as u16),
         });
-        Arc::new(Self {
-            epoch: 0,
+        let (network, floods) = (Network::new(config), &config.floods);
+        let cookie_threshold = floods.syn_cookie_threshold.unwrap_or(config.flows.max.div_ceil(4));
+        Self {
+            revision: 0,
             ports: ports.collect(),
             policy: Policy::new(config),
             engine,
+            neighbours: Arc::new(Neighbours::new(config)),
+            nat: Arc::new(Nat::new(config, &network)),
+            network: Arc::new(network),
+            pinholes: Arc::new(Pinholes::new()),
+            limits: Arc::new(Limits::new(config)),
+            cookies: Arc::default(),
+            cookie_threshold: floods.syn_cookies.then_some(cookie_threshold),
+            error_rate: floods.error_rate,
             tracking: if config.flows.midstream { Tracking::Midstream } else { Tracking::Strict },
             verify_checksums: config.dataplane.verify_checksums,
             ethertypes: config.wires.allow_ethertypes.clone(),
             max_flows: config.flows.max,
             timeouts: config.flows.timeouts,
+            ftp_ports: config.flows.ftp_ports.clone(),
             events: events.to_vec(),
-        })
+        }
     }
 
     /// Allows and inspects everything, for a capture that comes without a config. There is one
     /// port, number 0, which is its own peer.
     pub fn permissive(engine: Arc<Engine>, events: &[EventKind]) -> Arc<Self> {
-        let Flows { max, timeouts, .. } = Flows::default();
+        let plain = Self::compile(&Config::default(), engine, events);
         // Stragglers in a capture should find their flow rather than start another.
         let minute = Duration::from_secs(60);
         Arc::new(Self {
-            epoch: 0,
-            ports: vec![PortPlan { zone: ZoneId(0), peer: 0, wire: 0 }],
+            ports: vec![PortPlan { zone: ZoneId(0), peer: Some(0), wire: 0 }],
             policy: Policy::inspect_all(),
-            engine,
             tracking: Tracking::Tolerant,
             verify_checksums: false,
-            ethertypes: Vec::new(),
-            max_flows: max,
-            timeouts: Timeouts { tcp_opening: minute, tcp_closed: minute, ..timeouts },
-            events: events.to_vec(),
+            timeouts: Timeouts { tcp_opening: minute, tcp_closed: minute, ..plain.timeouts },
+            ftp_ports: Vec::new(),
+            ..plain
         })
     }
 
     /// The next epoch, with the policy of `config`, whose ports and zones must be unchanged.
     pub fn with_policy(&self, config: &Config) -> Arc<Self> {
         let policy = Policy::new(config);
-        Arc::new(Self { epoch: self.epoch.wrapping_add(1), policy, ..self.clone() })
+        Arc::new(Self { revision: self.revision.wrapping_add(1), policy, ..self.clone() })
+    }
+
+    pub fn health(&self) -> &Arc<Health> {
+        &self.network.health
+    }
+
+    /// The routed port by which `address` is reached.
+    pub fn port_towards(&self, address: IpAddr) -> Option<usize> {
+        self.network.port_towards(address).map(usize::from)
+    }
+
+    /// Changes with the policy, and whenever a link or a gateway goes down or comes up.
+    #[inline]
+    pub(crate) fn epoch(&self) -> u32 {
+        u32::from(self.revision) << 16 | self.network.health.changes() & 0xffff
+    }
+
+    pub(crate) fn has_policy_of(&self, epoch: u32) -> bool {
+        epoch >> 16 == self.revision.into()
+    }
+
+    /// The port that has the queues of `port`.
+    pub(crate) fn device(&self, port: u16) -> u16 {
+        self.network.interface(port).map_or(port, |interface| interface.device)
+    }
+
+    #[inline]
+    pub(crate) fn is_ftp(&self, to_server: &Tuple) -> bool {
+        to_server.protocol == TCP && self.ftp_ports.contains(&to_server.ports[1])
     }
 
     pub(crate) fn logged_records(&self) -> Vec<RecordKind> {

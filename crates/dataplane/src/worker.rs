@@ -8,7 +8,7 @@ use ngfwd_lb::Handoff;
 use ngfwd_wire::{BURST, Burst, DropReason, Packet, Port, Time};
 
 use crate::event_ring::{self, Events};
-use crate::pipeline::{Arrival, Pipeline, VECTOR};
+use crate::pipeline::{Arrival, Origin, Pipeline, Traffic, VECTOR};
 use crate::{Counter, Counters, Snapshot};
 
 /// How many packets may be on their way to one worker, over all of its rings.
@@ -43,11 +43,11 @@ pub struct Team<T: Port> {
 }
 
 impl<T: Port> Team<T> {
-    /// `queues[worker][port]` is that worker's end of that port. Every worker can transmit on every
+    /// `queues[worker][port]` is that worker's end of that device. Every worker can transmit on every
     /// port; one that has no receive queue there is given an end that never receives.
     pub fn new(snapshot: &Arc<Snapshot>, queues: Vec<Vec<T>>) -> Result<Self, Error> {
         let count = queues.len();
-        let (pipelines, counters) = Pipeline::team(snapshot, count)?;
+        let (pipelines, counters) = Pipeline::team(snapshot, count, Traffic::Live)?;
         let ring = (HANDOFF_PACKETS / count.saturating_sub(1).max(1)).max(VECTOR);
         let (mut workers, mut rings) = (Vec::new(), Vec::new());
         let parts = pipelines.into_iter().zip(Handoff::mesh(count, ring)).zip(queues);
@@ -77,25 +77,33 @@ impl<T: Port> Worker<T> {
     /// and runs timers. `now` must not step
     /// back. Returns false if there was nothing to do.
     pub fn poll(&mut self, now: Time) -> bool {
-        let (pipeline, mut busy) = (&mut self.pipeline, false);
-        let (mut burst, appetite) = (Burst::new(), pipeline.appetite());
-        for (port, attachment) in self.ports.iter_mut().enumerate() {
+        let (mut burst, appetite, mut busy) = (Burst::new(), self.pipeline.appetite(), false);
+        for port in 0..self.ports.len() {
+            let origin = Origin { port: port as u16, is_guess: false, clock: now };
             for _ in 0..appetite / BURST {
-                attachment.queues.receive(&mut burst);
+                self.ports[port].queues.receive(&mut burst);
+                if burst.is_empty() {
+                    break;
+                }
                 let has_more = burst.is_full();
-                busy |= !burst.is_empty();
+                busy = true;
                 burst.iter().for_each(Packet::prefetch);
-                burst.drain(..).for_each(|packet| pipeline.admit(packet, port, false, now));
+                self.pipeline.admit_burst(&mut burst, |_| origin);
+                if self.pipeline.out.sent.len() >= BURST {
+                    self.flush();
+                }
                 if !has_more {
                     break;
                 }
             }
         }
+        let pipeline = &mut self.pipeline;
         busy |= 0 < self.handoff.receive(appetite, |arrival| {
             arrival.prefetch();
             pipeline.accept(arrival);
         });
         pipeline.run();
+        pipeline.tend_neighbours(now);
         busy |= !pipeline.expire(now, TIMERS_PER_POLL);
         self.flush();
 
@@ -112,6 +120,7 @@ impl<T: Port> Worker<T> {
     pub fn shut_down(&mut self, now: Time) -> bool {
         // Ending a flow can raise alerts as well as its own event.
         let done = self.pipeline.end_all(now, self.events.room() / 4);
+        self.pipeline.abandon_neighbours();
         self.flush();
         let mut abandoned = 0;
         self.handoff.receive(usize::MAX, |arrival| abandoned += arrival.packets());
@@ -140,6 +149,10 @@ impl<T: Port> Worker<T> {
             if let Err(arrival) = self.handoff.send(owner, arrival) {
                 out.tally[DropReason::HandoffFull] += arrival.packets();
             }
+        }
+        for (device, frame) in std::mem::take(&mut out.made) {
+            let port = self.ports.get_mut(usize::from(device));
+            out.inject(device, port.and_then(|port| port.queues.allocate(&frame)));
         }
         for (port, packet) in out.sent.drain(..) {
             let Some(attachment) = self.ports.get_mut(usize::from(port)) else {

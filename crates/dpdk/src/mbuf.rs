@@ -132,6 +132,22 @@ impl Packet for Mbuf {
         unsafe { slice::from_raw_parts_mut(self.data(), self.frame().len()) }
     }
 
+    fn resize_front(&mut self, count: isize) -> bool {
+        let Ok(count) = i16::try_from(count) else { return false };
+        // SAFETY: these are `data_off`, `data_len` and `pkt_len`, of a buffer that is ours alone.
+        // The frame keeps its end and starts within the buffer, all of which DPDK has zeroed.
+        unsafe {
+            let offset = &mut *self.field::<u16>(sys::NGFWD_MBUF_DATA_OFF);
+            let length = &mut *self.field::<u16>(sys::NGFWD_MBUF_DATA_LEN);
+            let moved = offset.checked_sub_signed(count).zip(length.checked_add_signed(count));
+            let Some(moved) = moved else { return false };
+            (*offset, *length) = moved;
+            let total = &mut *self.field::<u32>(sys::NGFWD_MBUF_PKT_LEN);
+            *total = total.wrapping_add_signed(count.into());
+        }
+        true
+    }
+
     fn allocate(&self, frame: &[u8]) -> Option<Self> {
         // SAFETY: this is `pool`.
         Pool(NonNull::new(unsafe { *self.field(sys::NGFWD_MBUF_POOL) })?).allocate(&[frame])

@@ -19,8 +19,11 @@ pub struct Input<'a> {
     pub established: bool,
     /// It was put together from fragments.
     pub reassembled: bool,
+    /// The real ends, where NAT makes the headers say otherwise.
     pub source: IpAddr,
     pub destination: IpAddr,
+    /// Those of TCP or UDP.
+    pub ports: [u16; 2],
     /// The IP protocol after any extension headers.
     pub protocol: u8,
     /// The IP header with its options or extension headers.

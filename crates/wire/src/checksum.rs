@@ -5,7 +5,7 @@ use crate::protocol::ICMP;
 
 /// The one's complement sum of `bytes` as big-endian words.
 #[inline(always)]
-fn sum(bytes: &[u8]) -> u16 {
+pub(crate) fn sum(bytes: &[u8]) -> u16 {
     // The sum commutes with byte order and word size, so wide words are added as they lie.
     let (words, tail) = bytes.as_chunks::<8>();
     let body: u128 = words.iter().map(|word| u128::from(u64::from_le_bytes(*word))).sum();
@@ -23,6 +23,16 @@ fn fold(sum: u128) -> u16 {
     // Adding a word to itself with its halves swapped leaves their sum, carry and all, on top.
     let sum = (sum.wrapping_add(sum.rotate_left(32)) >> 32) as u32;
     (sum.wrapping_add(sum.rotate_left(16)) >> 16) as u16
+}
+
+/// A checksum after `change` has been added to what it covers. It is never zero, which UDP
+/// reserves; to every receiver, all ones is the same number.
+#[inline(always)]
+pub(crate) fn adjusted(checksum: u16, change: u64) -> u16 {
+    match !fold((u64::from(!checksum) + change).into()) {
+        0 => u16::MAX,
+        sum => sum,
+    }
 }
 
 /// The checksum of an IPv4 header: zero when the header already holds the right one.

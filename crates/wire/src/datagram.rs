@@ -93,9 +93,19 @@ impl<'a> Datagram<'a> {
         self.network().get(if self.layout.tuple.ipv6 { 7 } else { 8 }).copied().unwrap_or(0)
     }
 
+    /// Whether a router may cut it into fragments.
+    pub fn may_fragment(&self) -> bool {
+        !self.layout.tuple.ipv6 && self.network().get(6).is_some_and(|flags| flags & 0x40 == 0)
+    }
+
     #[inline]
     pub fn ip_checksum_is_valid(&self) -> bool {
         self.layout.tuple.ipv6 || checksum::of(self.network()) == 0
+    }
+
+    #[inline]
+    pub fn checksums_are_valid(&self) -> bool {
+        self.ip_checksum_is_valid() && self.transport_checksum_is_valid()
     }
 
     /// True for protocols other than TCP, UDP and ICMP.

@@ -16,7 +16,7 @@ pub struct FlowKey {
 
 impl FlowKey {
     /// The key, and whether the tuple had to be reversed to make it.
-    #[inline]
+    #[inline(always)]
     pub fn new(tuple: &Tuple, wire: u16, vlans: Vlans) -> (Self, bool) {
         let ([source, destination], [from, to]) = (tuple.addresses, tuple.ports);
         let reversed = (source, from) > (destination, to);
@@ -43,6 +43,7 @@ impl FlowKey {
     }
 
     /// The tuple that gave this key and `reversed`.
+    #[inline(always)]
     pub fn tuple(&self, reversed: bool) -> Tuple {
         let tuple = Tuple {
             addresses: self.addresses,
@@ -51,6 +52,12 @@ impl FlowKey {
             ipv6: self.rest >> 40 & 1 == 1,
         };
         if reversed { tuple.reverse() } else { tuple }
+    }
+
+    /// Whether the two differ in nothing but addresses and ports.
+    #[inline(always)]
+    pub fn is_akin(&self, other: &Self) -> bool {
+        (self.rest ^ other.rest) >> 32 == 0
     }
 
     pub fn vlans(&self) -> Vlans {

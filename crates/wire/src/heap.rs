@@ -72,6 +72,15 @@ impl Packet for HeapPacket {
         &mut self.bytes
     }
 
+    fn resize_front(&mut self, count: isize) -> bool {
+        let (removed, added) = (count.min(0).unsigned_abs(), count.max(0).unsigned_abs());
+        let fits = removed <= self.bytes.len();
+        if fits {
+            self.bytes.splice(..removed, std::iter::repeat_n(0, added));
+        }
+        fits
+    }
+
     #[inline]
     fn rx_checksum(&self) -> RxChecksum {
         self.checksum

@@ -1,5 +1,7 @@
 //! The header that ICMP and ICMPv6 share.
 
+use crate::{Tuple, protocol};
+
 /// What a message means for connection tracking.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -67,4 +69,11 @@ impl<'a> Header<'a> {
             Role::Error | Role::Other => [u16::MAX, u16::from_be_bytes([self.kind(), self.code()])],
         }
     }
+}
+
+/// Whether a tuple is that of an ICMP request, whose first [port](Header::ports) is its identifier.
+pub fn is_request(tuple: &Tuple) -> bool {
+    let role = |kind| Header { bytes: &[kind, 0, 0, 0, 0, 0, 0, 0], ipv6: tuple.ipv6 }.role();
+    tuple.protocol == protocol::icmp(tuple.ipv6)
+        && u8::try_from(tuple.ports[1]).is_ok_and(|kind| role(kind) == Role::Request)
 }

@@ -5,7 +5,7 @@
 //! Without it the sender just repeats the data after the handshake (RFC 7413).
 
 use crate::tcp::{SYN, URG};
-use crate::{Datagram, checksum};
+use crate::{Datagram, Layout, rewrite};
 
 #[inline]
 pub fn is_needed(datagram: &Datagram<'_>) -> bool {
@@ -19,25 +19,7 @@ pub fn payload<'a>(datagram: &Datagram<'a>) -> &'a [u8] {
 
 /// Replaces the contents of `out` with the frame of a segment that [needs it](is_needed).
 pub fn write(out: &mut Vec<u8>, datagram: &Datagram<'_>) {
-    let tuple = &datagram.layout.tuple;
-    out.clear();
-    for part in [datagram.link(), datagram.network(), datagram.transport(), payload(datagram)] {
-        out.extend(part);
-    }
-    let packet = &mut out[datagram.link().len()..];
-    let length = packet.len() as u16;
-    let (ip, tcp) = packet.split_at_mut(datagram.network().len());
-    if tuple.ipv6 {
-        ip[4..6].copy_from_slice(&length.wrapping_sub(40).to_be_bytes());
-    } else {
-        ip[2..4].copy_from_slice(&length.to_be_bytes());
-        ip[10..12].fill(0);
-        let sum = checksum::of(ip);
-        ip[10..12].copy_from_slice(&sum.to_be_bytes());
-    }
-    tcp[13] &= !URG;
-    // The checksum and the urgent pointer.
-    tcp[16..20].fill(0);
-    let sum = checksum::of_transport(tuple, tcp);
-    tcp[16..18].copy_from_slice(&sum.to_be_bytes());
+    rewrite::with_payload(out, datagram, payload(datagram));
+    let layout = Layout { end: out.len() as u32, ..*datagram.layout };
+    rewrite::edit_tcp(out, &layout, |header| header.clear_urgency());
 }

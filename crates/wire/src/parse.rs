@@ -67,7 +67,7 @@ pub fn parse(frame: &[u8]) -> Result<Frame, DropReason> {
 
 /// The type after any tags, the tags' ids and what follows.
 #[inline(always)]
-pub(crate) fn ethernet(frame: &[u8]) -> Result<(u16, Vlans, &[u8]), DropReason> {
+pub fn ethernet(frame: &[u8]) -> Result<(u16, Vlans, &[u8]), DropReason> {
     let (ethernet, mut rest) = frame.split_first_chunk::<14>().ok_or(Truncated)?;
     let mut ether_type = word(ethernet, 12);
     let mut vlans = Vlans::default();

@@ -27,6 +27,10 @@ pub trait Packet: Send + Sized + 'static {
 
     fn frame_mut(&mut self) -> &mut [u8];
 
+    /// Makes the frame `count` bytes longer at its front, or shorter. What is added is unspecified.
+    /// False if there is no room.
+    fn resize_front(&mut self, count: isize) -> bool;
+
     /// A fresh packet that holds `frame`, from the pool that this one came from. Asking a packet
     /// rather than a port lets a worker answer on a port where it has no queue.
     fn allocate(&self, frame: &[u8]) -> Option<Self>;

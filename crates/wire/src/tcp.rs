@@ -60,6 +60,82 @@ impl<'a> Header<'a> {
             _ => None,
         })
     }
+
+    pub fn max_segment_size(&self) -> Option<u16> {
+        options(self.options).find_map(|option| match option {
+            Some(&[2, 4, high, low]) => Some(u16::from_be_bytes([high, low])),
+            _ => None,
+        })
+    }
+
+    pub fn permits_sack(&self) -> bool {
+        options(self.options).any(|option| option == Some(&[4, 2]))
+    }
+}
+
+/// Changes a header for [`edit_tcp`](crate::rewrite::edit_tcp), which sees to the checksum.
+#[derive(Debug)]
+pub struct Editor<'a> {
+    fixed: &'a mut [u8; 20],
+    options: &'a mut [u8],
+}
+
+impl<'a> Editor<'a> {
+    pub(crate) fn new(bytes: &'a mut [u8]) -> Option<Self> {
+        bytes.split_first_chunk_mut().map(|(fixed, options)| Self { fixed, options })
+    }
+
+    pub fn map_sequence(&mut self, map: impl Fn(u32) -> u32) {
+        map_numbers(&mut self.fixed[4..8], map);
+    }
+
+    /// The acknowledgement number, and the edges of selective acknowledgements.
+    pub fn map_acknowledged(&mut self, map: impl Fn(u32) -> u32) {
+        if self.fixed[13] & ACK != 0 {
+            map_numbers(&mut self.fixed[8..12], &map);
+            self.each_option(5, |edges| map_numbers(edges, &map));
+        }
+    }
+
+    /// Shifts the window to the left, or for a negative count to the right.
+    pub fn shift_window(&mut self, count: i8) {
+        let window = u64::from(u16::from_be_bytes([self.fixed[14], self.fixed[15]]));
+        let shifted = window << 16 >> (16 - count.clamp(-16, 16));
+        self.fixed[14..16]
+            .copy_from_slice(&u16::try_from(shifted).unwrap_or(u16::MAX).to_be_bytes());
+    }
+
+    pub fn clamp_max_segment_size(&mut self, most: u16) {
+        self.each_option(2, |value| {
+            if let Ok(size) = <&mut [u8; 2]>::try_from(value) {
+                *size = u16::from_be_bytes(*size).min(most).to_be_bytes();
+            }
+        });
+    }
+
+    pub(crate) fn clear_urgency(&mut self) {
+        self.fixed[13] &= !URG;
+        self.fixed[18..20].fill(0);
+    }
+
+    /// Gives `edit` the value of each option of one kind.
+    fn each_option(&mut self, kind: u8, mut edit: impl FnMut(&mut [u8])) {
+        let mut at = 0;
+        loop {
+            let Some(Some(option)) = options(&self.options[at..]).next() else { return };
+            let (found, end) = (option[0], at + option.len());
+            if found == kind {
+                edit(&mut self.options[at + 2..end]);
+            }
+            at = end;
+        }
+    }
+}
+
+fn map_numbers(bytes: &mut [u8], map: impl Fn(u32) -> u32) {
+    for number in bytes.as_chunks_mut().0 {
+        *number = map(u32::from_be_bytes(*number)).to_be_bytes();
+    }
 }
 
 /// Each option of a TCP or IPv4 header with its kind and length, ending in `None` at a broken one.

@@ -38,6 +38,22 @@ impl Tuple {
         self
     }
 
+    /// An address as `addresses` holds it.
+    #[inline]
+    pub fn bits(address: IpAddr) -> u128 {
+        match address {
+            IpAddr::V4(address) => address.to_bits().into(),
+            IpAddr::V6(address) => address.to_bits(),
+        }
+    }
+
+    /// Its own source, and the destination of `other`.
+    #[inline]
+    pub fn bound_for(mut self, other: &Self) -> Self {
+        (self.addresses[1], self.ports[1]) = (other.addresses[1], other.ports[1]);
+        self
+    }
+
     #[inline]
     fn address(&self, bits: u128) -> IpAddr {
         if self.ipv6 {

@@ -67,7 +67,6 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     if arguments.profile {
         engine.start_timing();
     }
-    let entrances = Entrances::new(&config)?;
 
     let logged = match arguments.eve {
         Some(_) => arguments.events.as_ref().unwrap_or(&config.log.events).clone(),
@@ -79,6 +78,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         Some(_) => Snapshot::new(&config, engine.clone(), &raised),
         None => Snapshot::permissive(engine.clone(), &raised),
     };
+    let entrances = Entrances::new(&config, &snapshot)?;
     let mut replay = Replay::new(&snapshot, arguments.workers.into())?;
     let mut outputs = Outputs::create(arguments, &config, logged.contains(&EventKind::Alert))?;
 

@@ -100,6 +100,7 @@ impl Line<'_> {
         optional(map, "icmp_type", event.icmp.map(|[kind, _]| kind))?;
         optional(map, "icmp_code", event.icmp.map(|[_, code]| code))?;
         optional(map, "community_id", community::id(format.community_id_seed, tuple, event.icmp))?;
+        optional(map, "nat", event.translated.map(Translated))?;
         optional(map, "tunnel", event.tunnel.map(Outer))?;
         optional(map, "app_proto", event.app_proto)?;
         optional(map, "direction", direction)?;
@@ -141,6 +142,16 @@ fn ends<M: SerializeMap>(map: &mut M, tuple: &Tuple) -> Result<(), M::Error> {
     map.serialize_entry("dest_ip", &tuple.destination())?;
     optional(map, "dest_port", tuple.has_ports().then_some(tuple.ports[1]))?;
     map.serialize_entry("proto", &Protocol(tuple))
+}
+
+struct Translated(Tuple);
+
+impl Serialize for Translated {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let mut map = out.serialize_map(None)?;
+        ends(&mut map, &self.0)?;
+        map.end()
+    }
 }
 
 struct Outer(Tunnel);

@@ -12,6 +12,7 @@ pub(in crate::eve) fn flow_event() -> Event {
         time: start,
         port: 0,
         vlans: [0; 3],
+        translated: None,
         tunnel: None,
         tuple: Tuple {
             addresses: [0x0a00_0001, 0x0a00_0002],

@@ -1,22 +1,29 @@
 //! What is remembered about one flow.
 
+mod extras;
+mod identity;
+mod splice;
 mod tcp;
 
+use std::mem::offset_of;
 use std::time::Duration;
 
 use ngfwd_inspect::{FlowState, Protocol, Skip};
-use ngfwd_wire::protocol::{TCP, UDP};
-use ngfwd_wire::tcp::{ACK, SYN};
-use ngfwd_wire::{Datagram, Direction, DropReason, FlowKey, Time, icmp};
+use ngfwd_wire::protocol::UDP;
+use ngfwd_wire::tcp::{ACK, Header, SYN};
+use ngfwd_wire::{Datagram, Direction, DropReason, FlowKey, Quad, Time, Tuple, icmp};
 
 use crate::classifier::Question;
-use crate::policy::{RuleNumber, Ruling};
+use crate::neighbours::Adjacency;
+use crate::policy::RuleNumber;
 use crate::snapshot::Tracking;
 use crate::table::Entry;
 use crate::{FlowPhase, FlowSummary, Snapshot};
-pub(crate) use tcp::Tcp;
+use extras::Extras;
+pub(crate) use splice::{Proxied, Splice};
+use tcp::Tcp;
 
-const _: () = assert!(size_of::<Entry<Flow>>() <= 208, "a flow should stay small");
+const _: () = assert!(size_of::<Entry<Flow>>() <= 224, "a flow should stay small");
 
 /// How a packet relates to its flow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,30 +46,47 @@ pub(crate) enum Treatment {
     Block,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Transport {
+    Tcp(Tcp),
+    Udp,
+    /// The type and code of the first packet.
+    Icmp([u8; 2]),
+    Other,
+}
+
+/// What every packet touches comes first.
+#[repr(C)]
 pub(crate) struct Flow {
-    pub(crate) tcp: Tcp,
-    pub(crate) inspection: FlowState,
-    /// What inspection had recognised when it ended.
-    pub(crate) app: Option<Protocol>,
-    start: Time,
-    pub(crate) last: Time,
     packets: [u64; 2],
     bytes: [u64; 2],
-    /// The policy that judged the flow, and its rule that matched.
-    pub(crate) epoch: u32,
-    pub(crate) rule: Option<RuleNumber>,
-    /// The port by which each direction enters.
+    pub(crate) last: Time,
+    pub(crate) extras: Option<Box<Extras>>,
+    /// The far tuple, but for IPv6's addresses.
+    pub(crate) far: Quad,
+    /// The next hop of each direction.
+    pub(crate) adjacency: [Adjacency; 2],
+    /// The port by which each direction enters, and the other leaves.
     pub(crate) ingress: [u16; 2],
-    /// The type and code of the first packet.
-    pub(crate) icmp: Option<[u8; 2]>,
-    protocol: u8,
+    /// Of the policy and the routes by which the flow was judged.
+    pub(crate) epoch: u32,
     /// Whether the client's tuple is the reverse of the key's.
-    pub(crate) reversed: bool,
+    reversed: bool,
     pub(crate) treatment: Treatment,
     pub(crate) alerted: bool,
+    /// What inspection had recognised when it ended.
+    pub(crate) app: Option<Protocol>,
+    pub(crate) transport: Transport,
+    pub(crate) rule: Option<RuleNumber>,
+    start: Time,
+    pub(crate) inspection: FlowState,
 }
 
 impl Flow {
+    /// How much of a flow an uninspected packet touches.
+    pub(crate) const UDP_BYTES: usize = offset_of!(Self, transport);
+    pub(crate) const TCP_BYTES: usize = offset_of!(Self, rule);
+
     /// Whether a packet that belongs to no flow may open one.
     pub(crate) fn may_open(datagram: &Datagram<'_>, tracking: Tracking) -> Result<(), DropReason> {
         let is_reply = datagram.icmp().is_some_and(|it| matches!(it.role(), icmp::Role::Reply(_)));
@@ -73,52 +97,118 @@ impl Flow {
         }
     }
 
-    /// A flow for its first packet, and that packet's direction. Policy is yet to judge it.
+    /// A flow for its first packet, which goes in `direction`. It is not translated, and has yet
+    /// to be given its epoch, rule and treatment.
     pub(crate) fn open(
-        snapshot: &Snapshot,
         datagram: &Datagram<'_>,
+        direction: Direction,
         reversed: bool,
-        port: u16,
+        ingress: [u16; 2],
         now: Time,
-    ) -> (Self, Direction) {
-        let from_server = is_from_server(datagram, snapshot.is_tolerant());
-        let direction = if from_server { Direction::ToClient } else { Direction::ToServer };
-        let mut ingress = [snapshot.port(port).peer; 2];
-        ingress[direction.index()] = port;
-        let tcp = datagram.tcp().map(|it| Tcp::open(direction, &it, datagram.payload().len()));
-        let flow = Self {
-            tcp: tcp.unwrap_or_default(),
-            inspection: FlowState::default(),
-            app: None,
-            start: now,
-            last: now,
+    ) -> Self {
+        let tuple = &datagram.layout.tuple;
+        let transport = match (datagram.tcp(), datagram.icmp()) {
+            (Some(header), _) => {
+                Transport::Tcp(Tcp::open(direction, &header, datagram.payload().len()))
+            }
+            (_, Some(icmp)) => Transport::Icmp([icmp.kind(), icmp.code()]),
+            _ if tuple.protocol == UDP => Transport::Udp,
+            _ => Transport::Other,
+        };
+        let quad = Quad::of(tuple);
+        Self {
             packets: [0; 2],
             bytes: [0; 2],
-            epoch: snapshot.epoch,
-            rule: None,
+            last: now,
+            extras: None,
+            far: if direction == Direction::ToServer { quad } else { quad.reverse() },
+            adjacency: Default::default(),
             ingress,
-            icmp: datagram.icmp().map(|it| [it.kind(), it.code()]),
-            protocol: datagram.layout.tuple.protocol,
-            reversed: reversed != from_server,
+            epoch: 0,
+            reversed,
             treatment: Treatment::Trust,
             alerted: false,
-        };
-        (flow, direction)
+            app: None,
+            transport,
+            rule: None,
+            start: now,
+            inspection: FlowState::default(),
+        }
     }
 
-    /// Asks policy, and stamps the flow with the rule that answers.
-    pub(crate) fn judge(&mut self, key: &FlowKey, snapshot: &Snapshot) -> Ruling {
+    /// The flow that the server's `answer` opens in this one's place, but for its extras.
+    pub(crate) fn successor(&self, answer: &Datagram<'_>, now: Time) -> Self {
+        let Self { far, epoch, rule, reversed, ingress, .. } = *self;
+        Self { far, epoch, rule, ..Self::open(answer, Direction::ToClient, reversed, ingress, now) }
+    }
+
+    pub(crate) fn question<'a>(&self, real: &'a Tuple, snapshot: &Snapshot) -> Question<'a> {
         let [from, to] = self.ingress.map(|port| snapshot.port(port).zone);
-        let (tuple, icmp_type) = (&key.tuple(self.reversed), self.icmp.map(|[kind, _]| kind));
-        let ruling = snapshot.policy.judge(&Question { from, to, tuple, icmp_type });
-        (self.epoch, self.rule) = (snapshot.epoch, ruling.rule);
-        ruling
+        Question { from, to, tuple: real, icmp_type: self.icmp().map(|[kind, _]| kind) }
     }
 
-    /// The direction of a packet whose tuple is, or is not, the reverse of the key's.
-    #[inline]
-    pub(crate) fn direction(&self, reversed: bool) -> Direction {
-        if reversed == self.reversed { Direction::ToServer } else { Direction::ToClient }
+    /// Moves to another epoch, in which it must find its next hops anew. True if policy refuses it.
+    #[inline(never)]
+    pub(crate) fn judge_again(&mut self, real: &Tuple, snapshot: &Snapshot, epoch: u32) -> bool {
+        self.adjacency = Default::default();
+        if snapshot.has_policy_of(std::mem::replace(&mut self.epoch, epoch)) {
+            return false;
+        }
+        let is_announced = self.extras.as_ref().is_some_and(|extras| extras.is_announced);
+        let ruling = (!is_announced).then(|| snapshot.policy.judge(&self.question(real, snapshot)));
+        self.rule = ruling.and_then(|ruling| ruling.rule);
+        ruling.is_some_and(|ruling| ruling.refusal.is_some())
+    }
+
+    pub(crate) fn extras(&mut self) -> &mut Extras {
+        self.extras.get_or_insert_default()
+    }
+
+    #[inline(always)]
+    pub(crate) fn splice(&self) -> Option<&Splice> {
+        self.extras.as_ref()?.splice.as_ref()
+    }
+
+    #[inline(always)]
+    pub(crate) fn tcp(&self) -> Option<&Tcp> {
+        if let Transport::Tcp(tcp) = &self.transport { Some(tcp) } else { None }
+    }
+
+    #[inline(always)]
+    pub(crate) fn tcp_mut(&mut self) -> Option<&mut Tcp> {
+        if let Transport::Tcp(tcp) = &mut self.transport { Some(tcp) } else { None }
+    }
+
+    pub(crate) fn icmp(&self) -> Option<[u8; 2]> {
+        if let Transport::Icmp(first) = self.transport { Some(first) } else { None }
+    }
+
+    /// For the express lane: tracks an ordinary segment of an established connection and gives
+    /// the new [lease](Self::lease), or changes nothing.
+    #[inline(always)]
+    pub(crate) fn advance_tcp(
+        &mut self,
+        direction: Direction,
+        header: &Header<'_>,
+        payload: usize,
+        snapshot: &Snapshot,
+    ) -> Option<(Duration, bool)> {
+        let is_tracked =
+            self.tcp_mut()?.track_ordinary(direction, header, payload, snapshot.is_tolerant());
+        is_tracked.then_some((snapshot.timeouts.tcp_established, false))
+    }
+
+    /// The lease of a UDP flow once a datagram that goes this way has been counted.
+    #[inline(always)]
+    pub(crate) fn advance_udp(
+        &self,
+        direction: Direction,
+        snapshot: &Snapshot,
+    ) -> (Duration, bool) {
+        match self.packets[direction.reverse().index()] {
+            0 => (snapshot.timeouts.udp_opening, true),
+            _ => (snapshot.timeouts.udp_established, false),
+        }
     }
 
     /// Checks a packet against the flow's state, and advances that state if it fits.
@@ -129,7 +219,7 @@ impl Flow {
         datagram: &Datagram<'_>,
         tracking: Tracking,
     ) -> Result<Step, DropReason> {
-        let Some(header) = datagram.tcp() else {
+        let (Some(header), Transport::Tcp(tcp)) = (datagram.tcp(), &mut self.transport) else {
             let is_request = datagram.icmp().is_some_and(|it| it.role() == icmp::Role::Request);
             // An id can be chosen so that a request has the key of a flow that goes the other way.
             let poses_as_reply = is_request && direction == Direction::ToClient;
@@ -139,13 +229,13 @@ impl Flow {
         if self.treatment == Treatment::Block && tracking != Tracking::Tolerant {
             // The ends see none of these packets, so none closes the flow. Replacing it is safe
             // only where the old connection cannot be picked up again.
-            let fresh = tracking == Tracking::Strict && self.tcp.is_fresh_syn(direction, &header);
+            let fresh = tracking == Tracking::Strict && tcp.is_fresh_syn(direction, &header);
             return Ok(if fresh { Step::Reopen } else { Step::Accept });
         }
-        self.tcp.track(direction, &header, datagram.payload().len(), tracking)
+        tcp.track(direction, &header, datagram.payload().len(), tracking)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn count(&mut self, direction: Direction, packets: u64, bytes: u64, now: Time) {
         self.packets[direction.index()] += packets;
         self.bytes[direction.index()] += bytes;
@@ -155,16 +245,18 @@ impl Flow {
     /// Whether the flow was ever established.
     #[inline]
     pub(crate) fn is_established(&self) -> bool {
-        match self.protocol {
-            TCP => self.tcp.is_established(),
-            _ => self.packets[0] > 0 && self.packets[1] > 0,
-        }
+        self.tcp().map_or(self.packets[0] > 0 && self.packets[1] > 0, Tcp::is_established)
+    }
+
+    #[inline]
+    pub(crate) fn is_half_open(&self) -> bool {
+        self.tcp().is_some_and(|tcp| !tcp.is_established() && tcp.phase() == FlowPhase::New)
     }
 
     #[inline]
     fn phase(&self) -> FlowPhase {
-        match self.protocol {
-            TCP => self.tcp.phase(),
+        match &self.transport {
+            Transport::Tcp(tcp) => tcp.phase(),
             _ if self.is_established() => FlowPhase::Established,
             _ => FlowPhase::New,
         }
@@ -177,14 +269,14 @@ impl Flow {
         // Strict tracking goes on refusing a blocked connection after it has forgotten it.
         let forgettable =
             self.treatment == Treatment::Block && snapshot.tracking == Tracking::Strict;
-        let timeout = match (self.protocol, phase) {
-            (TCP, FlowPhase::New) => timeouts.tcp_opening,
-            (TCP, FlowPhase::Established) if !forgettable => timeouts.tcp_established,
-            (TCP, FlowPhase::Closed) => timeouts.tcp_closed,
-            (TCP, _) => timeouts.tcp_closing,
-            (UDP, FlowPhase::New) => timeouts.udp_opening,
-            (UDP, _) => timeouts.udp_established,
-            _ if self.icmp.is_some() => timeouts.icmp,
+        let timeout = match (&self.transport, phase) {
+            (Transport::Tcp(_), FlowPhase::New) => timeouts.tcp_opening,
+            (Transport::Tcp(_), FlowPhase::Established) if !forgettable => timeouts.tcp_established,
+            (Transport::Tcp(_), FlowPhase::Closed) => timeouts.tcp_closed,
+            (Transport::Tcp(_), _) => timeouts.tcp_closing,
+            (Transport::Udp, FlowPhase::New) => timeouts.udp_opening,
+            (Transport::Udp, _) => timeouts.udp_established,
+            (Transport::Icmp(_), _) => timeouts.icmp,
             _ => timeouts.other,
         };
         (timeout, matches!(phase, FlowPhase::New | FlowPhase::Closed))
@@ -198,7 +290,7 @@ impl Flow {
             last: self.last,
             packets: self.packets,
             bytes: self.bytes,
-            tcp_flags: self.tcp.flags(),
+            tcp_flags: self.tcp().map_or([0; 2], Tcp::flags),
             phase: self.phase(),
             alerted: self.alerted,
             blocked: self.treatment == Treatment::Block,
@@ -207,12 +299,13 @@ impl Flow {
 }
 
 /// A sender chooses its own port, so ports may `guess` only where no policy hangs on the answer.
-fn is_from_server(datagram: &Datagram<'_>, guess: bool) -> bool {
+pub(crate) fn first_direction(datagram: &Datagram<'_>, guess: bool) -> Direction {
     let tuple = &datagram.layout.tuple;
     let [source, destination] = tuple.ports;
-    match datagram.tcp() {
+    let is_from_server = match datagram.tcp() {
         Some(header) if header.has(SYN) => header.has(ACK),
         Some(header) => guess && header.has(ACK) && source < 1024 && destination >= 1024,
         None => guess && tuple.protocol == UDP && source == 53 && destination >= 1024,
-    }
+    };
+    if is_from_server { Direction::ToClient } else { Direction::ToServer }
 }

@@ -158,7 +158,31 @@ impl Tcp {
         step
     }
 
-    #[inline]
+    /// What `track` does with a plain acknowledgement or data that fits an established connection.
+    /// False, and no change, for anything else.
+    #[inline(always)]
+    pub(crate) fn track_ordinary(
+        &mut self,
+        direction: Direction,
+        header: &Header<'_>,
+        payload: usize,
+        tolerant: bool,
+    ) -> bool {
+        let [client, server] = &self.sides;
+        let is_ordinary = header.flags() & (SYN | ACK | FIN | RST) == ACK
+            && self.established
+            && self.reset_by.is_none()
+            && (client.flags | server.flags) & FIN == 0
+            && client.flags != 0
+            && server.flags != 0
+            && (tolerant || self.check_segment(direction, header, payload) == Ok(Step::Accept));
+        if is_ordinary {
+            self.record(direction, header, payload, tolerant);
+        }
+        is_ordinary
+    }
+
+    #[inline(always)]
     fn pair(&self, direction: Direction) -> (&Side, &Side) {
         (&self.sides[direction.index()], &self.sides[direction.reverse().index()])
     }
@@ -228,7 +252,7 @@ impl Tcp {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn check_segment(
         &self,
         direction: Direction,
@@ -261,7 +285,7 @@ impl Tcp {
     }
 
     /// A byte of slack at each edge admits keep-alives and zero-window probes.
-    #[inline]
+    #[inline(always)]
     fn is_in_window(&self, direction: Direction, sequence: u32, length: u32) -> bool {
         let (sender, receiver) = self.pair(direction);
         let oldest = sender.acknowledged.wrapping_sub(receiver.window).wrapping_sub(length + 1);
@@ -271,7 +295,7 @@ impl Tcp {
     }
 
     /// `lenient` lets any ordinary segment establish the flow.
-    #[inline]
+    #[inline(always)]
     fn record(&mut self, direction: Direction, header: &Header<'_>, payload: usize, lenient: bool) {
         if payload != 0 {
             self.server_spoke_last = direction == Direction::ToClient;

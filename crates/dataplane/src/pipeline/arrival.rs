@@ -1,8 +1,13 @@
 //! A parsed packet on its way to a verdict.
 
 use ngfwd_wire::tunnel::Wrapping;
-use ngfwd_wire::{Datagram, FlowKey, Fragment, Layout, Packet, RxChecksum, Time, rss};
+use ngfwd_wire::{
+    Datagram, DropReason, FlowKey, Fragment, Frame, Layout, Packet, RxChecksum, Time, Tuple,
+    rewrite, rss, tcp,
+};
 
+use super::Origin;
+use super::hop::Onward;
 use crate::table::{self, Second};
 
 /// A datagram that was put together. The arrival's own packet is the one that came last.
@@ -10,6 +15,13 @@ pub(super) struct Whole<P> {
     pub(super) frame: Vec<u8>,
     /// The packets of the other fragments, in order of arrival.
     pub(super) earlier: Vec<P>,
+    /// The length of the IP headers that each fragment repeats, and of the longest fragment.
+    pub(super) headers: usize,
+    pub(super) longest: usize,
+    /// The fragments were inside a tunnel.
+    pub(super) is_inner: bool,
+    /// The frame no longer says what the fragments do.
+    pub(super) is_edited: bool,
 }
 
 pub(crate) struct Arrival<P> {
@@ -25,12 +37,32 @@ pub(crate) struct Arrival<P> {
     pub(super) port_is_guess: bool,
     /// The receiving worker's. It travels along so that timers do not depend on who is ahead.
     pub(crate) clock: Time,
+    /// The layout is that of a packet to be routed: not on a wire, nor inside a tunnel.
+    pub(super) is_routed: bool,
+    /// Set once its flow has a next hop. The packets inside a tunnel keep the tunnel's.
+    pub(super) onward: Option<Onward>,
+    /// The bucket of its flow, where NAT has made it hash to another.
+    pub(super) redirect: Option<u16>,
+    pub(super) is_for_keeper: bool,
 }
 
 impl<P> Arrival<P> {
     #[inline]
     pub(super) fn second(&self) -> Second {
         table::second(self.clock)
+    }
+
+    pub(super) fn origin(&self) -> Origin {
+        Origin { port: self.port, is_guess: self.port_is_guess, clock: self.clock }
+    }
+
+    /// Its real ends, where NAT makes its headers say otherwise.
+    #[inline(always)]
+    pub(super) fn real_tuple(&self) -> Tuple {
+        match &self.onward {
+            Some(onward) if self.is_routed => self.layout.tuple.bound_for(&onward.to),
+            _ => self.layout.tuple,
+        }
     }
 
     #[inline]
@@ -58,16 +90,21 @@ impl<P> Arrival<P> {
 
 impl<P: Packet> Arrival<P> {
     #[inline]
-    pub(super) fn new(
-        packet: P,
-        layout: Layout,
-        place: Option<Fragment>,
-        port: u16,
-        port_is_guess: bool,
-        clock: Time,
-    ) -> Self {
-        let wrapping = Wrapping::default();
-        Self { packet, layout, place, wrapping, whole: None, port, port_is_guess, clock }
+    pub(super) fn new(packet: P, layout: Layout, place: Option<Fragment>, origin: Origin) -> Self {
+        Self {
+            packet,
+            layout,
+            place,
+            wrapping: Wrapping::default(),
+            whole: None,
+            port: origin.port,
+            port_is_guess: origin.is_guess,
+            clock: origin.clock,
+            is_routed: false,
+            onward: None,
+            redirect: None,
+            is_for_keeper: false,
+        }
     }
 
     #[inline]
@@ -82,6 +119,41 @@ impl<P: Packet> Arrival<P> {
             None => self.packet.frame(),
         };
         Datagram { frame, layout: &self.layout }
+    }
+
+    pub(super) fn frame_mut(&mut self) -> &mut [u8] {
+        let Some(whole) = &mut self.whole else { return self.packet.frame_mut() };
+        whole.is_edited = true;
+        &mut whole.frame
+    }
+
+    pub(super) fn edit_tcp(&mut self, edit: impl FnOnce(&mut tcp::Editor<'_>)) {
+        let layout = self.layout;
+        rewrite::edit_tcp(self.frame_mut(), &layout, edit);
+    }
+
+    /// Goes on as `frame`, which has the same link header.
+    pub(super) fn replace(&mut self, frame: &[u8]) -> Result<(), DropReason> {
+        let Frame::Ip(layout) = self.datagram().parse_alike(frame)? else {
+            return Err(DropReason::BadIpHeader);
+        };
+        let has_same_headers =
+            Datagram { frame, layout: &layout }.network().len() == self.datagram().network().len();
+        match &mut self.whole {
+            Some(whole) if has_same_headers => {
+                (whole.frame, whole.is_edited) = (frame.to_vec(), true)
+            }
+            Some(_) => return Err(DropReason::TcpAmbiguous),
+            None => self.packet = self.packet.allocate(frame).ok_or(DropReason::NoBuffer)?,
+        }
+        self.layout = layout;
+        Ok(())
+    }
+
+    /// From the IP header on, as it came.
+    #[inline]
+    pub(super) fn longest_packet(&self) -> usize {
+        self.whole.as_ref().map_or_else(|| self.datagram().ip_packet().len(), |whole| whole.longest)
     }
 
     /// The time that inspection and events see.
@@ -104,7 +176,11 @@ impl<P: Packet> Arrival<P> {
         let quoted = if layout.tuple.has_ports() { None } else { self.datagram().quoted() };
         let tuple = quoted.as_ref().map_or(&layout.tuple, |(tuple, _)| tuple);
         let (key, reversed) = FlowKey::new(tuple, wire, layout.vlans);
-        (rss::bucket(rss::hash(tuple)), key.within(self.wrapping.id), reversed)
+        (
+            self.redirect.map_or_else(|| rss::bucket(rss::hash(tuple)), usize::from),
+            key.within(self.wrapping.id),
+            reversed,
+        )
     }
 
     /// Whether the NIC should have computed our hash for this packet, and did not.
@@ -116,8 +192,7 @@ impl<P: Packet> Arrival<P> {
 
     #[inline]
     pub(super) fn checksums_are_valid(&self) -> bool {
-        let datagram = self.datagram();
         self.is_as_received() && self.packet.rx_checksum() == RxChecksum::Good
-            || datagram.ip_checksum_is_valid() && datagram.transport_checksum_is_valid()
+            || self.datagram().checksums_are_valid()
     }
 }

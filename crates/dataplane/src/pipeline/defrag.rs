@@ -10,6 +10,7 @@ use ngfwd_wire::tunnel::Wrapping;
 use ngfwd_wire::{Datagram, FlowKey, Fragment, Frame, Layout, Packet, Tuple};
 
 use super::Arrival;
+use crate::table::Value;
 
 /// Enough for the largest datagram over a 576-byte link.
 const MAX_FRAGMENTS: usize = 128;
@@ -49,6 +50,8 @@ pub(super) struct Partial<P> {
     pub(super) refusal: Option<DropReason>,
 }
 
+impl<P> Value for Partial<P> {}
+
 impl<P: Packet> Partial<P> {
     pub(super) fn new() -> Self {
         Self { pieces: Vec::new(), refusal: None }
@@ -76,6 +79,13 @@ impl<P: Packet> Partial<P> {
     pub(super) fn is_complete(&self) -> bool {
         let last = self.pieces.iter().find(|piece| !piece.place.more);
         last.is_some_and(|last| last.span().end == self.data_length())
+    }
+
+    /// The length of the first fragment's IP headers, and of the longest fragment.
+    pub(super) fn sizes(&self) -> (usize, usize) {
+        let first = self.pieces.iter().find(|piece| piece.place.offset == 0);
+        let longest = self.pieces.iter().map(|piece| piece.datagram().ip_packet().len()).max();
+        (first.map_or(0, |piece| piece.datagram().network().len()), longest.unwrap_or(0))
     }
 
     fn data_length(&self) -> usize {

@@ -39,7 +39,7 @@ impl<P: Packet> Pipeline<P> {
         });
 
         let verdict = self.out.inspect_fragment(&mut self.inspector, &arrival);
-        let (port, port_is_guess, clock) = (arrival.port, arrival.port_is_guess, arrival.clock);
+        let (origin, is_routed, onward) = (arrival.origin(), arrival.is_routed, arrival.onward);
         self.out.tally[Counter::Held] += arrival.packets();
         let piece = Piece { arrival, place };
         let partial = &mut datagrams.entry(at).value;
@@ -62,13 +62,21 @@ impl<P: Packet> Pipeline<P> {
         };
         self.out.partials -= 1;
         self.out.tally[Counter::Reassembled] += 1;
+        let (headers, longest) = partial.sizes();
         let packets = partial.pieces.into_iter().flat_map(|piece| piece.arrival.into_packets());
         let mut earlier: Vec<P> = packets.collect();
         self.out.tally[Counter::Held] -= earlier.len() as u64;
         if let Some(last) = earlier.pop() {
-            let arrival = Arrival::new(last, layout, None, port, port_is_guess, clock);
-            let whole = Some(Box::new(Whole { frame, earlier }));
-            self.accept(Arrival { whole, wrapping, ..arrival });
+            let arrival = Arrival::new(last, layout, None, origin);
+            let whole = Some(Box::new(Whole {
+                frame,
+                earlier,
+                headers,
+                longest,
+                is_inner: wrapping.is_wrapped,
+                is_edited: false,
+            }));
+            self.accept(Arrival { whole, wrapping, is_routed, onward, ..arrival });
         }
     }
 

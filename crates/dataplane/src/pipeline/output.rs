@@ -5,59 +5,87 @@ use std::sync::Arc;
 
 use ngfwd_config::EventKind;
 use ngfwd_inspect::Notify;
-use ngfwd_wire::{Direction, DropReason, Packet, normalise};
+use ngfwd_wire::{Direction, DropReason, Frame, Packet, Tuple, normalise};
 
+use super::VECTOR;
 use super::arrival::Arrival;
 use super::report::{self, Context, Findings};
-use super::{Fate, VECTOR, push};
 use crate::counters::Tally;
-use crate::reject::{self, End};
-use crate::table::Second;
+use crate::flow::Splice;
+use crate::reject::{self, End, Problem};
+use crate::table::{KeyHasher, Second};
 use crate::{Counter, Detail, Event, PacketSummary, Snapshot};
-
-/// For each worker. It keeps a flood of refused packets from being reflected.
-const REJECTS_PER_SECOND: u32 = 1000;
 
 /// Proof that a packet's drop has been counted and reported.
 pub(super) struct Dropped(());
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Traffic {
+    Live,
+    /// Its hosts answer nothing that we send.
+    Captured,
+}
+
 pub(crate) struct Output<P> {
     pub(crate) snapshot: Arc<Snapshot>,
-    /// With their egress ports.
+    /// With the devices that they leave by.
     pub(crate) sent: Vec<(u16, P)>,
-    /// With the workers that own their buckets.
+    /// The same, for frames that have no buffer yet.
+    pub(crate) made: Vec<(u16, Vec<u8>)>,
+    /// With the workers that they are for.
     pub(crate) handed: VecDeque<(usize, Arrival<P>)>,
     /// Allowed tunnel packets whose inner packets are yet to be judged.
     pub(super) tunnelled: VecDeque<Arrival<P>>,
+    pub(super) for_keeper: VecDeque<Arrival<P>>,
+    /// Answers to the vector's senders, and resets that follow its packets to their next hops.
+    pub(super) injected: Vec<(u16, P)>,
+    pub(super) following: Vec<Arrival<P>>,
     pub(crate) events: Vec<Event>,
     pub(crate) tally: Tally,
     pub(crate) findings: Findings,
     /// Datagrams being collected, refused ones included.
     pub(super) partials: u64,
-    injected: Vec<(u16, P)>,
-    /// One for each `Fate::Replace` of the vector, with its egress port.
-    replacements: Vec<Option<(u16, P)>>,
-    /// The current second, and how many rejects it has seen.
+    /// The snapshot's, as the vector began.
+    pub(super) epoch: u32,
+    pub(super) worker: usize,
+    traffic: Traffic,
+    /// For NAT's choice of ports, which every replay of a capture makes alike.
+    pub(super) salt: u64,
+    /// Some flow has been fit for the express lane.
+    pub(super) has_uninspected: bool,
+    /// The current second, and how many resets and errors it has seen.
     rejects: (Second, u32),
-    scratch: Vec<u8>,
+    pub(super) scratch: Vec<u8>,
 }
 
 impl<P: Packet> Output<P> {
-    pub(super) fn new(snapshot: Arc<Snapshot>) -> Self {
+    pub(super) fn new(snapshot: Arc<Snapshot>, worker: usize, traffic: Traffic) -> Self {
         Self {
+            epoch: snapshot.epoch(),
             snapshot,
             sent: Vec::with_capacity(2 * VECTOR),
+            made: Vec::new(),
             handed: VecDeque::with_capacity(2 * VECTOR),
             tunnelled: VecDeque::with_capacity(VECTOR),
+            for_keeper: VecDeque::new(),
+            injected: Vec::new(),
+            following: Vec::new(),
             events: Vec::with_capacity(2 * VECTOR),
             tally: Tally::default(),
             findings: Findings::default(),
             partials: 0,
-            injected: Vec::new(),
-            replacements: Vec::with_capacity(VECTOR),
+            worker,
+            traffic,
+            salt: if traffic == Traffic::Live { KeyHasher::secret().digest("ports") } else { 0 },
+            has_uninspected: false,
             rejects: (0, 0),
             scratch: Vec::new(),
         }
+    }
+
+    #[inline]
+    pub(super) fn is_live(&self) -> bool {
+        self.traffic == Traffic::Live
     }
 
     /// Refuses what is wrong whatever its flow, before it can touch any state.
@@ -72,47 +100,15 @@ impl<P: Packet> Output<P> {
         }
     }
 
-    /// Empties a vector. What it caused to be injected follows it, so no reset overtakes data.
-    pub(super) fn dispatch(&mut self, burst: &mut Vec<Arrival<P>>, fates: &[Fate]) {
-        let mut arrivals = burst.drain(..);
-        for fate in fates {
-            // Taking an arrival in each arm lets the common one copy no more than the packet.
-            match *fate {
-                Fate::Forward => {
-                    let Some(Arrival { packet, whole, port, .. }) = arrivals.next() else { break };
-                    let egress = self.snapshot.port(port).peer;
-                    if let Some(whole) = whole {
-                        self.sent.extend(whole.earlier.into_iter().map(|packet| (egress, packet)));
-                    }
-                    push(&mut self.sent, (egress, packet));
-                }
-                Fate::Replace { copy } => {
-                    drop(arrivals.next());
-                    self.sent.extend(self.replacements[usize::from(copy)].take());
-                }
-                Fate::Open => self.tunnelled.extend(arrivals.next()),
-                Fate::Drop => drop(arrivals.next()),
-                Fate::HandOff { owner } => {
-                    let Some(arrival) = arrivals.next() else { break };
-                    self.hand_off(owner.into(), arrival);
-                }
-            }
-        }
-        self.replacements.clear();
-        self.sent.append(&mut self.injected);
-    }
-
-    /// Readies the normalised copy of a segment.
     #[cold]
-    pub(super) fn normalise(&mut self, arrival: &Arrival<P>) -> Result<Fate, DropReason> {
+    pub(super) fn normalise(&mut self, arrival: &mut Arrival<P>) -> Result<(), DropReason> {
         if !arrival.is_as_received() {
             return Err(DropReason::TcpAmbiguous);
         }
         normalise::write(&mut self.scratch, &arrival.datagram());
-        let copy = arrival.packet.allocate(&self.scratch).ok_or(DropReason::TcpAmbiguous)?;
-        self.replacements.push(Some((self.snapshot.port(arrival.port).peer, copy)));
+        arrival.replace(&self.scratch).or(Err(DropReason::TcpAmbiguous))?;
         self.tally[Counter::Normalised] += 1;
-        Ok(Fate::Replace { copy: self.replacements.len() as u16 - 1 })
+        Ok(())
     }
 
     pub(super) fn hand_off(&mut self, owner: usize, arrival: Arrival<P>) {
@@ -129,7 +125,6 @@ impl<P: Packet> Output<P> {
         flow: Option<(Context, Direction)>,
         reason: DropReason,
     ) -> Dropped {
-        self.tally[reason] += arrival.packets();
         if self.snapshot.logs(EventKind::Drop) {
             let datagram = arrival.datagram();
             let detail = Detail::Drop { reason, packet: PacketSummary::of(&datagram) };
@@ -139,35 +134,103 @@ impl<P: Packet> Output<P> {
             }
             self.events.push(event);
         }
+        self.count_drop(arrival, reason)
+    }
+
+    pub(super) fn count_drop(&mut self, arrival: &Arrival<P>, reason: DropReason) -> Dropped {
+        self.tally[reason] += arrival.packets();
         Dropped(())
     }
 
-    /// Sends resets or an ICMP error about a refused packet.
-    pub(super) fn notify(&mut self, arrival: &Arrival<P>, whom: Notify) {
-        let ends: &[End] = match whom {
-            Notify::Nobody => &[],
-            Notify::Sender => &[End::Sender],
-            Notify::Receiver => &[End::Receiver],
-            Notify::Both => &[End::Sender, End::Receiver],
+    /// Sends resets or an ICMP error about a refused packet, whose flow may have a splice.
+    pub(super) fn notify(
+        &mut self,
+        arrival: &Arrival<P>,
+        whom: Notify,
+        spliced: Option<(&Splice, Direction)>,
+    ) {
+        let tells_sender = matches!(whom, Notify::Sender | Notify::Both);
+        if arrival.datagram().tcp().is_none() {
+            return if tells_sender {
+                self.complain(arrival, Problem::Prohibited)
+            };
+        }
+        let known = |is_own: bool| {
+            move |number| match spliced {
+                Some((splice, way)) => {
+                    splice.outward(if is_own { way } else { way.reverse() }, number)
+                }
+                None => number,
+            }
         };
+        let refused = arrival.datagram();
+        if tells_sender
+            && reject::write_reset(&mut self.scratch, &refused, End::Sender, known(false))
+            && self.may_reject(arrival)
+        {
+            self.answer(arrival);
+        }
+        if matches!(whom, Notify::Receiver | Notify::Both)
+            && reject::write_reset(&mut self.scratch, &refused, End::Receiver, known(true))
+            && self.may_reject(arrival)
+        {
+            match (arrival.packet.allocate(&self.scratch), refused.parse_alike(&self.scratch)) {
+                (Some(packet), Ok(Frame::Ip(layout))) => {
+                    let reset = Arrival::new(packet, layout, None, arrival.origin());
+                    self.following.push(Arrival {
+                        onward: arrival.onward,
+                        is_routed: arrival.is_routed,
+                        ..reset
+                    });
+                    self.tally[Counter::Injected] += 1;
+                }
+                _ => self.tally[Counter::RejectsSuppressed] += 1,
+            }
+        }
+    }
+
+    /// Sends an ICMP error. A wire has no address, so there it comes from the packet's destination.
+    #[cold]
+    pub(super) fn complain(&mut self, arrival: &Arrival<P>, problem: Problem) {
+        let tuple = &arrival.layout.tuple;
+        let own = self
+            .snapshot
+            .network
+            .interface(arrival.port)
+            .and_then(|it| it.address_for(tuple.source()));
+        let source =
+            own.filter(|_| problem != Problem::NoListener).map_or(tuple.addresses[1], Tuple::bits);
+        if reject::write_error(&mut self.scratch, &arrival.datagram(), problem, source)
+            && self.may_reject(arrival)
+        {
+            self.answer(arrival);
+        }
+    }
+
+    /// The rate keeps a flood from being reflected. A tunnel's way back is not known here.
+    fn may_reject(&mut self, arrival: &Arrival<P>) -> bool {
         if arrival.second() > self.rejects.0 {
             self.rejects = (arrival.second(), 0);
         }
-        for &end in ends {
-            if !reject::write(&mut self.scratch, &arrival.datagram(), end) {
-                continue;
-            }
-            // The labels, keys and sequence numbers of a tunnel's way back are not known here.
-            let allowed = self.rejects.1 < REJECTS_PER_SECOND && !arrival.wrapping.is_wrapped;
-            let Some(packet) = allowed.then(|| arrival.packet.allocate(&self.scratch)).flatten()
-            else {
-                self.tally[Counter::RejectsSuppressed] += 1;
-                continue;
-            };
-            let peer = self.snapshot.port(arrival.port).peer;
-            self.injected.push((if end == End::Sender { arrival.port } else { peer }, packet));
-            self.rejects.1 += 1;
-            self.tally[Counter::Injected] += 1;
-        }
+        let allowed = self.rejects.1 < self.snapshot.error_rate && !arrival.wrapping.is_wrapped;
+        self.rejects.1 += u32::from(allowed);
+        self.tally[Counter::RejectsSuppressed] += u64::from(!allowed);
+        allowed
+    }
+
+    /// Sends the frame in `scratch` back to where the arrival came from.
+    pub(super) fn answer(&mut self, arrival: &Arrival<P>) {
+        let Some(packet) = arrival.packet.allocate(&self.scratch) else {
+            return self.tally[Counter::RejectsSuppressed] += 1;
+        };
+        self.injected.push((self.snapshot.device(arrival.port), packet));
+        self.tally[Counter::Injected] += 1;
+    }
+
+    /// Sends a packet that was made here, if it found a buffer.
+    pub(crate) fn inject(&mut self, device: u16, packet: Option<P>) {
+        self.tally[Counter::Injected] += 1;
+        self.tally[DropReason::NoBuffer] += u64::from(packet.is_none());
+        self.sent.extend(packet.map(|packet| (device, packet)));
     }
 }

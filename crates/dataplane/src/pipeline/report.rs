@@ -2,7 +2,7 @@
 
 use ngfwd_config::EventKind;
 use ngfwd_inspect::{Alert, FlowState, Input, Inspector, Protocol, Record, Report, Verdict};
-use ngfwd_wire::{Direction, DropReason, FlowKey, Packet, Time};
+use ngfwd_wire::{Direction, DropReason, Packet, Time};
 
 use super::flows::reason_for;
 use super::{Arrival, Output};
@@ -14,25 +14,26 @@ use crate::{Counter, Detail, Event, FlowEnd, Snapshot, Tunnel};
 /// What an event can say about the flow behind it.
 #[derive(Clone, Copy)]
 pub(super) enum Context<'a> {
-    Flow(&'a FlowKey, &'a Flow),
+    Flow(&'a Entry<Flow>),
     /// Policy refused to open one, by this rule.
     Refused(Option<RuleNumber>),
 }
 
-impl<'a> Context<'a> {
-    pub(super) fn of(entry: &'a Entry<Flow>) -> Self {
-        Self::Flow(&entry.key, &entry.value)
-    }
-
+impl Context<'_> {
     pub(super) fn describe(self, event: &mut Event, direction: Direction, snapshot: &Snapshot) {
         event.direction = Some(direction);
         event.policy = snapshot.policy.name(match self {
             Self::Refused(rule) => rule,
-            Self::Flow(key, flow) => {
-                event.flow = Some(flow.summary(key));
+            Self::Flow(entry) => {
+                let (flow, [arriving, leaving]) = (&entry.value, entry.crossing(direction));
+                let real = arriving.bound_for(&leaving);
+                if arriving != leaving && [arriving, real].contains(&event.tuple) {
+                    (event.tuple, event.translated) = (real, Some(leaving.bound_for(&arriving)));
+                }
+                event.flow = Some(flow.summary(&entry.key));
                 event.app_proto =
                     event.app_proto.or(flow.inspection.app().or(flow.app).map(Protocol::name));
-                flow.rule.filter(|_| flow.epoch == snapshot.epoch)
+                flow.rule.filter(|_| snapshot.has_policy_of(flow.epoch))
             }
         });
     }
@@ -47,6 +48,7 @@ pub(super) fn of_packet<P: Packet>(arrival: &Arrival<P>, time: Time, detail: Det
         vlans: datagram.layout.vlans,
         tuple: datagram.layout.tuple,
         icmp: datagram.icmp().map(|icmp| [icmp.kind(), icmp.code()]),
+        translated: None,
         direction: None,
         flow: None,
         app_proto: None,
@@ -62,14 +64,15 @@ fn tunnel_of<P: Packet>(arrival: &Arrival<P>) -> Option<Tunnel> {
 }
 
 fn of_flow(entry: &Entry<Flow>, direction: Direction, time: Time, detail: Detail) -> Event {
-    let flow = &entry.value;
+    let (flow, real) = (&entry.value, entry.real());
     Event {
         time,
         port: flow.ingress[direction.index()].into(),
         tunnel: None,
         vlans: entry.key.vlans(),
-        tuple: entry.key.tuple(flow.reversed != (direction == Direction::ToClient)),
-        icmp: flow.icmp,
+        tuple: if direction == Direction::ToServer { real } else { real.reverse() },
+        icmp: flow.icmp(),
+        translated: None,
         direction: None,
         flow: None,
         app_proto: None,
@@ -121,7 +124,7 @@ impl Report for Findings {
 
 #[inline]
 fn input<P: Packet>(arrival: &Arrival<P>, direction: Direction, established: bool) -> Input<'_> {
-    let (datagram, tuple) = (arrival.datagram(), &arrival.layout.tuple);
+    let (datagram, tuple) = (arrival.datagram(), arrival.real_tuple());
     Input {
         now: arrival.time(),
         direction,
@@ -129,6 +132,7 @@ fn input<P: Packet>(arrival: &Arrival<P>, direction: Direction, established: boo
         reassembled: arrival.packets() > 1,
         source: tuple.source(),
         destination: tuple.destination(),
+        ports: tuple.ports,
         protocol: tuple.protocol,
         network: datagram.network(),
         transport: datagram.transport(),
@@ -201,6 +205,7 @@ impl<P: Packet> Output<P> {
         to: Treatment,
     ) {
         self.tally[Counter::FlowsBlocked] += u64::from(to == Treatment::Block);
+        self.has_uninspected |= matches!(to, Treatment::Bypass(_));
         self.end_inspection(inspector, entry);
         entry.value.treatment = to;
     }
@@ -223,14 +228,30 @@ impl<P: Packet> Output<P> {
         end: FlowEnd,
         now: Time,
     ) {
-        self.end_inspection(inspector, &mut entry);
+        self.retire(inspector, &mut entry, end, now);
+        self.snapshot.nat.release(&entry.near(), &entry.translation());
+        if let Some(extras) = &entry.value.extras {
+            self.snapshot.limits.release(extras.tickets);
+        }
+    }
+
+    /// The same, but it keeps what it holds in NAT's and the limits' tables.
+    pub(super) fn retire(
+        &mut self,
+        inspector: &mut Inspector,
+        entry: &mut Entry<Flow>,
+        end: FlowEnd,
+        now: Time,
+    ) {
+        self.end_inspection(inspector, entry);
+        self.tally[Counter::FlowsHalfOpen] -= u64::from(entry.value.is_half_open());
         self.tally[Counter::FlowsActive] -= 1;
         self.tally[Counter::FlowsEvicted] += u64::from(end == FlowEnd::Evicted);
         if self.snapshot.logs(EventKind::Flow) {
             // When a timeout is noticed depends on load; when it fell due does not.
             let time = if end == FlowEnd::Timeout { entry.deadline() } else { now };
-            let mut event = of_flow(&entry, Direction::ToServer, time, Detail::Flow { end });
-            Context::of(&entry).describe(&mut event, Direction::ToServer, &self.snapshot);
+            let mut event = of_flow(entry, Direction::ToServer, time, Detail::Flow { end });
+            Context::Flow(entry).describe(&mut event, Direction::ToServer, &self.snapshot);
             self.events.push(event);
         }
     }
@@ -251,7 +272,7 @@ impl<P: Packet> Output<P> {
             let mut event = start(finding.direction, finding.detail);
             (event.app_proto, event.record) = (finding.app_proto, finding.record);
             if let Some(entry) = flow {
-                Context::of(entry).describe(&mut event, finding.direction, &self.snapshot);
+                Context::Flow(entry).describe(&mut event, finding.direction, &self.snapshot);
             }
             self.events.push(event);
         }

@@ -62,7 +62,9 @@ impl<P: Packet> Pipeline<P> {
     /// Sends the inner packets of the tunnelled ones that a burst has allowed on their way.
     #[inline(never)]
     pub(super) fn open_tunnels(&mut self) {
-        while let Some(outer) = self.out.tunnelled.pop_front() {
+        while let Some(mut outer) = self.out.tunnelled.pop_front() {
+            // Its ends name the tunnel, and only the real ones are the same both ways.
+            outer.layout.tuple = outer.real_tuple();
             let options = self.out.snapshot.tunnel_options();
             match tunnel::open(&outer.datagram(), outer.wrapping, options) {
                 Ok(Some(inner)) => self.enter(outer, inner),
@@ -73,7 +75,12 @@ impl<P: Packet> Pipeline<P> {
 
     /// Takes a frame that is not plain IP, with the Ethernet type or the fault that `parse` found.
     #[inline(never)]
-    pub(super) fn admit_unusual(&mut self, arrival: Arrival<P>, found: Result<u16, DropReason>) {
+    pub(super) fn admit_unusual(
+        &mut self,
+        arrival: Arrival<P>,
+        peer: u16,
+        found: Result<u16, DropReason>,
+    ) {
         let snapshot = &self.out.snapshot;
         match (tunnel::open_frame(arrival.packet.frame(), snapshot.tunnel_options()), found) {
             (Ok(Some(inner)), _) => self.enter(arrival, inner),
@@ -82,9 +89,7 @@ impl<P: Packet> Pipeline<P> {
             {
                 self.out.tally[DropReason::NotIp] += 1;
             }
-            (Ok(None), Ok(_)) => {
-                self.out.sent.push((snapshot.port(arrival.port).peer, arrival.packet))
-            }
+            (Ok(None), Ok(_)) => self.out.sent.push((peer, arrival.packet)),
             (Err(reason), _) | (_, Err(reason)) => self.out.tally[reason] += 1,
         }
     }
@@ -99,6 +104,14 @@ impl<P: Packet> Pipeline<P> {
         };
         self.out.tally[Counter::Unwrapped] += u64::from(wrapping.is_wrapped);
         let port_is_guess = outer.port_is_guess || is_mirrored;
-        self.accept(Arrival { layout, place, wrapping, port_is_guess, ..outer });
+        self.accept(Arrival {
+            layout,
+            place,
+            wrapping,
+            port_is_guess,
+            is_routed: false,
+            redirect: None,
+            ..outer
+        });
     }
 }

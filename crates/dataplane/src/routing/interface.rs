@@ -70,6 +70,12 @@ impl Interface {
         family().find(|own| own.contains(&peer)).or(family().next()).map(IpNet::addr)
     }
 
+    /// The same, but never its link-local address.
+    pub(crate) fn routable_address(&self, peer: IpAddr) -> Option<IpAddr> {
+        let is_link_local = matches!(peer, IpAddr::V6(peer) if peer.is_unicast_link_local());
+        self.address_for(if is_link_local { Ipv6Addr::UNSPECIFIED.into() } else { peer })
+    }
+
     /// The Ethernet header, with any tag, of a frame that it sends.
     pub(crate) fn link_header(&self, to: Mac, ether_type: u16) -> ArrayVec<u8, 18> {
         let tag = (self.vlan != 0).then_some([0x8100, self.vlan]);

@@ -1,8 +1,198 @@
-//! Where a routed packet goes next.
-#![allow(dead_code)]
+//! Where a routed packet goes next, and whether it can have come from where it did.
 
 mod health;
 mod interface;
+mod prefixes;
+mod routes;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use ngfwd_config::{AddressRange, Config, Gateway, Nat, ReversePath, ZoneId};
+use ngfwd_wire::{DropReason, Tuple, rss};
 
 pub use health::Health;
 pub(crate) use interface::Interface;
+use routes::{Routes, Target};
+
+/// The port by which a packet leaves, and whom to give it to there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct NextHop {
+    pub(crate) port: u16,
+    pub(crate) address: IpAddr,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Destination {
+    Local,
+    Beyond(NextHop),
+}
+
+#[derive(Debug)]
+pub(crate) struct Network {
+    /// By port. A wire's ports have none.
+    pub(crate) interfaces: Arc<[Option<Interface>]>,
+    pub(crate) gateways: Vec<Gateway>,
+    pub(crate) health: Arc<Health>,
+    /// Sorted: a device, a tag, and the port that they make.
+    vlans: Vec<([u16; 2], u16)>,
+    zones: Vec<ZoneId>,
+    routes: Routes,
+}
+
+impl Network {
+    pub(crate) fn new(config: &Config) -> Self {
+        let interface = |(port, it): (usize, &ngfwd_config::Port)| {
+            Some(Interface::new(config, port, it.routed()?, &public_addresses(config, it.zone)))
+        };
+        let interfaces: Arc<[_]> = config.ports.iter().enumerate().map(interface).collect();
+        let tagged = (0..).zip(&*interfaces).filter_map(|(port, it)| Some((port, it.as_ref()?)));
+        let mut vlans = Vec::from_iter(tagged.map(|(port, it)| ([it.device, it.vlan], port)));
+        vlans.sort_unstable();
+        let pools = config.nat.iter().flat_map(|rule| match &rule.action {
+            Nat::Pool { addresses, .. } => &addresses[..],
+            _ => &[],
+        });
+        let proxied = interfaces.iter().flatten().flat_map(|it| &it.proxied);
+        Self {
+            routes: Routes::new(config, pools.chain(proxied)),
+            gateways: config.gateways.clone(),
+            health: Arc::new(Health::new(config.ports.len(), config.gateways.len())),
+            zones: config.ports.iter().map(|port| port.zone).collect(),
+            vlans,
+            interfaces,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn interface(&self, port: u16) -> Option<&Interface> {
+        self.interfaces.get(usize::from(port))?.as_ref()
+    }
+
+    /// The port that receives a routed device's frames with this tag.
+    #[inline(always)]
+    pub(crate) fn tagged(&self, device: u16, vlan: u16) -> Option<u16> {
+        if vlan == 0 {
+            return Some(device);
+        }
+        let at = self.vlans.binary_search_by_key(&[device, vlan], |it| it.0).ok()?;
+        Some(self.vlans[at].1)
+    }
+
+    /// The best live route for a flow, among those by ports that are `eligible`.
+    pub(crate) fn route(
+        &self,
+        tuple: &Tuple,
+        eligible: impl Fn(u16) -> bool,
+    ) -> Result<Destination, DropReason> {
+        let address = tuple.destination();
+        let is_up = |port| {
+            let has_link = |it: &Interface| self.health.has_link(it.device.into());
+            eligible(port) && self.interface(port).is_some_and(has_link)
+        };
+        let is_live = |target: &&Target| match **target {
+            Target::Link { port } => is_up(port),
+            Target::Route { gateway: Some(it), .. } => {
+                is_up(self.gateway(it).port) && self.health.gateway_answers(it.into())
+            }
+            _ => true,
+        };
+        for targets in self.routes.covering(address) {
+            let live = targets.iter().filter(is_live);
+            return match live.clone().next() {
+                Some(Target::Local) => Ok(Destination::Local),
+                Some(Target::Nat) => Err(DropReason::NatNoMapping),
+                Some(Target::Martian) => Err(DropReason::Martian),
+                Some(&Target::Link { port }) => Ok(Destination::Beyond(NextHop { port, address })),
+                Some(Target::Route { gateway: None, .. }) => Err(DropReason::RouteDrop),
+                Some(&Target::Route { metric: best, .. }) => {
+                    let mut equals = live.filter_map(|target| match *target {
+                        Target::Route { metric, gateway } if metric == best => gateway,
+                        _ => None,
+                    });
+                    let spread = u64::from(rss::hash(tuple).wrapping_mul(0x9e37_79b1));
+                    let chosen =
+                        equals.nth(((spread * equals.clone().count() as u64) >> 32) as usize);
+                    chosen
+                        .map(|it| Destination::Beyond(self.gateway(it)))
+                        .ok_or(DropReason::NoRoute)
+                }
+                // What is meant for a network of our own never leaks to a default route.
+                None if matches!(targets, [Target::Link { .. }, ..]) => break,
+                None => continue,
+            };
+        }
+        Err(DropReason::NoRoute)
+    }
+
+    /// The same, by one port.
+    pub(crate) fn route_by(&self, tuple: &Tuple, port: u16) -> Option<NextHop> {
+        match self.route(tuple, |other| other == port) {
+            Ok(Destination::Beyond(hop)) => Some(hop),
+            _ => None,
+        }
+    }
+
+    /// Routes that are down count too, so that an uplink still receives while its probes fail.
+    pub(crate) fn check_source(&self, port: u16, source: IpAddr) -> Result<(), DropReason> {
+        let covering = self.routes.covering(source);
+        let longest = covering.clone().next().unwrap_or_default();
+        let mut best = longest.iter().filter_map(|&target| self.port_of(target));
+        let is_sound = match self.interface(port).map_or(ReversePath::Off, |it| it.reverse_path) {
+            _ if matches!(longest, [Target::Local | Target::Nat | Target::Martian, ..]) => {
+                return Err(DropReason::Martian);
+            }
+            ReversePath::Off => true,
+            ReversePath::Loose => best.next().is_some(),
+            ReversePath::Strict => {
+                best.any(|other| self.share_a_zone(port, other))
+                    && covering.flatten().any(|&target| self.port_of(target) == Some(port))
+            }
+        };
+        if is_sound { Ok(()) } else { Err(DropReason::ReversePath) }
+    }
+
+    /// The port of the best route to `address`, whatever is up.
+    pub(crate) fn port_towards(&self, address: IpAddr) -> Option<u16> {
+        self.routes.covering(address).flatten().find_map(|&target| self.port_of(target))
+    }
+
+    pub(crate) fn share_a_zone(&self, a: u16, b: u16) -> bool {
+        self.zones.get(usize::from(a)) == self.zones.get(usize::from(b))
+    }
+
+    fn gateway(&self, index: u16) -> NextHop {
+        let Gateway { port, address, .. } = self.gateways[usize::from(index)];
+        NextHop { port: port as u16, address }
+    }
+
+    fn port_of(&self, target: Target) -> Option<u16> {
+        match target {
+            Target::Link { port } => Some(port),
+            Target::Route { gateway, .. } => gateway.map(|it| self.gateway(it).port),
+            _ => None,
+        }
+    }
+}
+
+/// The addresses that NAT makes up for the hosts of a zone to send to.
+fn public_addresses(config: &Config, zone: ZoneId) -> Vec<AddressRange> {
+    let sees = |zones: &Option<Vec<_>>| zones.as_ref().is_none_or(|zones| zones.contains(&zone));
+    let mut public = Vec::new();
+    for rule in &config.nat {
+        match &rule.action {
+            Nat::Pool { addresses, .. } => public.extend_from_slice(addresses),
+            Nat::OneToOne { outside, .. } => public.push(outside.network()..=outside.broadcast()),
+            Nat::Nptv6 { outside, .. } => {
+                public.push(outside.network().into()..=outside.broadcast().into())
+            }
+            // A forward for a whole network takes traffic that is meant for others.
+            Nat::Forward { .. } if sees(&rule.selector.from) => {
+                let named = rule.selector.destination.iter().flatten().flat_map(|part| part.iter());
+                public.extend(named.filter(|range| range.start() == range.end()).cloned());
+            }
+            _ => {}
+        }
+    }
+    public
+}

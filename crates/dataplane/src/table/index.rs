@@ -1,5 +1,5 @@
-//! Maps hashes to positions by linear probing. It is never more than half full, so probes are
-//! short and always end.
+//! Maps hashes to positions by linear probing. It is never more than three quarters full, so probes
+//! are short and always end.
 
 use ngfwd_wire::prefetch;
 
@@ -26,13 +26,13 @@ impl Default for Index {
 }
 
 impl Index {
-    #[inline]
+    #[inline(always)]
     fn wrap(&self, place: usize) -> usize {
         place & (self.slots.len() - 1)
     }
 
     /// The first place on `hash`'s path that is empty or `wanted`.
-    #[inline]
+    #[inline(always)]
     fn probe(&self, hash: u32, wanted: impl Fn(Slot) -> bool) -> usize {
         let mut place = self.wrap(hash as usize);
         while self.slots[place].at != EMPTY.at && !wanted(self.slots[place]) {
@@ -41,12 +41,12 @@ impl Index {
         place
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn prefetch(&self, hash: u32) {
         prefetch(&self.slots[self.wrap(hash as usize)]);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn find(&self, hash: u32, matches: impl Fn(usize) -> bool) -> Option<usize> {
         let place = self.probe(hash, |slot| slot.hash == hash && matches(slot.at as usize));
         let at = self.slots[place].at;
@@ -55,19 +55,19 @@ impl Index {
 
     pub(super) fn insert(&mut self, hash: u32, at: usize) {
         self.used += 1;
-        if 2 * self.used > self.slots.len() {
+        if 4 * self.used > 3 * self.slots.len() {
             self.resize(2 * self.slots.len());
         }
         self.place(Slot { hash, at: at as u32 });
     }
 
     pub(super) fn repoint(&mut self, hash: u32, from: usize, to: usize) {
-        self.slots[self.probe(hash, |slot| slot.at as usize == from)].at = to as u32;
+        self.slots[self.probe(hash, |slot| slot == Slot { hash, at: from as u32 })].at = to as u32;
     }
 
     /// Shifts later slots back over the hole, so that there are no tombstones to pile up.
     pub(super) fn remove(&mut self, hash: u32, at: usize) {
-        let mut hole = self.probe(hash, |slot| slot.at as usize == at);
+        let mut hole = self.probe(hash, |slot| slot == Slot { hash, at: at as u32 });
         let mut place = self.wrap(hole + 1);
         while self.slots[place] != EMPTY {
             let from_home = self.wrap(place.wrapping_sub(self.slots[place].hash as usize));

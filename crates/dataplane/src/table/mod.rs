@@ -1,24 +1,23 @@
 //! A bucket's hash table with timeouts. It holds flows, and datagrams under reassembly.
 //!
-//! Entries lie densely in one vector, so memory follows their number. An open-addressed index of
-//! hashes points into it: a lookup touches one line of the index and then the entry itself.
+//! Entries lie densely, so memory follows their number. An open-addressed index of
+//! hashes points to them: a lookup touches one line of the index and then the entry itself.
 
 mod index;
+mod pages;
 #[cfg(test)]
 mod tests;
 mod wheel;
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use ngfwd_wire::{FlowKey, Time, prefetch_all};
+use ngfwd_wire::{FlowKey, Time, prefetch_bytes};
 
 use index::Index;
+use pages::Pages;
 use wheel::{Links, Wheel};
-
-/// Entries grow by a sixteenth: doubling would leave a flow up to twice its size. Each is then
-/// copied about sixteen times while a table grows, and never once it has.
-const GROWTH_DIVISOR: usize = 16;
 
 /// Timers count whole seconds since the Unix epoch.
 pub(crate) type Second = u32;
@@ -39,45 +38,93 @@ pub(crate) fn deadline(now: Second, timeout: Duration) -> Second {
 #[derive(Clone)]
 pub struct KeyHasher(ahash::RandomState);
 
+/// One for the process, so that a bucket's tables mean the same to any owner.
+static SECRET: LazyLock<KeyHasher> = LazyLock::new(|| {
+    let source = std::hash::RandomState::new();
+    let [a, b, c, d] = [0, 1, 2, 3].map(|word| source.hash_one(word));
+    KeyHasher(ahash::RandomState::with_seeds(a, b, c, d))
+});
+
 impl KeyHasher {
-    pub fn random() -> Self {
-        let source = std::hash::RandomState::new();
-        let [a, b, c, d] = [0, 1, 2, 3].map(|word| source.hash_one(word));
-        Self(ahash::RandomState::with_seeds(a, b, c, d))
+    pub fn secret() -> Self {
+        SECRET.clone()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn hash(&self, key: FlowKey) -> Hashed {
-        Hashed { key, hash: self.0.hash_one(key) as u32, likely: u32::MAX }
+        Hashed { key, hint: Hint { hash: self.digest(key) as u32, likely: u32::MAX } }
+    }
+
+    #[inline(always)]
+    pub(crate) fn digest(&self, value: impl Hash) -> u64 {
+        self.0.hash_one(value)
     }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Hashed {
     key: FlowKey,
-    hash: u32,
-    /// Where `prefetch_entry` saw the hash. The table may have changed since.
-    likely: u32,
+    pub hint: Hint,
 }
 
 impl Hashed {
+    #[inline(always)]
     pub(crate) fn key(&self) -> &FlowKey {
         &self.key
     }
 }
 
+/// Where a key's entry may be.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Hint {
+    pub(crate) hash: u32,
+    /// Where `prefetch_entry` saw the hash. The table may have changed since.
+    likely: u32,
+}
+
+/// What a table holds.
+pub trait Value {
+    /// A second key that finds the entry. It must not change while the entry is in a table.
+    fn alias(&self, _key: &FlowKey) -> Option<FlowKey> {
+        None
+    }
+}
+
+#[repr(C)] // The key and the start of the value are what most packets touch.
 pub(crate) struct Entry<T> {
     pub(crate) key: FlowKey,
-    pub(crate) value: T,
-    hash: u32,
     deadline: Second,
     links: Links,
+    pub(crate) value: T,
+}
+
+impl<T: Value> Entry<T> {
+    #[inline(always)]
+    fn has(&self, key: &FlowKey) -> bool {
+        self.key == *key || self.value.alias(&self.key) == Some(*key)
+    }
+
+    fn hashes(&self) -> impl Iterator<Item = u32> + use<T> {
+        let keys = [Some(self.key), self.value.alias(&self.key)];
+        keys.into_iter().flatten().map(|key| SECRET.hash(key).hint.hash)
+    }
 }
 
 impl<T> Entry<T> {
     #[inline]
     pub(crate) fn is_expired(&self, now: Second) -> bool {
         self.deadline <= now
+    }
+
+    /// One store: the wheel finds out when the old deadline comes round. False, and no change, if
+    /// it takes [`Table::reschedule`].
+    #[inline(always)]
+    pub(crate) fn extend(&mut self, deadline: Second, evictable: bool) -> bool {
+        let suffices = deadline >= self.deadline && evictable == self.links.is_evictable();
+        if suffices {
+            self.deadline = deadline;
+        }
+        suffices
     }
 
     pub(crate) fn deadline(&self) -> Time {
@@ -89,70 +136,67 @@ impl<T> Entry<T> {
 #[repr(C, align(64))] // What a lookup reads shares one cache line.
 pub struct Table<T> {
     index: Index,
-    entries: Vec<Entry<T>>,
+    entries: Pages<Entry<T>>,
     wheel: Wheel,
 }
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { index: Index::default(), entries: Vec::new(), wheel: Wheel::default() }
+        Self { index: Index::default(), entries: Pages::default(), wheel: Wheel::default() }
     }
 }
 
-impl<T> Table<T> {
+impl<T: Value> Table<T> {
     /// The first step of a lookup, to be taken for a whole burst.
-    #[inline]
-    pub fn prefetch_index(&self, key: &Hashed) {
-        self.index.prefetch(key.hash);
+    #[inline(always)]
+    pub fn prefetch_index(&self, hint: Hint) {
+        self.index.prefetch(hint.hash);
     }
 
-    /// The second step, once the first has had time.
-    #[inline]
-    pub fn prefetch_entry(&self, key: &mut Hashed) {
-        if let Some(at) = self.index.find(key.hash, |_| true) {
-            key.likely = at as u32;
-            prefetch_all(&self.entries[at]);
-        }
+    /// The second step, once the first has had time, for the first `bytes` of the entry's value.
+    /// False if there is no such entry.
+    #[inline(always)]
+    pub fn prefetch_entry(&self, hint: &mut Hint, bytes: usize) -> bool {
+        let Some(at) = self.index.find(hint.hash, |_| true) else { return false };
+        hint.likely = at as u32;
+        let start = std::ptr::from_ref(&self.entries[at]).cast();
+        prefetch_bytes(start, std::mem::offset_of!(Entry<T>, value) + bytes);
+        true
     }
 
-    /// The entry that `prefetch_entry` expects a lookup to find.
-    #[inline]
-    pub(crate) fn likely(&self, key: &Hashed) -> Option<&T> {
-        self.entries.get(key.likely as usize).map(|entry| &entry.value)
+    /// The entry that `prefetch_entry` expects a lookup to find, and its position.
+    #[inline(always)]
+    pub(crate) fn likely(&mut self, hint: Hint) -> Option<(usize, &mut Entry<T>)> {
+        Some((hint.likely as usize, self.entries.get_mut(hint.likely as usize)?))
     }
 
     #[inline(always)]
     pub fn find(&self, key: &Hashed) -> Option<usize> {
-        let is_at = |at: usize| self.entries.get(at).is_some_and(|entry| entry.key == key.key);
-        let likely = key.likely as usize;
-        if is_at(likely) { Some(likely) } else { self.index.find(key.hash, is_at) }
+        let is_at = |at: usize| self.entries.get(at).is_some_and(|entry| entry.has(&key.key));
+        let likely = key.hint.likely as usize;
+        if is_at(likely) { Some(likely) } else { self.index.find(key.hint.hash, is_at) }
     }
 
-    /// `key` must not be in the table. Only an `evictable` entry can give way in a full one.
+    /// Neither key may be in the table. Only an `evictable` entry can give way in a full one.
     pub fn insert(&mut self, key: &Hashed, value: T, deadline: u32, evictable: bool) -> usize {
         let at = self.entries.len();
-        let &Hashed { key, hash, .. } = key;
-        if at == self.entries.capacity() {
-            self.entries.reserve_exact((at / GROWTH_DIVISOR).max(4));
-        }
-        self.entries.push(Entry { key, value, hash, deadline, links: Links::default() });
-        self.index.insert(hash, at);
+        let entry = Entry { key: key.key, value, deadline, links: Links::default() };
+        entry.hashes().for_each(|hash| self.index.insert(hash, at));
+        self.entries.push(entry);
         self.wheel.file(&mut self.entries, at, evictable);
         at
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn entry(&mut self, at: usize) -> &mut Entry<T> {
         &mut self.entries[at]
     }
 
-    /// Extending a deadline is one store: the wheel finds out when the old one comes round.
     #[inline]
     pub(crate) fn reschedule(&mut self, at: usize, deadline: Second, evictable: bool) {
         let entry = &mut self.entries[at];
-        let refile = deadline < entry.deadline || evictable != entry.links.is_evictable();
-        entry.deadline = deadline;
-        if refile {
+        if !entry.extend(deadline, evictable) {
+            entry.deadline = deadline;
             self.refile(at, evictable);
         }
     }
@@ -166,14 +210,11 @@ impl<T> Table<T> {
     pub(crate) fn remove(&mut self, at: usize) -> Entry<T> {
         self.wheel.unfile(&mut self.entries, at);
         let entry = self.entries.swap_remove(at);
-        self.index.remove(entry.hash, at);
+        entry.hashes().for_each(|hash| self.index.remove(hash, at));
         let last = self.entries.len();
         if let Some(moved) = self.entries.get(at) {
-            self.index.repoint(moved.hash, last, at);
+            moved.hashes().for_each(|hash| self.index.repoint(hash, last, at));
             self.wheel.repoint(&mut self.entries, last, at);
-        }
-        if self.entries.capacity() > 4 * last.max(4) {
-            self.entries.shrink_to(2 * last);
         }
         entry
     }

@@ -4,10 +4,14 @@ use ngfwd_wire::Tuple;
 
 use super::*;
 
-/// Few distinct hashes, so that probing and shifting are exercised hard.
 fn key(number: u16) -> Hashed {
-    let (key, _) = FlowKey::new(&Tuple { ports: [0, number], ..Tuple::default() }, 0, [0; 3]);
-    Hashed { key, hash: u32::from(number % 97).wrapping_mul(0x9e37_79b9), likely: 0 }
+    SECRET.hash(FlowKey::new(&Tuple { ports: [0, number], ..Tuple::default() }, 0, [0; 3]).0)
+}
+
+impl Value for u16 {
+    fn alias(&self, _: &FlowKey) -> Option<FlowKey> {
+        self.is_multiple_of(3).then(|| key(self + 5000).key)
+    }
 }
 
 #[test]
@@ -20,6 +24,7 @@ fn behaves_like_a_map_with_deadlines() {
         let number = random.u16(..300);
         let found = table.find(&key(number));
         assert_eq!(found.map(|at| table.entry(at).value), model.get(&number).map(|_| number));
+        assert_eq!(table.find(&key(number + 5000)), found.filter(|_| number % 3 == 0));
         let (deadline, evictable) = (now + random.u32(1..200), random.bool());
         match (random.u8(..20), found) {
             (0, _) => {

@@ -3,7 +3,7 @@
 //! An entry is filed no later than its deadline; one that comes round early is filed again.
 //! Evictable entries have slots of their own, so that the oldest is found at once.
 
-use super::{Entry, Second};
+use super::{Entry, Pages, Second};
 
 const SLOTS: u32 = u64::BITS;
 
@@ -43,7 +43,7 @@ impl Wheel {
         (self.occupied >> slot & 1 == 1).then(|| self.heads[slot as usize] as usize)
     }
 
-    pub(super) fn file<T>(&mut self, entries: &mut [Entry<T>], at: usize, evictable: bool) {
+    pub(super) fn file<T>(&mut self, entries: &mut Pages<Entry<T>>, at: usize, evictable: bool) {
         let second = entries[at].deadline.clamp(self.hand, self.hand + SLOTS - 1);
         let slot = second % SLOTS + if evictable { SLOTS } else { 0 };
         let (previous, next) = match self.head(slot) {
@@ -59,7 +59,7 @@ impl Wheel {
         entries[next as usize].links.previous = at as u32;
     }
 
-    pub(super) fn unfile<T>(&mut self, entries: &mut [Entry<T>], at: usize) {
+    pub(super) fn unfile<T>(&mut self, entries: &mut Pages<Entry<T>>, at: usize) {
         let Links { previous, next, slot } = entries[at].links;
         entries[previous as usize].links.next = next;
         entries[next as usize].links.previous = previous;
@@ -70,8 +70,8 @@ impl Wheel {
         }
     }
 
-    /// Follows a filed entry that has moved in the vector.
-    pub(super) fn repoint<T>(&mut self, entries: &mut [Entry<T>], from: usize, to: usize) {
+    /// Follows a filed entry that has moved.
+    pub(super) fn repoint<T>(&mut self, entries: &mut Pages<Entry<T>>, from: usize, to: usize) {
         let Links { previous, next, slot } = entries[to].links;
         let moved = |at: u32| if at as usize == from { to } else { at as usize };
         entries[moved(previous)].links.next = to as u32;

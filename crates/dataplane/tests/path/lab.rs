@@ -38,10 +38,16 @@ pub(crate) fn engine(rules: &str) -> Arc<Engine> {
 }
 
 pub(crate) fn assert_accounted(totals: &Totals) {
-    let [received, injected, sent, held] =
-        [Counter::Received, Counter::Injected, Counter::Sent, Counter::Held]
-            .map(|it| totals.get(it));
-    assert_eq!(received + injected, sent + totals.dropped() + held);
+    let [received, injected, sent, consumed, held, awaiting] = [
+        Counter::Received,
+        Counter::Injected,
+        Counter::Sent,
+        Counter::Consumed,
+        Counter::Held,
+        Counter::Awaiting,
+    ]
+    .map(|it| totals.get(it));
+    assert_eq!(received + injected, sent + totals.dropped() + consumed + held + awaiting);
 }
 
 pub(crate) struct Lab {

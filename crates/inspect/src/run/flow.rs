@@ -100,10 +100,8 @@ pub(super) struct Facts {
 
 /// The source first.
 fn ends_of(packet: &Input<'_>) -> Ends {
-    let ports = match (Carrier::of(packet.protocol), packet.transport) {
-        (Carrier::Tcp | Carrier::Udp, &[a, b, c, d, ..]) => {
-            [[a, b], [c, d]].map(|port| u16::from_be_bytes(port).into())
-        }
+    let ports = match Carrier::of(packet.protocol) {
+        Carrier::Tcp | Carrier::Udp => packet.ports.map(Into::into),
         _ => [NO_PORT; 2],
     };
     Ends { addresses: [packet.source, packet.destination].map(address_key), ports }

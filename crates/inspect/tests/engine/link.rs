@@ -130,6 +130,7 @@ impl Link {
             reassembled: false,
             source: ends[0].0.into(),
             destination: ends[1].0.into(),
+            ports: ends.map(|end| end.1),
             protocol,
             network: &network.concat(),
             transport: &transport[..if self.is_tcp { 20 } else { 8 }],

@@ -1,0 +1,174 @@
+//! Chooses how a new flow is translated, and keeps translated flows apart.
+//!
+//! A flow's *near* tuple is the one that its client sends, its *far* tuple the one that its server
+//! receives, and its *real* tuple has the client of the first and the server of the second.
+
+mod ports;
+mod prefix;
+mod rules;
+
+use ngfwd_config::{Config, ForwardPort};
+use ngfwd_wire::{DropReason, FlowKey, Tuple, rss};
+
+use crate::cells::{Cells, Key};
+use crate::classifier::Question;
+use crate::routing::{Network, NextHop};
+use crate::snapshot::ROUTED;
+use ports::{Mappings, PortSet};
+use rules::{NewDestination, NewSource, Rules};
+
+#[derive(Debug)]
+pub(crate) struct Nat {
+    /// For IPv4 and IPv6.
+    rules: [Rules; 2],
+    /// Every far tuple in use, with one more than the bucket of its flow. Claiming one here makes
+    /// it unique among all workers, and lets a reply that hashes elsewhere find its flow.
+    claims: Cells,
+    mappings: Mappings,
+    unprivileged: PortSet,
+    is_on: bool,
+}
+
+/// What opening a flow needs from its worker.
+pub(crate) struct Applicant<'a> {
+    pub(crate) bucket: usize,
+    /// Makes the choice of a port unguessable (RFC 6056).
+    pub(crate) salt: u64,
+    /// Whether the bucket has a flow with this key.
+    pub(crate) is_taken: &'a dyn Fn(FlowKey) -> bool,
+}
+
+/// How a flow's source is to be chosen.
+#[derive(Clone, Copy)]
+pub(crate) enum Source<'a> {
+    Rule(&'a Question<'a>, NextHop),
+    /// This address, with the client's own port if that is free.
+    Address(u128),
+}
+
+/// What a flow holds until it ends.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Translation {
+    pub(crate) far: Tuple,
+    pub(crate) is_mapped: bool,
+}
+
+impl Nat {
+    pub(crate) fn new(config: &Config, network: &Network) -> Self {
+        let rules = [false, true].map(|ipv6| Rules::new(config, network, ipv6));
+        let room = |is_needed: bool| if is_needed { config.flows.max } else { 0 };
+        let is_on = !config.nat.is_empty();
+        Self {
+            claims: Cells::new(room(is_on)),
+            mappings: Mappings::new(room(rules.iter().any(Rules::has_mappings))),
+            unprivileged: PortSet::new(if is_on { 1024..=u16::MAX } else { 1024..=1024 }),
+            rules,
+            is_on,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_on(&self) -> bool {
+        self.is_on
+    }
+
+    /// The real tuple of a new flow, which is asked about as its client sent it.
+    pub(crate) fn destination(&self, question: &Question<'_>) -> Result<Tuple, DropReason> {
+        let mut real = *question.tuple;
+        match self.rules[usize::from(real.ipv6)].destination(question) {
+            Some(&NewDestination::Host(address, port)) => {
+                real.addresses[1] = address;
+                real.ports[1] = match port {
+                    ForwardPort::Fixed(port) => port,
+                    ForwardPort::Shifted(shift) => real.ports[1].wrapping_add(shift),
+                };
+            }
+            Some(NewDestination::Prefix(swap)) => {
+                real.addresses[1] = swap.apply(real.addresses[1])?
+            }
+            None => {}
+        }
+        Ok(real)
+    }
+
+    /// Chooses and claims the far tuple. Unless it is `near`, it must be [released](Self::release).
+    pub(crate) fn source(
+        &self,
+        [near, real]: [&Tuple; 2],
+        source: Source<'_>,
+        network: &Network,
+        applicant: &Applicant<'_>,
+    ) -> Result<Translation, DropReason> {
+        let from = |address| Tuple { addresses: [address, real.addresses[1]], ..*real };
+        let claim = |far: &Tuple| far == near || self.claim(far, applicant);
+        let plain = |far| Translation { far, is_mapped: false };
+        let fixed = |far| claim(&far).then(|| plain(far)).ok_or(DropReason::NatConflict);
+        let (address, sharing) = match source {
+            Source::Address(address) if address == real.addresses[0] => return fixed(*real),
+            Source::Address(address) => {
+                let other = || self.unprivileged.choose(from(address), real, applicant, claim);
+                return fixed(from(address)).or_else(|_| other().map(plain));
+            }
+            Source::Rule(question, hop) => {
+                match self.rules[usize::from(real.ipv6)].source(question) {
+                    None | Some(NewSource::Own) => return fixed(*real),
+                    Some(NewSource::Prefix(swap)) => {
+                        return fixed(from(swap.apply(real.addresses[0])?));
+                    }
+                    Some(NewSource::Pool(pool, sharing)) => {
+                        (pool.address_for(real.addresses[0]), sharing)
+                    }
+                    Some(NewSource::Masquerade(sharing)) => {
+                        let own = network
+                            .interface(hop.port)
+                            .and_then(|it| it.routable_address(hop.address));
+                        (Tuple::bits(own.ok_or(DropReason::NatExhausted)?), sharing)
+                    }
+                }
+            }
+        };
+        if sharing.is_endpoint_independent && real.has_ports() {
+            let far =
+                self.mappings.enter(from(address), real, &sharing.ports, applicant.salt, claim)?;
+            return Ok(Translation { far, is_mapped: true });
+        }
+        sharing.ports.choose(from(address), real, applicant, claim).map(plain)
+    }
+
+    fn claim(&self, far: &Tuple, applicant: &Applicant<'_>) -> bool {
+        let (key, home) = (far_key(far), applicant.bucket as u32 + 1);
+        !(applicant.is_taken)(key)
+            && self.claims.update(self.claims.key(key), |old| (old == 0).then_some(home)).is_ok()
+    }
+
+    pub(crate) fn release(&self, near: &Tuple, Translation { far, is_mapped }: &Translation) {
+        if far != near {
+            _ = self.claims.update(self.claims.key(far_key(far)), |_| Some(0));
+        }
+        if *is_mapped {
+            self.mappings.leave(far);
+        }
+    }
+
+    /// The bucket of the translated flow, if there is one, whose far tuple has this key.
+    #[inline]
+    pub(crate) fn redirect(&self, key: &FlowKey) -> Option<usize> {
+        let home = self.claims.get(self.claim_key(key)).checked_sub(1)?;
+        Some(home as usize % rss::BUCKETS)
+    }
+
+    #[inline]
+    pub(crate) fn prefetch_redirect(&self, key: &FlowKey) {
+        self.claims.prefetch(self.claim_key(key));
+    }
+
+    #[inline]
+    fn claim_key(&self, key: &FlowKey) -> Key {
+        self.claims.key(*key)
+    }
+}
+
+#[inline(always)]
+pub(crate) fn far_key(far: &Tuple) -> FlowKey {
+    FlowKey::new(far, ROUTED, [0; 3]).0
+}

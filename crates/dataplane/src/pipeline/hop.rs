@@ -1,0 +1,155 @@
+//! Finds the next hop of a routed packet, and checks that the packet can make it. That comes
+//! before tracking and inspection, which must not count on bytes that will never arrive.
+
+use std::net::IpAddr;
+
+use ngfwd_inspect::Notify;
+use ngfwd_wire::{Direction, DropReason, Mac, Packet, Tuple};
+
+use super::output::Dropped;
+use super::report::Context;
+use super::{Arrival, Lookup, Output, Pipeline, own};
+use crate::FlowEnd;
+use crate::flow::Flow;
+use crate::neighbours::Adjacency;
+use crate::reject::Problem;
+use crate::routing::{Destination, NextHop};
+use crate::table::Entry;
+
+/// How a routed packet is to leave.
+#[derive(Clone, Copy)]
+pub(super) struct Onward {
+    pub(super) to: Tuple,
+    pub(super) port: u16,
+    pub(super) neighbour: Neighbour,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Neighbour {
+    Known(Mac),
+    Unresolved(IpAddr),
+}
+
+pub(super) enum Trouble {
+    /// With this packet, or for now.
+    Passing(DropReason),
+    /// The flow's way is down, and it cannot take the one that is up.
+    Stranded,
+}
+
+impl Trouble {
+    pub(super) fn reason(&self) -> DropReason {
+        if let Self::Passing(reason) = *self { reason } else { DropReason::UplinkLost }
+    }
+}
+
+impl<P: Packet> Output<P> {
+    #[inline]
+    pub(super) fn plan_hop(
+        &mut self,
+        arrival: &mut Arrival<P>,
+        entry: &mut Entry<Flow>,
+        direction: Direction,
+    ) -> Result<(), Trouble> {
+        let [arriving, to] = entry.crossing(direction);
+        let flow = &mut entry.value;
+        let (port, adjacency) = (
+            &mut flow.ingress[direction.reverse().index()],
+            &mut flow.adjacency[direction.index()],
+        );
+        let onward = match self.snapshot.neighbours.mac(*adjacency) {
+            Some(mac) => Onward { to, port: *port, neighbour: Neighbour::Known(mac) },
+            None => {
+                let is_tied =
+                    direction == Direction::ToServer && arriving.addresses[0] != to.addresses[0];
+                let hop = self.reroute(arrival, &arriving.bound_for(&to), *port, is_tied)?;
+                *port = hop.port;
+                self.onward(hop, to, adjacency)
+            }
+        };
+        self.check_reach(arrival, onward.port).map_err(Trouble::Passing)?;
+        arrival.onward = Some(onward);
+        Ok(())
+    }
+
+    /// A flow keeps its port while that has a route. It may move within the zone, unless it
+    /// `is_tied` to the port by the address that NAT gave it.
+    #[inline(never)]
+    fn reroute(
+        &mut self,
+        arrival: &Arrival<P>,
+        real: &Tuple,
+        port: u16,
+        is_tied: bool,
+    ) -> Result<NextHop, Trouble> {
+        let network = &self.snapshot.network;
+        let in_zone = || network.route(real, |other| network.share_a_zone(port, other));
+        match (network.route_by(real, port), network.route(real, |_| true)) {
+            (Some(hop), _) => Ok(hop),
+            (None, Ok(Destination::Beyond(_))) => match in_zone() {
+                Ok(Destination::Beyond(hop)) if !is_tied => Ok(hop),
+                _ => Err(Trouble::Stranded),
+            },
+            (None, other) => {
+                self.complain(arrival, Problem::NoRoute);
+                Err(Trouble::Passing(other.err().unwrap_or(DropReason::NoRoute)))
+            }
+        }
+    }
+
+    /// Notes in `adjacency` where the neighbour's address is kept, if it is known.
+    pub(super) fn onward(&self, hop: NextHop, to: Tuple, adjacency: &mut Adjacency) -> Onward {
+        let found = self.snapshot.neighbours.find(hop.port, hop.address);
+        *adjacency = found.map(|it| it.0).unwrap_or_default();
+        let neighbour =
+            found.map_or(Neighbour::Unresolved(hop.address), |it| Neighbour::Known(it.1));
+        Onward { to, port: hop.port, neighbour }
+    }
+
+    /// Tells the sender if the packet cannot leave by `port`.
+    #[inline]
+    pub(super) fn check_reach(
+        &mut self,
+        arrival: &Arrival<P>,
+        port: u16,
+    ) -> Result<(), DropReason> {
+        let datagram = arrival.datagram();
+        let mtu = self.snapshot.network.interface(port).map_or(u16::MAX, |it| it.mtu);
+        let (problem, reason) = if datagram.ttl() <= 1 {
+            (Problem::TimeExceeded, DropReason::TtlExceeded)
+        } else if arrival.longest_packet() > mtu.into() && !datagram.may_fragment() {
+            (Problem::TooBig { mtu }, DropReason::TooBig)
+        } else {
+            return Ok(());
+        };
+        self.complain(arrival, problem);
+        Err(reason)
+    }
+}
+
+impl<P: Packet> Pipeline<P> {
+    /// A stranded flow ends, and a TCP sender is told, so that it starts again by the other way.
+    #[cold]
+    pub(super) fn fail_hop(
+        &mut self,
+        arrival: &Arrival<P>,
+        lookup: &Lookup,
+        at: usize,
+        direction: Direction,
+        trouble: Trouble,
+    ) -> Dropped {
+        let (out, flows) = (&mut self.out, own(&mut self.buckets, lookup));
+        let dropped = out.refuse(
+            arrival,
+            Some((Context::Flow(flows.entry(at)), direction)),
+            trouble.reason(),
+        );
+        if matches!(trouble, Trouble::Stranded) {
+            if arrival.datagram().tcp().is_some() {
+                out.notify(arrival, Notify::Sender, None);
+            }
+            out.end_flow(&mut self.inspector, flows.remove(at), FlowEnd::Rerouted, arrival.time());
+        }
+        dropped
+    }
+}

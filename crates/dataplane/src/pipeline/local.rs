@@ -1,0 +1,55 @@
+//! Packets for the firewall itself.
+
+use ngfwd_inspect::Notify;
+use ngfwd_wire::{Direction, DropReason, Mac, Packet, rewrite};
+
+use super::hop::{Neighbour, Onward};
+use super::output::Dropped;
+use super::report::Context;
+use super::{Arrival, Fate, Output};
+use crate::policy::Ruling;
+use crate::reject::Problem;
+
+/// Leaving takes one from it.
+const REPLY_TTL: u8 = 65;
+
+impl<P: Packet> Output<P> {
+    /// Answers a ping unless a rule forbids it. Nothing else listens.
+    pub(super) fn deliver_locally(
+        &mut self,
+        arrival: &mut Arrival<P>,
+        ruling: Ruling,
+    ) -> Result<Fate, Dropped> {
+        let (datagram, layout) = (arrival.datagram(), arrival.layout);
+        let is_ping =
+            datagram.icmp().is_some_and(|it| it.kind() == if layout.tuple.ipv6 { 128 } else { 8 });
+        let sender = datagram.frame.get(6..).and_then(<[u8]>::first_chunk).map(|&it| Mac(it));
+        if ruling.rule.is_some() || !is_ping {
+            self.snapshot.policy.count_hit(self.worker, &ruling);
+        }
+        let reason = match (ruling.refusal, sender.filter(|mac| is_ping && !mac.is_group())) {
+            (None | Some(DropReason::PolicyDefault), Some(sender)) => {
+                rewrite::answer_echo(arrival.frame_mut(), &layout);
+                rewrite::set_ttl(arrival.frame_mut(), &layout, REPLY_TTL);
+                let (to, neighbour) = (layout.tuple.reverse(), Neighbour::Known(sender));
+                arrival.onward = Some(Onward { to, port: arrival.port, neighbour });
+                return Ok(Fate::Forward);
+            }
+            (refusal, _) => refusal.unwrap_or(DropReason::NoListener),
+        };
+        match reason {
+            DropReason::NoListener if datagram.tcp().is_none() => {
+                self.complain(arrival, Problem::NoListener)
+            }
+            DropReason::NoListener | DropReason::PolicyReject => {
+                self.notify(arrival, Notify::Sender, None)
+            }
+            _ => {}
+        }
+        Err(self.refuse(
+            arrival,
+            Some((Context::Refused(ruling.rule), Direction::ToServer)),
+            reason,
+        ))
+    }
+}

@@ -1,0 +1,224 @@
+//! Opens flows. One that is refused leaves no state behind, so refused floods cost no memory.
+
+use ngfwd_inspect::Notify;
+use ngfwd_wire::tcp::{ACK, SYN};
+use ngfwd_wire::{Direction, DropReason, Packet, icmp};
+
+use super::admission::{self, Admission, Plan};
+use super::flows::Before;
+use super::output::Dropped;
+use super::report::Context;
+use super::{Arrival, Fate, Lookup, Pipeline, own};
+use crate::floods::Tickets;
+use crate::flow::{Flow, Proxied, Splice, Treatment};
+use crate::nat::{Applicant, Source, Translation};
+use crate::reject::Problem;
+use crate::{Counter, FlowEnd, table};
+
+impl<P: Packet> Pipeline<P> {
+    /// For a packet that has found no flow.
+    #[inline(never)]
+    pub(super) fn judge_stranger(
+        &mut self,
+        arrival: &mut Arrival<P>,
+        lookup: &Lookup,
+    ) -> Result<Fate, Dropped> {
+        if let Some(outcome) = self.redirect(arrival, lookup, Self::judge) {
+            return outcome;
+        }
+        let (out, datagram) = (&mut self.out, arrival.datagram());
+        let is_own = |it: &crate::routing::Interface| it.owns(datagram.layout.tuple.destination());
+        if datagram.icmp().is_some_and(|it| matches!(it.role(), icmp::Role::Reply(_)))
+            && arrival.is_routed
+            && arrival.is_as_received()
+            && out.snapshot.network.interface(arrival.port).is_some_and(is_own)
+        {
+            return Ok(Fate::Keep);
+        }
+        let proxied = match arrival.redirect {
+            // Its flow has just ended, and a new one would be in the wrong bucket.
+            Some(_) => Err(DropReason::NoFlow),
+            None => out.redeem_cookie(arrival),
+        };
+        match proxied
+            .and_then(|it| Flow::may_open(&arrival.datagram(), out.snapshot.tracking).map(|()| it))
+        {
+            Ok(proxied) => self.open(arrival, lookup, proxied),
+            Err(reason) => Err(out.refuse(arrival, None, reason)),
+        }
+    }
+
+    /// For a SYN that starts another connection with the addresses and ports of the flow `at`.
+    #[inline(never)]
+    pub(super) fn reopen(
+        &mut self,
+        arrival: &mut Arrival<P>,
+        lookup: &Lookup,
+        at: usize,
+        direction: Direction,
+    ) -> Result<Fate, Dropped> {
+        let (out, flows) = (&mut self.out, own(&mut self.buckets, lookup));
+        let entry = flows.entry(at);
+        let is_answer = arrival.datagram().tcp().is_some_and(|header| header.has(ACK));
+        if !arrival.is_routed || !is_answer && entry.key == *lookup.key.key() {
+            return self.open(arrival, lookup, None);
+        } else if !is_answer
+            || direction == Direction::ToServer
+            || entry.value.treatment == Treatment::Block
+        {
+            // The server would be the client, and the translation is not one that it could get.
+            return Err(out.refuse(
+                arrival,
+                Some((Context::Flow(entry), direction)),
+                DropReason::TcpState,
+            ));
+        }
+        // The server has answered a SYN that went out under the old translation, so that stays.
+        let mut old = flows.remove(at);
+        let mut flow = old.value.successor(&arrival.datagram(), arrival.time());
+        let (key, real) = (self.hasher.hash(old.key), old.real());
+        let ruling = out.snapshot.policy.judge(&flow.question(&real, &out.snapshot));
+        flow.treatment = if ruling.inspect { Treatment::Inspect } else { Treatment::Trust };
+        out.retire(&mut self.inspector, &mut old, FlowEnd::Reused, arrival.time());
+        flow.extras = old.value.extras.take();
+        flow.extras.iter_mut().for_each(|it| it.follow_ftp(it.ftp.is_some()));
+        self.begin(arrival, &Lookup { key, ..*lookup }, flow, direction)
+    }
+
+    /// Puts a flow in the place of any old one, if policy, limits and NAT agree.
+    fn open(
+        &mut self,
+        arrival: &mut Arrival<P>,
+        lookup: &Lookup,
+        proxied: Option<Proxied>,
+    ) -> Result<Fate, Dropped> {
+        let out = &mut self.out;
+        let plan = match admission::admit(arrival, &out.snapshot) {
+            Ok(Admission::Through(plan)) => plan,
+            Ok(Admission::Local(ruling)) => return out.deliver_locally(arrival, ruling),
+            Err(reason) => {
+                if reason == DropReason::NoRoute {
+                    out.complain(arrival, Problem::NoRoute);
+                }
+                return Err(out.refuse(arrival, None, reason));
+            }
+        };
+        if proxied.is_none() && plan.announced.is_none() {
+            out.snapshot.policy.count_hit(out.worker, &plan.ruling);
+        }
+        let context = Some((Context::Refused(plan.ruling.rule), plan.direction));
+        if plan.ruling.refusal == Some(DropReason::PolicyReject) {
+            out.notify(arrival, Notify::Sender, None);
+        }
+        let reach = || plan.hop.map_or(Ok(()), |hop| out.check_reach(arrival, hop.port));
+        if let Err(reason) = plan.ruling.refusal.map_or_else(reach, Err) {
+            return Err(out.refuse(arrival, context, reason));
+        }
+
+        let flows = own(&mut self.buckets, lookup);
+        if let Some(old) = flows.find(&lookup.key) {
+            out.end_flow(&mut self.inspector, flows.remove(old), FlowEnd::Reused, arrival.time());
+        } else if proxied.is_none() && plan.announced.is_none() && self.wants_cookie(arrival) {
+            return Err(self.out.send_cookie(arrival, &plan));
+        }
+        match self.furnish(arrival, lookup, &plan, proxied) {
+            Ok(flow) => self.begin(arrival, lookup, flow, plan.direction),
+            Err(reason) => Err(self.out.refuse(arrival, context, reason)),
+        }
+    }
+
+    fn wants_cookie(&self, arrival: &Arrival<P>) -> bool {
+        let tally = &self.out.tally;
+        let half_open = tally[Counter::FlowsHalfOpen];
+        let is_flooded = half_open >= self.cookie_threshold
+            || half_open > 0 && tally[Counter::FlowsActive] >= self.max_flows;
+        is_flooded
+            && self.out.snapshot.cookie_threshold.is_some()
+            && self.out.is_live()
+            && arrival.is_as_received()
+            && arrival.datagram().tcp().is_some_and(|header| header.flags() & (SYN | ACK) == SYN)
+    }
+
+    /// Makes the flow, with all that it holds until it ends.
+    fn furnish(
+        &mut self,
+        arrival: &mut Arrival<P>,
+        lookup: &Lookup,
+        plan: &Plan,
+        proxied: Option<Proxied>,
+    ) -> Result<Flow, DropReason> {
+        let question = plan.question(arrival, &self.out.snapshot);
+        let tickets = self.out.snapshot.limits.admit(&question, arrival.second())?;
+        let room = self.make_room_for_flow(arrival, lookup);
+        let (out, flows) = (&self.out, &*own(&mut self.buckets, lookup));
+        let snapshot = &*out.snapshot;
+        let near = if plan.hop.is_some() { arrival.layout.tuple } else { plan.real };
+        let translation = room.and_then(|()| {
+            let Some(hop) = plan.hop.filter(|_| snapshot.nat.is_on()) else {
+                return Ok(Translation { far: near, is_mapped: false });
+            };
+            let is_hairpin = near != plan.real && hop.port == arrival.port;
+            let source = match plan.announced {
+                Some(address) => Source::Address(address),
+                // Or else the server would answer the client directly.
+                None if is_hairpin => Source::Address(near.addresses[1]),
+                None => Source::Rule(&question, hop),
+            };
+            let is_taken = |key| flows.find(&self.hasher.hash(key)).is_some();
+            let applicant =
+                Applicant { bucket: lookup.bucket, salt: out.salt, is_taken: &is_taken };
+            snapshot.nat.source([&near, &plan.real], source, &snapshot.network, &applicant)
+        });
+        let translation = translation.inspect_err(|_| snapshot.limits.release(tickets))?;
+
+        let reversed = lookup.reversed != (plan.direction == Direction::ToClient);
+        let mut flow =
+            Flow::open(&arrival.datagram(), plan.direction, reversed, plan.ingress, arrival.time());
+        (flow.epoch, flow.rule) = (out.epoch, plan.ruling.rule);
+        flow.treatment = if plan.ruling.inspect { Treatment::Inspect } else { Treatment::Trust };
+        flow.translate(&near, translation);
+        let is_ftp = snapshot.is_ftp(&plan.real) && !arrival.wrapping.is_wrapped;
+        if is_ftp || proxied.is_some() || plan.announced.is_some() || tickets != Tickets::default()
+        {
+            let extras = flow.extras();
+            extras.follow_ftp(is_ftp);
+            extras.splice = proxied.map(Splice::after).or(extras.splice);
+            (extras.tickets, extras.is_announced) = (tickets, plan.announced.is_some());
+        }
+        if let Some(hop) = plan.hop {
+            arrival.onward = Some(out.onward(hop, translation.far, &mut flow.adjacency[0]));
+        }
+        Ok(flow)
+    }
+
+    fn make_room_for_flow(
+        &mut self,
+        arrival: &Arrival<P>,
+        lookup: &Lookup,
+    ) -> Result<(), DropReason> {
+        if self.out.tally[Counter::FlowsActive] >= self.max_flows {
+            // Its own bucket pays first, so that a flood aimed at one bucket spares the others.
+            let mut buckets = self.buckets.owned_from(lookup.bucket);
+            let victim =
+                buckets.find_map(|bucket| bucket.flows.evict()).ok_or(DropReason::FlowTableFull)?;
+            self.out.end_flow(&mut self.inspector, victim, FlowEnd::Evicted, arrival.time());
+        }
+        Ok(())
+    }
+
+    fn begin(
+        &mut self,
+        arrival: &mut Arrival<P>,
+        lookup: &Lookup,
+        flow: Flow,
+        direction: Direction,
+    ) -> Result<Fate, Dropped> {
+        let (timeout, evictable) = flow.lease(&self.out.snapshot);
+        self.out.has_uninspected |= flow.treatment == Treatment::Trust;
+        let deadline = table::deadline(arrival.second(), timeout);
+        let at = own(&mut self.buckets, lookup).insert(&lookup.key, flow, deadline, evictable);
+        self.out.tally[Counter::FlowsOpened] += 1;
+        self.out.tally[Counter::FlowsActive] += 1;
+        self.pass(arrival, lookup, at, direction, Before::default())
+    }
+}

@@ -1,0 +1,79 @@
+//! Joins the keeper of neighbours to the worker that it lives on.
+
+use ngfwd_wire::{DropReason, Mac, Packet, Time};
+
+use super::hop::Neighbour;
+use super::{Arrival, Output, Pipeline};
+use crate::neighbours::{Keeper, Outlet};
+use crate::reject::Problem;
+use crate::{Counter, Snapshot};
+
+const KEEPING_WORKER: usize = 0;
+
+pub(super) fn keeper<P>(snapshot: &Snapshot, worker: usize) -> Option<Box<Keeper<Arrival<P>>>> {
+    let (network, table) = (&snapshot.network, snapshot.neighbours.clone());
+    let is_needed = worker == KEEPING_WORKER && network.interfaces.iter().any(Option::is_some);
+    let new = || {
+        Keeper::new(table, network.interfaces.clone(), &network.gateways, network.health.clone())
+    };
+    is_needed.then(|| Box::new(new()))
+}
+
+impl<P: Packet> Pipeline<P> {
+    /// Takes a packet that is about neighbours, or one that waits for its next hop.
+    #[inline(never)]
+    pub(super) fn keep(&mut self, arrival: Arrival<P>) {
+        let (out, now) = (&mut self.out, arrival.clock);
+        let Some(keeper) = &mut self.keeper else {
+            return out.hand_off(KEEPING_WORKER, Arrival { is_for_keeper: true, ..arrival });
+        };
+        if let Some((port, Neighbour::Unresolved(address))) =
+            arrival.onward.map(|it| (it.port, it.neighbour))
+        {
+            out.tally[Counter::Awaiting] += arrival.packets();
+            return keeper.hold(port, address, arrival, now, out);
+        }
+        match keeper.receive(arrival.port, arrival.packet.frame(), now, out) {
+            Ok(()) => out.tally[Counter::Consumed] += 1,
+            Err(reason) => out.tally[reason] += 1,
+        }
+        // Made from their cause, answers keep its place in a capture.
+        for (device, frame) in std::mem::take(&mut out.made) {
+            out.inject(device, arrival.packet.allocate(&frame));
+        }
+    }
+
+    /// Sends the solicitations, announcements and probes that are due.
+    #[inline]
+    pub(crate) fn tend_neighbours(&mut self, now: Time) {
+        if let Some(keeper) = &mut self.keeper {
+            keeper.tick(now, &mut self.out);
+        }
+    }
+
+    pub(crate) fn abandon_neighbours(&mut self) {
+        if let Some(keeper) = &mut self.keeper {
+            keeper.abandon(&mut self.out);
+        }
+    }
+}
+
+impl<P: Packet> Outlet<Arrival<P>> for Output<P> {
+    fn send(&mut self, port: u16, frame: &[u8]) {
+        self.made.push((self.snapshot.device(port), frame.to_vec()));
+    }
+
+    fn resolved(&mut self, arrival: Arrival<P>, mac: Mac) {
+        self.tally[Counter::Awaiting] -= arrival.packets();
+        self.route(arrival, mac);
+    }
+
+    fn failed(&mut self, arrival: Arrival<P>, reason: DropReason) {
+        self.tally[Counter::Awaiting] -= arrival.packets();
+        if reason == DropReason::NeighbourUnreachable && arrival.is_routed {
+            self.complain(&arrival, Problem::NoHost);
+        }
+        self.refuse(&arrival, None, reason);
+        self.sent.append(&mut self.injected);
+    }
+}

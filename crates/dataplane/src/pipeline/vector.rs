@@ -1,0 +1,150 @@
+//! Takes a vector of packets to their fates, in an order that suits the caches.
+
+use std::mem::take;
+
+use ngfwd_inspect::FlowState;
+use ngfwd_wire::protocol::TCP;
+use ngfwd_wire::{BURST, Direction, Packet};
+
+use super::agenda::Kind;
+use super::{Arrival, Fate, Lookup, Pipeline, VECTOR, own, push};
+use crate::flow::{Flow, Treatment};
+use crate::table::Entry;
+
+/// How many packets ahead of the one in hand inspection's state starts to load.
+const LEAD: usize = FlowState::PREFETCH_STEPS;
+
+impl<P: Packet> Pipeline<P> {
+    #[inline(always)]
+    pub(super) fn stage(&mut self, arrival: Arrival<P>) {
+        push(&mut self.staged, arrival);
+        if self.staged.len() == VECTOR {
+            self.run();
+        }
+    }
+
+    /// Takes the staged arrivals to their verdicts, or to other workers.
+    #[inline]
+    pub(crate) fn run(&mut self) {
+        while !self.staged.is_empty() {
+            self.run_vector();
+            if !self.out.tunnelled.is_empty() {
+                self.open_tunnels();
+            }
+            while let Some(arrival) = self.out.for_keeper.pop_front() {
+                self.keep(arrival);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn run_vector(&mut self) {
+        let (mut staged, mut lookups) = (take(&mut self.staged), take(&mut self.lookups));
+        let mut fates = [Fate::Drop; VECTOR];
+        self.out.epoch = self.out.snapshot.epoch();
+        for (burst, fates) in staged.chunks_mut(BURST).zip(fates.chunks_mut(BURST)) {
+            let first = lookups.len();
+            self.look_up(burst, &mut lookups);
+            let packets = burst.iter_mut().zip(&lookups[first..]).zip(fates);
+            for (place, ((arrival, lookup), fate)) in (first..).zip(packets) {
+                let entry = match self.buckets.get(lookup.bucket) {
+                    Ok(bucket) => bucket.flows.likely(lookup.key.hint).map(|(_, entry)| &*entry),
+                    Err(owner) => {
+                        *fate = Fate::HandOff { owner: owner as u16 };
+                        continue;
+                    }
+                };
+                let kind = entry.and_then(|entry| kind_of(arrival, entry, lookup));
+                let hosts = || match entry {
+                    Some(entry) if arrival.is_routed => entry.real().addresses,
+                    _ => lookup.key.key().tuple(false).addresses,
+                };
+                if !self.agenda.defers(place, hosts, kind) {
+                    *fate = self.process(arrival, lookup);
+                }
+            }
+        }
+        let deferred = self.agenda.take();
+        if !deferred.is_empty() {
+            self.run_deferred(&deferred, &mut staged, &lookups, &mut fates);
+        }
+        self.out.dispatch(&mut staged, &fates[..lookups.len()]);
+        lookups.clear();
+        (self.staged, self.lookups, self.detoured) = (staged, lookups, 0);
+    }
+
+    /// Each pass starts the memory loads that the next one needs, so that cache misses overlap.
+    #[inline(always)]
+    fn look_up(&mut self, burst: &[Arrival<P>], lookups: &mut Vec<Lookup>) {
+        let (first, snapshot) = (lookups.len(), &*self.out.snapshot);
+        for arrival in burst {
+            let (bucket, key, reversed) = arrival.identify(snapshot.port(arrival.port).wire);
+            let key = self.hasher.hash(key);
+            if let Ok(bucket) = self.buckets.get(bucket) {
+                bucket.flows.prefetch_index(key.hint);
+            }
+            push(lookups, Lookup { key, reversed, bucket });
+        }
+        for lookup in &mut lookups[first..] {
+            if let Ok(bucket) = self.buckets.get(lookup.bucket)
+                && !bucket.flows.prefetch_entry(&mut lookup.key.hint, size_of::<Flow>())
+                && snapshot.nat.is_on()
+            {
+                snapshot.nat.prefetch_redirect(lookup.key.key());
+            }
+        }
+    }
+
+    /// Inspection's state is too large to load for a whole burst at once, so it loads in steps
+    /// while earlier packets are inspected.
+    #[inline(never)]
+    fn run_deferred(
+        &mut self,
+        places: &[u8],
+        staged: &mut [Arrival<P>],
+        lookups: &[Lookup],
+        fates: &mut [Fate; VECTOR],
+    ) {
+        for newest in 0..places.len() + LEAD {
+            let behind =
+                |steps: usize| places.get(newest.wrapping_sub(steps)).map(|&it| usize::from(it));
+            for step in 0..LEAD {
+                let Some(place) = behind(step) else { continue };
+                let (lookup, len) = (&lookups[place], staged[place].layout.payload_len());
+                if (step == 0 || len != 0)
+                    && let Some((_, entry)) = own(&mut self.buckets, lookup).likely(lookup.key.hint)
+                {
+                    let direction = entry.direction(lookup.key.key(), lookup.reversed);
+                    entry.value.inspection.prefetch(step, direction, len);
+                }
+            }
+            if let Some(place) = behind(LEAD) {
+                fates[place] = self.process(&mut staged[place], &lookups[place]);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn process(&mut self, arrival: &mut Arrival<P>, lookup: &Lookup) -> Fate {
+        let fate = self.out.screen(arrival).and_then(|()| match arrival.datagram().icmp() {
+            Some(_) => self.judge_icmp(arrival, lookup),
+            None => self.judge(arrival, lookup),
+        });
+        fate.unwrap_or(Fate::Drop)
+    }
+}
+
+/// `None` for a packet that is not worth putting off. The entry is only likely to be its own.
+#[inline(always)]
+fn kind_of<P>(arrival: &Arrival<P>, entry: &Entry<Flow>, lookup: &Lookup) -> Option<Kind> {
+    let flow = &entry.value;
+    // A half-open flow that waited could be evicted by the newcomers that overtake it.
+    let waits = flow.treatment == Treatment::Inspect && !flow.is_half_open();
+    waits.then(|| match entry.direction(lookup.key.key(), lookup.reversed) {
+        _ if arrival.layout.payload_len() == 0 => Kind::Empty,
+        _ if arrival.layout.tuple.protocol != TCP => Kind::Datagram,
+        Direction::ToServer => Kind::Request,
+        _ if flow.tcp().is_some_and(|tcp| tcp.server_spoke_last) => Kind::Download,
+        Direction::ToClient => Kind::Answer,
+    })
+}
