@@ -11,9 +11,13 @@ const FUNCTIONS: &[&str] = &[
     "rte_eal_init",
     "rte_eth_(rx|tx)_queue_setup",
     "rte_eth_dev_(adjust_nb_rx_tx_desc|close|configure|get_mtu|get_port_by_name|info_get)",
+    "rte_eth_dev_(default_mac_addr_set|mac_addr_add)",
     "rte_eth_dev_(rss_reta_update|set_link_down|set_link_up|socket_id|start|stop)",
-    "rte_eth_(allmulticast_enable|promiscuous_enable|stats_get)",
+    "rte_eth_(allmulticast_enable|macaddr_get|promiscuous_enable|stats_get)",
+    "rte_eth_from_rings",
     "rte_pktmbuf_pool_create",
+    "rte_ring_create",
+    "rte_socket_id",
     "rte_strerror",
     "rte_thread_register",
 ];
@@ -40,13 +44,16 @@ fn main() -> Result<(), Box<dyn Error>> {
     shim.file("src/shim.c").opt_level(3).try_compile("ngfwd_shim")?;
     // After the shim, because the linker keeps only the libraries that something before them needs.
     dpdk.probe("libdpdk")?;
+    // pkg-config lists no driver, and these two have functions of their own.
+    println!("cargo::rustc-link-lib=rte_net_bond");
+    println!("cargo::rustc-link-lib=rte_net_ring");
 
     bindgen::builder()
         .header("src/shim.h")
         .clang_args(flags.split_whitespace())
         .allowlist_function(FUNCTIONS.join("|"))
         .allowlist_var("NGFWD_.*|RTE_EAL_PMD_PATH|RTE_PKTMBUF_HEADROOM|RTE_ETH_RETA_GROUP_SIZE")
-        .blocklist_type("rte_mbuf.*|rte_mempool.*")
+        .blocklist_type("rte_mbuf.*|rte_mempool.*|rte_ring.*")
         .prepend_enum_name(false)
         .derive_default(true)
         .derive_debug(false)

@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use ngfwd_config::Config;
-use ngfwd_dataplane::{Counter, Counters, Events};
+use ngfwd_dataplane::{Counter, Counters, Events, Health};
 use ngfwd_wire::{Link, Losses};
 use tokio::runtime::{self, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -25,7 +25,9 @@ pub struct Controller {
 pub struct Duties<'a, P> {
     pub config: &'a Config,
     pub clock: Clock,
+    /// One for each of the config's devices.
     pub ports: &'a mut [P],
+    pub health: &'a Health,
     pub events: Events,
     pub log: Option<EveLog>,
     pub counters: &'a Counters,
@@ -60,9 +62,19 @@ impl Controller {
 
     /// Returns once every worker has ended, after a signal or after one of them failed.
     pub fn run<P: Link + Losses>(mut self, duties: Duties<'_, P>) -> Outcome {
-        let Duties { config, clock, ports, mut events, mut log, counters, loads, running, stop } =
-            duties;
-        let mut watch = PortWatch::new(config, ports, clock.now());
+        let Duties {
+            config,
+            clock,
+            ports,
+            health,
+            mut events,
+            mut log,
+            counters,
+            loads,
+            running,
+            stop,
+        } = duties;
+        let mut watch = PortWatch::new(config, ports, health, clock.now());
         let mut statistics = Statistics {
             counters,
             loads,
@@ -81,7 +93,10 @@ impl Controller {
                     _ = self.interrupt.recv() => break,
                     _ = self.hang_up.recv() => warn!("SIGHUP ignored: restart to change the configuration"),
                     _ = draining.tick() => drain(),
-                    _ = links.tick() => watch.check_links(clock.now()),
+                    _ = links.tick() => {
+                        watch.check_links(clock.now());
+                        watch.check_gateways();
+                    }
                     _ = losses.tick() => watch.check_losses(),
                     _ = reports.tick() => statistics.report(),
                 }

@@ -1,9 +1,10 @@
-//! Watches the ports: carries loss of link across wires, and says when frames are being lost.
+//! Watches the ports: passes loss of link on to routing and across wires, and says when frames
+//! are being lost or a gateway falls silent.
 
 use std::collections::HashSet;
 
 use ngfwd_config::Config;
-use ngfwd_dataplane::{LinkChange, LinkMirror};
+use ngfwd_dataplane::{Health, LinkChange, LinkMirror};
 use ngfwd_wire::{Link, Losses, Time};
 use tracing::{info, warn};
 
@@ -11,22 +12,30 @@ pub(crate) struct PortWatch<'a, P> {
     config: &'a Config,
     ports: &'a mut [P],
     mirror: LinkMirror,
-    had_link: Vec<bool>,
+    health: &'a Health,
+    /// By gateway, as last logged.
+    answered: Vec<bool>,
     /// Each kind of loss is explained once for each port.
     explained: HashSet<(usize, &'static str)>,
 }
 
 impl<'a, P: Link + Losses> PortWatch<'a, P> {
-    pub(crate) fn new(config: &'a Config, ports: &'a mut [P], now: Time) -> Self {
-        let (mirror, had_link) = (LinkMirror::new(config, now), vec![true; ports.len()]);
-        Self { config, ports, mirror, had_link, explained: HashSet::new() }
+    pub(crate) fn new(
+        config: &'a Config,
+        ports: &'a mut [P],
+        health: &'a Health,
+        now: Time,
+    ) -> Self {
+        let (mirror, answered) = (LinkMirror::new(config, now), vec![true; config.gateways.len()]);
+        Self { config, ports, mirror, health, answered, explained: HashSet::new() }
     }
 
     pub(crate) fn check_links(&mut self, now: Time) {
         let name = |port: usize| &self.config.ports[port].name;
-        for (index, (port, had_link)) in self.ports.iter_mut().zip(&mut self.had_link).enumerate() {
+        for (index, port) in self.ports.iter_mut().enumerate() {
             let has_link = port.is_up();
-            if has_link != std::mem::replace(had_link, has_link) {
+            if has_link != self.health.has_link(index) {
+                self.health.set_link(index, has_link);
                 info!("port {:?}: link {}", name(index), if has_link { "up" } else { "down" });
             }
         }
@@ -42,6 +51,22 @@ impl<'a, P: Link + Losses> PortWatch<'a, P> {
                         name(port)
                     );
                 }
+            }
+        }
+    }
+
+    pub(crate) fn check_gateways(&mut self) {
+        let gateways = self.config.gateways.iter().zip(&mut self.answered);
+        for (index, (gateway, answered)) in gateways.enumerate() {
+            let answers = self.health.gateway_answers(index);
+            let has_changed = answers != std::mem::replace(answered, answers);
+            let Some(probe) = gateway.probe.filter(|_| has_changed) else { continue };
+            let (address, target) = (gateway.address, probe.target);
+            let port = &self.config.ports[gateway.port].name;
+            if answers {
+                info!("gateway {address} on port {port:?}: up, {target} answers probes again");
+            } else {
+                warn!("gateway {address} on port {port:?}: down, {target} answers no probes");
             }
         }
     }

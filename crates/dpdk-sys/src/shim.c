@@ -1,7 +1,16 @@
 #include "shim.h"
 
 #include <rte_cycles.h>
+#include <rte_eth_bond.h>
+#include <rte_eth_bond_8023ad.h>
+#include <rte_log.h>
 #include <rte_thash.h>
+#include <rte_version.h>
+
+#if RTE_VERSION < RTE_VERSION_NUM(23, 11, 0, 0)
+#define rte_eth_bond_member_add rte_eth_bond_slave_add
+#define rte_eth_bond_8023ad_member_info rte_eth_bond_8023ad_slave_info
+#endif
 
 int ngfwd_errno(void)
 {
@@ -43,4 +52,40 @@ bool ngfwd_link_is_up(uint16_t port)
 uint32_t ngfwd_softrss(uint32_t *tuple, uint32_t words, const uint8_t *key)
 {
 	return rte_softrss(tuple, words, key);
+}
+
+uint16_t ngfwd_ring_enqueue(struct rte_ring *ring, struct rte_mbuf **mbufs, uint16_t count)
+{
+	return rte_ring_enqueue_burst(ring, (void **)mbufs, count, NULL);
+}
+
+uint16_t ngfwd_ring_dequeue(struct rte_ring *ring, struct rte_mbuf **mbufs, uint16_t count)
+{
+	return rte_ring_dequeue_burst(ring, (void **)mbufs, count, NULL);
+}
+
+int ngfwd_bond_create(const char *name, uint8_t socket)
+{
+	/* Its warnings are advice to programmers. */
+	rte_log_set_level_pattern("pmd.net.bond*", RTE_LOG_ERR);
+
+	int bond = rte_eth_bond_create(name, BONDING_MODE_8023AD, socket);
+
+	if (bond >= 0 && rte_eth_bond_xmit_policy_set(bond, BALANCE_XMIT_POLICY_LAYER34) != 0)
+		return -EINVAL;
+	return bond;
+}
+
+int ngfwd_bond_add(uint16_t bond, uint16_t member)
+{
+	return rte_eth_bond_member_add(bond, member) == 0 ? 0 : -EINVAL;
+}
+
+bool ngfwd_bond_uses(uint16_t bond, uint16_t member)
+{
+	const uint8_t both = STATE_COLLECTING | STATE_DISTRIBUTING;
+	struct rte_eth_bond_8023ad_member_info info;
+
+	return rte_eth_bond_8023ad_member_info(bond, member, &info) == 0 &&
+	       (info.actor_state & both) == both;
 }

@@ -7,6 +7,7 @@
 #include <rte_dev.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
+#include <rte_eth_ring.h>
 #include <rte_ethdev.h>
 #include <rte_mbuf.h>
 
@@ -39,3 +40,11 @@ struct rte_mbuf *ngfwd_mbuf_alloc(struct rte_mempool *pool);
 void ngfwd_mbuf_free(struct rte_mbuf *mbuf);
 bool ngfwd_link_is_up(uint16_t port);
 uint32_t ngfwd_softrss(uint32_t *tuple, uint32_t words, const uint8_t *key);
+uint16_t ngfwd_ring_enqueue(struct rte_ring *ring, struct rte_mbuf **mbufs, uint16_t count);
+uint16_t ngfwd_ring_dequeue(struct rte_ring *ring, struct rte_mbuf **mbufs, uint16_t count);
+
+/* Returns the port id of a new LACP bond that spreads flows by address and port. */
+int ngfwd_bond_create(const char *name, uint8_t socket);
+int ngfwd_bond_add(uint16_t bond, uint16_t member);
+/* Whether the member is collecting and distributing. */
+bool ngfwd_bond_uses(uint16_t bond, uint16_t member);

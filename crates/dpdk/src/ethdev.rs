@@ -6,17 +6,25 @@ use std::ptr;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use ngfwd_dpdk_sys as sys;
-use ngfwd_wire::{Burst, rss};
+use ngfwd_wire::{Burst, Mac, rss};
 
 use crate::eal::Eal;
 use crate::error::{Result, c_string, check};
-use crate::mbuf::{Mbuf, Pool};
+use crate::mbuf::{self, Mbuf, Pool};
 use crate::rss::redirection_table;
 
 pub(crate) const DESCRIPTORS: u16 = 1024;
 
 /// Closed when the last queue and handle have gone.
-pub(crate) struct Ethdev(u16);
+pub(crate) struct Ethdev {
+    pub(crate) id: u16,
+    /// A bond's, which must outlive it.
+    pub(crate) members: Vec<Ethdev>,
+}
+
+/// A MAC address as DPDK keeps it.
+#[repr(C, align(2))]
+struct Aligned([u8; 6]);
 
 /// What to ask of a device. It may have fewer queues.
 pub(crate) struct Request<'a> {
@@ -30,6 +38,10 @@ pub(crate) struct Request<'a> {
 }
 
 impl Ethdev {
+    pub(crate) fn new(id: u16) -> Self {
+        Self { id, members: Vec::new() }
+    }
+
     /// `device` may end in driver arguments.
     pub(crate) fn find(_: &Eal, device: &str) -> Result<Self> {
         let name = device.split(',').next().unwrap_or_default();
@@ -37,12 +49,12 @@ impl Ethdev {
         // SAFETY: the name is terminated, and `id` is writable.
         let result = unsafe { sys::rte_eth_dev_get_port_by_name(c_name.as_ptr(), &mut id) };
         check(&format!("open {name}"), result)?;
-        Ok(Self(id))
+        Ok(Self::new(id))
     }
 
     pub(crate) fn socket(&self) -> i32 {
         // SAFETY: takes only the id of an open port.
-        unsafe { sys::rte_eth_dev_socket_id(self.0) }
+        unsafe { sys::rte_eth_dev_socket_id(self.id) }
     }
 
     /// Returns receive queues in the order of `receivers`, and a transmit queue for each worker.
@@ -50,9 +62,7 @@ impl Ethdev {
         self,
         request: &Request<'_>,
     ) -> Result<(Arc<Self>, Vec<RxQueue>, Vec<TxQueue>)> {
-        let mut info = sys::rte_eth_dev_info::default();
-        // SAFETY: `info` is writable.
-        check("query the device", unsafe { sys::rte_eth_dev_info_get(self.0, &mut info) })?;
+        let info = self.info()?;
         let hashes = info.flow_type_rss_offloads & sys::NGFWD_RSS_FLOWS;
         let most_rx = if request.is_hardware && hashes == 0 { 1 } else { info.max_rx_queues };
         let rx = (request.receivers.len() as u16).min(most_rx).max(1);
@@ -76,11 +86,11 @@ impl Ethdev {
         }
         // SAFETY: `key` outlives `rte_eth_dev_start`, where some drivers first read it.
         check("configure the device", unsafe {
-            sys::rte_eth_dev_configure(self.0, rx, tx, &conf)
+            sys::rte_eth_dev_configure(self.id, rx, tx, &conf)
         })?;
         self.set_up_queues(rx, tx, request.pool)?;
         // SAFETY: the device is configured, and every queue is set up.
-        check("start the device", unsafe { sys::rte_eth_dev_start(self.0) })?;
+        check("start the device", unsafe { sys::rte_eth_dev_start(self.id) })?;
         if use_rss {
             self.steer(info.reta_size, request.workers, &request.receivers[..rx.into()]);
         }
@@ -95,8 +105,20 @@ impl Ethdev {
         Ok((device.clone(), rx_queues, tx_queues.collect()))
     }
 
+    fn info(&self) -> Result<sys::rte_eth_dev_info> {
+        let mut info = sys::rte_eth_dev_info::default();
+        // SAFETY: `info` is writable.
+        check("query the device", unsafe { sys::rte_eth_dev_info_get(self.id, &mut info) })?;
+        Ok(info)
+    }
+
+    /// Receive and transmit, of a started device.
+    pub(crate) fn queue_counts(&self) -> Result<[usize; 2]> {
+        self.info().map(|info| [info.nb_rx_queues, info.nb_tx_queues].map(usize::from))
+    }
+
     fn set_up_queues(&self, rx: u16, tx: u16, pool: Pool) -> Result<()> {
-        let (id, socket) = (self.0, self.socket() as u32);
+        let (id, socket) = (self.id, self.socket() as u32);
         let (mut rx_size, mut tx_size) = (DESCRIPTORS, DESCRIPTORS);
         // SAFETY: the device is configured with this many queues and not started, the pool lives
         // for ever, and a null configuration selects the driver's defaults.
@@ -122,7 +144,7 @@ impl Ethdev {
         let mut table = redirection_table(entries.into(), workers, receivers);
         // SAFETY: the table has a group for every 64 of `entries`.
         let result =
-            unsafe { sys::rte_eth_dev_rss_reta_update(self.0, table.as_mut_ptr(), entries) };
+            unsafe { sys::rte_eth_dev_rss_reta_update(self.id, table.as_mut_ptr(), entries) };
         if let Err(error) = check("set the RSS table", result) {
             tracing::warn!("{error}; more packets will be handed between workers");
         }
@@ -132,34 +154,62 @@ impl Ethdev {
         // SAFETY: both take only the id of an open port. Promiscuous mode covers multicast on
         // most devices, so the first may fail.
         check("enter promiscuous mode", unsafe {
-            sys::rte_eth_allmulticast_enable(self.0);
-            sys::rte_eth_promiscuous_enable(self.0)
+            sys::rte_eth_allmulticast_enable(self.id);
+            sys::rte_eth_promiscuous_enable(self.id)
         })
+    }
+
+    /// False if the device cannot.
+    pub(crate) fn accept_all_multicast(&self) -> bool {
+        // SAFETY: takes only the id of an open port.
+        unsafe { sys::rte_eth_allmulticast_enable(self.id) == 0 }
+    }
+
+    /// All zero if it has none.
+    pub(crate) fn mac(&self) -> Mac {
+        let mut address = Aligned([0; 6]);
+        // SAFETY: `Aligned` has the layout of DPDK's address, and is writable.
+        unsafe { sys::rte_eth_macaddr_get(self.id, (&raw mut address).cast()) };
+        Mac(address.0)
+    }
+
+    /// False if the device cannot.
+    pub(crate) fn set_mac(&self, mac: Mac) -> bool {
+        let mut address = Aligned(mac.0);
+        let (current, address) = (self.mac(), (&raw mut address).cast());
+        // SAFETY: `Aligned` has the layout of DPDK's address, which is copied.
+        unsafe {
+            if current == Mac::default() {
+                // The first address that is added becomes the device's own.
+                sys::rte_eth_dev_mac_addr_add(self.id, address, 0);
+            }
+            self.mac() == mac || sys::rte_eth_dev_default_mac_addr_set(self.id, address) == 0
+        }
     }
 
     pub(crate) fn mtu(&self) -> Result<u16> {
         let mut mtu = 0;
         // SAFETY: `mtu` is writable.
-        check("read the MTU", unsafe { sys::rte_eth_dev_get_mtu(self.0, &mut mtu) })?;
+        check("read the MTU", unsafe { sys::rte_eth_dev_get_mtu(self.id, &mut mtu) })?;
         Ok(mtu)
     }
 
     pub(crate) fn link_is_up(&self) -> bool {
         // SAFETY: takes only the id of an open port.
-        unsafe { sys::ngfwd_link_is_up(self.0) }
+        unsafe { sys::ngfwd_link_is_up(self.id) }
     }
 
     pub(crate) fn set_link(&self, up: bool) -> bool {
         let set = if up { sys::rte_eth_dev_set_link_up } else { sys::rte_eth_dev_set_link_down };
         // SAFETY: takes only the id of an open port.
-        unsafe { set(self.0) == 0 }
+        unsafe { set(self.id) == 0 }
     }
 
     /// All zero from a driver that keeps none.
     pub(crate) fn statistics(&self) -> sys::rte_eth_stats {
         let mut statistics = sys::rte_eth_stats::default();
         // SAFETY: `statistics` is writable.
-        unsafe { sys::rte_eth_stats_get(self.0, &mut statistics) };
+        unsafe { sys::rte_eth_stats_get(self.id, &mut statistics) };
         statistics
     }
 }
@@ -168,8 +218,8 @@ impl Drop for Ethdev {
     fn drop(&mut self) {
         // SAFETY: every queue holds a reference, so none is in use.
         unsafe {
-            sys::rte_eth_dev_stop(self.0);
-            sys::rte_eth_dev_close(self.0);
+            sys::rte_eth_dev_stop(self.id);
+            sys::rte_eth_dev_close(self.id);
         }
     }
 }
@@ -182,14 +232,9 @@ pub(crate) struct RxQueue {
 impl RxQueue {
     #[inline]
     pub(crate) fn receive(&mut self, burst: &mut Burst<Mbuf>, most: usize) {
-        let (held, room) = (burst.len(), burst.remaining_capacity().min(most) as u16);
-        // SAFETY: there is one `RxQueue` per queue of a started device. DPDK writes at most `room`
-        // owned, non-null pointers, which is what an `Mbuf` is, and says how many.
-        unsafe {
-            let free = burst.as_mut_ptr().add(held).cast();
-            let received = sys::ngfwd_rx_burst(self.device.0, self.queue, free, room);
-            burst.set_len(held + usize::from(received));
-        }
+        let (id, queue) = (self.device.id, self.queue);
+        // SAFETY: there is one `RxQueue` per queue of a started device.
+        unsafe { mbuf::take(burst, most, |free, room| sys::ngfwd_rx_burst(id, queue, free, room)) }
     }
 }
 
@@ -205,14 +250,10 @@ impl TxQueue {
     pub(crate) fn transmit(&mut self, burst: &mut Burst<Mbuf>) {
         let _turn =
             self.lock.as_ref().map(|lock| lock.lock().unwrap_or_else(PoisonError::into_inner));
-        let (packets, count) = (burst.as_mut_ptr(), burst.len());
-        // SAFETY: the queue is this worker's, alone or under the lock. DPDK takes over the first
-        // `sent` buffers, which are overwritten by the rest without being dropped.
+        let (id, queue) = (self.device.id, self.queue);
+        // SAFETY: the queue is this worker's, alone or under the lock.
         unsafe {
-            let sent = sys::ngfwd_tx_burst(self.device.0, self.queue, packets.cast(), count as u16);
-            let left = count - usize::from(sent);
-            ptr::copy(packets.add(sent.into()), packets, left);
-            burst.set_len(left);
+            mbuf::give(burst, |packets, count| sys::ngfwd_tx_burst(id, queue, packets, count))
         }
     }
 }

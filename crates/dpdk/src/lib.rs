@@ -1,13 +1,17 @@
 //! DPDK behind the packet and port traits: start-up, buffers, queues and links.
 
+mod bond;
+mod builder;
 mod cpu;
 mod eal;
 mod error;
 mod ethdev;
+mod found;
 mod interface;
 mod mbuf;
 mod nic;
 mod queue;
+mod relay;
 mod rss;
 mod start;
 

@@ -6,7 +6,7 @@ use std::ptr::{self, NonNull};
 use std::slice;
 
 use ngfwd_dpdk_sys as sys;
-use ngfwd_wire::{Packet, RxChecksum};
+use ngfwd_wire::{Burst, Packet, RxChecksum};
 
 use crate::eal::Eal;
 use crate::error::{Error, Result, c_string};
@@ -172,5 +172,40 @@ impl Drop for Mbuf {
     fn drop(&mut self) {
         // SAFETY: the buffer is owned, and not used again.
         unsafe { sys::ngfwd_mbuf_free(self.0.as_ptr()) }
+    }
+}
+
+type Array = *mut *mut sys::rte_mbuf;
+
+/// Appends up to `most` packets from DPDK.
+///
+/// # Safety
+/// `source` must write at most as many owned, non-null buffers as it has room for, and say how many.
+#[inline]
+pub(crate) unsafe fn take(
+    burst: &mut Burst<Mbuf>,
+    most: usize,
+    source: impl FnOnce(Array, u16) -> u16,
+) {
+    let (held, room) = (burst.len(), burst.remaining_capacity().min(most) as u16);
+    // SAFETY: an owned, non-null pointer is what an `Mbuf` is.
+    unsafe {
+        let taken = source(burst.as_mut_ptr().add(held).cast(), room);
+        burst.set_len(held + usize::from(taken));
+    }
+}
+
+/// Hands packets to DPDK, and keeps those that it leaves.
+///
+/// # Safety
+/// `sink` must return how many buffers it took over, and leave the rest at the array's end.
+#[inline]
+pub(crate) unsafe fn give(burst: &mut Burst<Mbuf>, sink: impl FnOnce(Array, u16) -> u16) {
+    let (packets, count) = (burst.as_mut_ptr(), burst.len());
+    let given = usize::from(sink(packets.cast(), count as u16));
+    // SAFETY: the first `given` are overwritten by the rest without being dropped.
+    unsafe {
+        ptr::copy(packets.add(given), packets, count - given);
+        burst.set_len(count - given);
     }
 }

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use ngfwd_wire::{Link, Loss, Losses};
+use ngfwd_wire::{Link, Loss, Losses, Mac};
 
+use crate::bond::Bond;
+use crate::error::Result;
 use crate::ethdev::Ethdev;
 use crate::interface::Interface;
 
@@ -30,19 +32,70 @@ impl Mishaps {
     }
 }
 
+pub(crate) enum Kind {
+    Hardware,
+    Virtual,
+    Interface(Interface),
+    Bond(Bond),
+}
+
 pub struct Nic {
     pub(crate) device: Arc<Ethdev>,
-    pub(crate) interface: Option<Interface>,
+    pub(crate) kind: Kind,
     pub(crate) mishaps: Arc<Mishaps>,
     pub(crate) mtu: u16,
+    pub(crate) mac: Mac,
+}
+
+impl Nic {
+    pub fn mtu(&self) -> u16 {
+        self.mtu
+    }
+
+    /// The one configured, or else the device's own.
+    pub fn mac(&self) -> Mac {
+        self.mac
+    }
+
+    /// What a wire needs.
+    pub(crate) fn accept_all_frames(&mut self) -> Result<()> {
+        match &mut self.kind {
+            Kind::Interface(interface) => interface.accept_all_frames(),
+            Kind::Hardware => self.device.accept_all_frames().map_err(|error| {
+                error.hint("a virtual function needs `ip link set PF vf N trust on spoofchk off`")
+            }),
+            // Those without the mode deliver everything anyway.
+            Kind::Virtual => self.device.accept_all_frames().or(Ok(())),
+            Kind::Bond(bond) => {
+                bond.interfaces().try_for_each(Nic::accept_all_frames)?;
+                self.device.accept_all_frames()
+            }
+        }
+    }
+
+    /// What a routed port needs: the frames for `mac`, broadcast and all multicast.
+    pub(crate) fn answer_to(&mut self, mac: Mac) -> Result<()> {
+        self.mac = mac;
+        let mut can_filter = true;
+        match &mut self.kind {
+            Kind::Interface(interface) => return interface.take_over(mac),
+            Kind::Bond(bond) => {
+                bond.interfaces().try_for_each(|nic| nic.answer_to(mac))?;
+                can_filter = self.device.members.iter().all(|member| member.mac() == mac);
+            }
+            Kind::Hardware | Kind::Virtual => {}
+        }
+        can_filter &= self.device.set_mac(mac) && self.device.accept_all_multicast();
+        if can_filter { Ok(()) } else { self.accept_all_frames() }
+    }
 }
 
 impl Losses for Nic {
     fn losses(&mut self) -> Vec<Loss> {
         let device = self.device.statistics();
-        let kernel = self.interface.as_mut().map_or(0, Interface::missed);
+        let kernel = if let Kind::Interface(it) = &mut self.kind { it.missed() } else { 0 };
         let loss = |reason, frames, advice| Loss { reason, frames, advice };
-        vec![
+        let mut losses = vec![
             loss(
                 "rx_queue_full",
                 device.imissed + kernel,
@@ -64,21 +117,31 @@ impl Losses for Nic {
             loss(
                 "tx_over_mtu",
                 self.mishaps.get(Mishap::TxOverMtu),
-                "frames were too long to send; raise `mtu` on both ports of the wire",
+                "frames were too long to send; raise `mtu`, on both ports if it is a wire",
             ),
-        ]
+        ];
+        if let Kind::Bond(bond) = &mut self.kind {
+            for member in bond.interfaces().map(Nic::losses) {
+                losses.iter_mut().zip(member).for_each(|(sum, loss)| sum.frames += loss.frames);
+            }
+        }
+        losses
     }
 }
 
 impl Link for Nic {
     fn is_up(&mut self) -> bool {
-        self.interface.as_ref().map_or_else(|| self.device.link_is_up(), Interface::has_link)
+        match &mut self.kind {
+            Kind::Hardware | Kind::Virtual => self.device.link_is_up(),
+            Kind::Interface(interface) => interface.has_link(),
+            Kind::Bond(bond) => bond.poll(&self.device),
+        }
     }
 
     fn set_up(&mut self, up: bool) -> bool {
-        match &self.interface {
-            Some(interface) => interface.set_up(up),
-            None => self.device.set_link(up),
+        match &self.kind {
+            Kind::Interface(interface) => interface.set_up(up),
+            _ => self.device.set_link(up),
         }
     }
 }

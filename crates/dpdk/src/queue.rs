@@ -8,6 +8,7 @@ use crate::ethdev::{RxQueue, TxQueue};
 use crate::interface;
 use crate::mbuf::{Mbuf, Pool};
 use crate::nic::{Mishap, Mishaps};
+use crate::relay::Relay;
 
 pub struct Queue {
     pub(crate) receiver: Receiver,
@@ -16,6 +17,8 @@ pub struct Queue {
     pub(crate) mtu: usize,
     pub(crate) is_interface: bool,
     pub(crate) mishaps: Arc<Mishaps>,
+    /// Only a bond has this: a relay for each member that is a Linux interface.
+    pub(crate) relays: Option<Vec<Relay>>,
 }
 
 pub(crate) enum Receiver {
@@ -45,6 +48,14 @@ impl Port for Queue {
 
     #[inline]
     fn receive(&mut self, burst: &mut Burst<Mbuf>) {
+        if let Some(relays) = &mut self.relays {
+            // The bonding driver sends LACP only within a burst, and wants one every 100 ms.
+            self.transmitter.transmit(&mut Burst::new());
+            for relay in relays {
+                relay.pass_out();
+                relay.pass_in();
+            }
+        }
         match &mut self.receiver {
             Receiver::None => {}
             Receiver::Direct(queue) => queue.receive(burst, BURST),
@@ -62,6 +73,7 @@ impl Port for Queue {
             fits
         });
         self.transmitter.transmit(burst);
+        self.relays.iter_mut().flatten().for_each(Relay::pass_out);
     }
 
     fn allocate(&mut self, frame: &[u8]) -> Option<Mbuf> {

@@ -13,7 +13,7 @@ fn packets_cross_virtual_devices() {
     "#;
     let config = Config::parse(text, Path::new("test.toml")).unwrap();
     let core = ngfwd_dpdk::default_core().unwrap();
-    let mut ports = ngfwd_dpdk::start(&config.ports, &[core], 0).unwrap();
+    let mut ports = ngfwd_dpdk::start(&config, &[core], 0).unwrap();
     ngfwd_dpdk::attach_worker(core).unwrap();
     let [source, ring] = &mut ports.workers[0].0[..] else { panic!("two queues") };
 

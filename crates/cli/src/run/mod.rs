@@ -1,5 +1,6 @@
 //! `ngfwd run`.
 
+mod devices;
 mod poll_loop;
 
 use std::io;
@@ -10,9 +11,7 @@ use std::thread::{self, ScopedJoinHandle};
 use anyhow::{Context, Result, anyhow, bail};
 use ngfwd_config::Config;
 use ngfwd_control::{Clock, Controller, Duties, EveFormat, EveLog, Load, LoadReading, Outcome};
-use ngfwd_dataplane::{
-    Counter, Counters, HANDOFF_PACKETS, MAX_HELD_FRAGMENTS, Snapshot, Team, VECTOR,
-};
+use ngfwd_dataplane::{Counter, Counters, Snapshot, Team};
 use ngfwd_dpdk::{Nic, Ports};
 use ngfwd_wire::Losses;
 use tracing::{Level, info};
@@ -34,7 +33,7 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     start_logging(arguments.verbose);
-    let config = rules::with_fetched_rules(rules::read_config(&arguments.config)?)?;
+    let mut config = rules::with_fetched_rules(rules::read_config(&arguments.config)?)?;
     let (engine, census) = rules::prepare(&config.ips, Traffic::Live)?;
     info!("rules: {}", census.counts());
     info!("{}", census.by_action());
@@ -45,8 +44,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 
     // Ports are changed from here on, so a signal must lead to an orderly end.
     let controller = Controller::new().context("cannot start the control thread")?;
-    let held = cores.len() * (VECTOR + HANDOFF_PACKETS + MAX_HELD_FRAGMENTS);
-    let Ports { mut nics, workers } = ngfwd_dpdk::start(&config.ports, &cores, held)?;
+    let Ports { mut nics, workers } = devices::start(&mut config, &cores)?;
     let log = open_log(&config)?;
     let logged = if log.is_some() { &config.log.events[..] } else { &[] };
     let (queues, doorbells): (Vec<_>, Vec<_>) = workers.into_iter().unzip();
@@ -78,6 +76,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
             config: &config,
             clock,
             ports: &mut nics,
+            health: snapshot.health(),
             events,
             log,
             counters: &counters,

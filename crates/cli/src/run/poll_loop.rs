@@ -31,10 +31,17 @@ impl Drop for Stopper<'_> {
     }
 }
 
+/// Any other device has to queue what arrives while the worker sleeps.
+fn wakes_its_worker(device: &Device) -> bool {
+    match device {
+        Device::Bond(members) => members.iter().all(wakes_its_worker),
+        single => matches!(single, Device::Interface(_)),
+    }
+}
+
 impl Crew {
     pub(super) fn new(config: &Config, clock: Clock) -> Self {
-        // An interface wakes its worker. Any other device has to queue what arrives meanwhile.
-        let all_wake = config.ports.iter().all(|port| matches!(port.device, Device::Interface(_)));
+        let all_wake = config.devices().iter().all(|port| wakes_its_worker(&port.device));
         let longest_sleep = Duration::from_micros(if all_wake { 1000 } else { 50 });
         Self { clock, longest_sleep, stopping: AtomicBool::new(false), polling: RwLock::new(()) }
     }

@@ -5,6 +5,7 @@
 //! kernel's notes about them, so [`ring`] reads those, and [`restore`] rebuilds the frames that a
 //! cable would have carried.
 
+mod fence;
 mod netdev;
 mod receiver;
 mod restore;
@@ -12,8 +13,12 @@ mod ring;
 
 use std::sync::Arc;
 
+use ngfwd_wire::Mac;
+
+use self::fence::Fence;
 use self::netdev::Netdev;
 pub(crate) use self::receiver::Receiver;
+use self::restore::Restorer;
 pub use self::ring::Doorbell;
 use self::ring::{Geometry, Ring};
 use crate::eal::Eal;
@@ -34,6 +39,7 @@ pub(crate) struct Interface {
     rings: Vec<Arc<Ring>>,
     missed: u64,
     had_gro: bool,
+    fence: Option<Fence>,
 }
 
 impl Interface {
@@ -44,7 +50,7 @@ impl Interface {
         let mtu = u16::try_from(mtu).ok().filter(|&mtu| mtu <= LARGEST_MTU).ok_or_else(|| {
             Error(format!("{name:?} has MTU {mtu}; set `mtu` to at most {LARGEST_MTU}"))
         })?;
-        Ok(Self { netdev, mtu, rings: Vec::new(), missed: 0, had_gro: false })
+        Ok(Self { netdev, mtu, rings: Vec::new(), missed: 0, had_gro: false, fence: None })
     }
 
     pub(crate) fn attach(&mut self, eal: &Eal, index: usize, queues: usize) -> Result<Ethdev> {
@@ -65,9 +71,23 @@ impl Interface {
             return Err(Error("this DPDK's af_packet driver has no socket per queue".into()));
         }
         for socket in sockets {
-            self.rings.push(Arc::new(Ring::new(socket, geometry, self.netdev.index()?)?));
+            self.rings.push(Arc::new(Ring::new(socket, geometry)?));
         }
         Ethdev::find(eal, &device)
+    }
+
+    pub(crate) fn accept_all_frames(&self) -> Result<()> {
+        self.netdev.join(libc::PACKET_MR_PROMISC, None)
+    }
+
+    /// Receives for `mac` and for every group, and keeps Linux off the interface.
+    pub(crate) fn take_over(&mut self, mac: Mac) -> Result<()> {
+        self.rings.iter().try_for_each(|ring| ring.mark(fence::MARK))?;
+        self.fence = Some(Fence::raise(self.netdev.name())?);
+        if mac != self.mac() {
+            self.netdev.join(libc::PACKET_MR_UNICAST, Some(mac))?;
+        }
+        self.netdev.join(libc::PACKET_MR_ALLMULTI, None)
     }
 
     pub(crate) fn receiver(
@@ -75,15 +95,24 @@ impl Interface {
         number: usize,
         queue: RxQueue,
         pool: Pool,
+        tcp_mtu: u16,
         doorbell: &mut Doorbell,
     ) -> Receiver {
         let ring = &self.rings[number];
         doorbell.watch(ring.clone());
-        Receiver::new(ring.clone(), queue, pool, self.mtu.into())
+        Receiver::new(ring.clone(), queue, pool, Restorer::new(self.mtu.into(), tcp_mtu.into()))
     }
 
     pub(crate) fn mtu(&self) -> u16 {
         self.mtu
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.netdev.name()
+    }
+
+    pub(crate) fn mac(&self) -> Mac {
+        self.netdev.mac()
     }
 
     pub(crate) fn has_link(&self) -> bool {

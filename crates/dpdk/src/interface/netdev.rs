@@ -2,9 +2,11 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::{c_char, c_short, c_ulong};
-use std::mem;
+use std::ffi::{c_char, c_int, c_short, c_ulong};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::{mem, ptr};
+
+use ngfwd_wire::Mac;
 
 use crate::error::{Error, Result, check_os};
 
@@ -15,33 +17,68 @@ type Argument = libc::__c_anonymous_ifr_ifru;
 
 pub(super) struct Netdev {
     name: String,
+    mac: Mac,
     /// Bound to nothing, so it receives nothing.
     socket: OwnedFd,
 }
 
+pub(super) fn raw_socket(doing: &str, domain: c_int, protocol: c_int) -> Result<OwnedFd> {
+    // SAFETY: takes no pointers.
+    let socket = unsafe { libc::socket(domain, libc::SOCK_RAW | libc::SOCK_CLOEXEC, protocol) };
+    check_os(doing, socket)?;
+    // SAFETY: the descriptor is new, and nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(socket) })
+}
+
+pub(super) fn set_option<T>(
+    socket: &OwnedFd,
+    doing: &str,
+    level: c_int,
+    name: c_int,
+    value: &T,
+) -> Result<()> {
+    let (fd, size) = (socket.as_raw_fd(), size_of::<T>() as libc::socklen_t);
+    // SAFETY: the kernel only reads `value`, and what it points to is live.
+    check_os(doing, unsafe { libc::setsockopt(fd, level, name, ptr::from_ref(value).cast(), size) })
+}
+
 impl Netdev {
     pub(super) fn open(name: &str) -> Result<Self> {
-        // SAFETY: takes no pointers.
-        let socket =
-            unsafe { libc::socket(libc::AF_PACKET, libc::SOCK_RAW | libc::SOCK_CLOEXEC, 0) };
-        check_os("open a packet socket", socket)
+        let socket = raw_socket("open a packet socket", libc::AF_PACKET, 0)
             .map_err(|error| error.hint("an interface port needs root"))?;
-        // SAFETY: the descriptor is new, and nothing else owns it.
-        let socket = unsafe { OwnedFd::from_raw_fd(socket) };
-        let netdev = Self { name: name.to_owned(), socket };
-        let address = netdev.ask("find", libc::SIOCGIFHWADDR, |_| {})?;
+        let netdev = Self { name: name.to_owned(), mac: Mac::default(), socket };
         // SAFETY: this request fills in this member.
-        if unsafe { address.ifru_hwaddr.sa_family } != libc::ARPHRD_ETHER {
+        let address = unsafe { netdev.ask("find", libc::SIOCGIFHWADDR, |_| {})?.ifru_hwaddr };
+        if address.sa_family != libc::ARPHRD_ETHER {
             return Err(Error(format!("{name:?} is not an Ethernet interface")));
         }
-        Ok(netdev)
+        let byte = |index: usize| address.sa_data[index].to_ne_bytes()[0];
+        Ok(Self { mac: Mac(std::array::from_fn(byte)), ..netdev })
+    }
+
+    pub(super) fn mac(&self) -> Mac {
+        self.mac
+    }
+
+    /// Widens what the interface receives. Unlike its flags and its address, a membership ends
+    /// with the process, however that ends.
+    pub(super) fn join(&self, kind: c_int, mac: Option<Mac>) -> Result<()> {
+        let mut request = libc::packet_mreq {
+            mr_ifindex: self.index()?,
+            mr_type: kind as u16,
+            mr_alen: if mac.is_some() { 6 } else { 0 },
+            mr_address: [0; 8],
+        };
+        request.mr_address[..6].copy_from_slice(&mac.unwrap_or_default().0);
+        let doing = format!("set the receive filter of interface {:?}", self.name);
+        set_option(&self.socket, &doing, libc::SOL_PACKET, libc::PACKET_ADD_MEMBERSHIP, &request)
     }
 
     pub(super) fn name(&self) -> &str {
         &self.name
     }
 
-    pub(super) fn index(&self) -> Result<i32> {
+    fn index(&self) -> Result<i32> {
         // SAFETY: this request fills in this member.
         Ok(unsafe { self.ask("find", libc::SIOCGIFINDEX, |_| {})?.ifru_ifindex })
     }

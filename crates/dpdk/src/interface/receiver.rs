@@ -23,9 +23,9 @@ pub(crate) struct Receiver {
 }
 
 impl Receiver {
-    pub(super) fn new(ring: Arc<Ring>, queue: RxQueue, pool: Pool, mtu: usize) -> Self {
+    pub(super) fn new(ring: Arc<Ring>, queue: RxQueue, pool: Pool, restorer: Restorer) -> Self {
         let ready = VecDeque::with_capacity(8 * BURST);
-        Self { ring, queue, taken: 0, restorer: Restorer::new(mtu), pool, ready }
+        Self { ring, queue, taken: 0, restorer, pool, ready }
     }
 
     pub(crate) fn receive(&mut self, burst: &mut Burst<Mbuf>, mishaps: &Mishaps) {

@@ -22,12 +22,14 @@ type Deliver<'a> = dyn FnMut(&[u8], bool) + 'a;
 
 pub(super) struct Restorer {
     mtu: usize,
+    /// Where TCP is cut, which is at most the MTU.
+    tcp_mtu: usize,
     scratch: Vec<u8>,
 }
 
 impl Restorer {
-    pub(super) fn new(mtu: usize) -> Self {
-        Self { mtu, scratch: Vec::with_capacity(mtu + 64) }
+    pub(super) fn new(mtu: usize, tcp_mtu: usize) -> Self {
+        Self { mtu, tcp_mtu: tcp_mtu.min(mtu), scratch: Vec::with_capacity(mtu + 64) }
     }
 
     /// Delivers the frames that `frame` stands for. `None` if they cannot be known.
@@ -59,12 +61,12 @@ impl Restorer {
         Some(())
     }
 
-    /// The sender's segment size is not passed on, so this cuts at the MTU.
+    /// The sender's segment size is not passed on, so this cuts at `tcp_mtu`.
     fn segment(&mut self, datagram: Datagram<'_>, deliver: &mut Deliver<'_>) -> Option<()> {
         let tuple = &datagram.layout.tuple;
         let (link, network, header) = (datagram.link(), datagram.network(), datagram.transport());
         let (sequence, payload) = (datagram.tcp()?.sequence(), datagram.payload());
-        let size = self.room_after(network.len() + header.len())?;
+        let size = room(self.tcp_mtu, network.len() + header.len())?;
         let count = payload.len().div_ceil(size).max(1);
         for index in 0..count {
             let data = payload.chunks(size).nth(index).unwrap_or_default();
@@ -106,7 +108,7 @@ impl Restorer {
     fn fragment(&mut self, datagram: Datagram<'_>, deliver: &mut Deliver<'_>) -> Option<()> {
         const MORE_FRAGMENTS: u16 = 0x2000;
         let (network, data) = datagram.ip_packet().split_at(datagram.network().len());
-        let size = self.room_after(network.len())? & !7;
+        let size = room(self.mtu, network.len())? & !7;
         for (index, piece) in data.chunks(size).enumerate() {
             let packet = assemble(&mut self.scratch, datagram.link(), &[network, piece]);
             let (offset, length) = (index * size, packet.len());
@@ -117,10 +119,10 @@ impl Restorer {
         }
         Some(())
     }
+}
 
-    fn room_after(&self, headers: usize) -> Option<usize> {
-        self.mtu.checked_sub(headers).filter(|&room| room >= SMALLEST_PIECE)
-    }
+fn room(mtu: usize, headers: usize) -> Option<usize> {
+    mtu.checked_sub(headers).filter(|&room| room >= SMALLEST_PIECE)
 }
 
 /// Fills `frame`, and returns what follows its link header.

@@ -17,7 +17,8 @@ fn segment(sequence: u32, flags: u8) -> Transport<'static> {
 
 fn restore(frame: &[u8], checksum: Checksum) -> Option<Vec<Vec<u8>>> {
     let mut frames = Vec::new();
-    Restorer::new(1500).restore(frame, checksum, &mut |frame, _| frames.push(frame.to_vec()))?;
+    Restorer::new(1500, 1500)
+        .restore(frame, checksum, &mut |frame, _| frames.push(frame.to_vec()))?;
     Some(frames)
 }
 

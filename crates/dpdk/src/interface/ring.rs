@@ -10,8 +10,9 @@ use std::sync::atomic::{Ordering, fence};
 use std::time::Duration;
 use std::{fmt, fs, io, ptr};
 
+use super::netdev::set_option;
 use super::restore::Checksum;
-use crate::error::{Error, Result, check_os, os_error};
+use crate::error::{Error, Result, os_error};
 
 /// The largest slot that fits an mbuf and packs into whole pages, as the driver assumes slots do.
 /// It holds the largest frame that Linux's TCP builds.
@@ -96,7 +97,7 @@ unsafe impl Send for Ring {}
 unsafe impl Sync for Ring {}
 
 impl Ring {
-    pub(super) fn new(socket: OwnedFd, geometry: Geometry, interface: i32) -> Result<Self> {
+    pub(super) fn new(socket: OwnedFd, geometry: Geometry) -> Result<Self> {
         let fd = socket.as_raw_fd();
         let version = libc::tpacket_versions::TPACKET_V2 as c_int;
         if option(fd, libc::SOL_PACKET, libc::PACKET_VERSION) != Some([version]) {
@@ -113,20 +114,12 @@ impl Ring {
         // With less than the ring holds, frames would wait for the next burst and the driver block.
         let room = (geometry.slots * SLOT) as c_int;
         ring.set("size a packet socket", libc::SOL_SOCKET, libc::SO_SNDBUFFORCE, &room)?;
-        // Unlike the interface's flag, a membership ends with the process, however that ends.
-        let membership = libc::packet_mreq {
-            mr_ifindex: interface,
-            mr_type: libc::PACKET_MR_PROMISC as u16,
-            mr_alen: 0,
-            mr_address: [0; 8],
-        };
-        ring.set(
-            "enter promiscuous mode",
-            libc::SOL_PACKET,
-            libc::PACKET_ADD_MEMBERSHIP,
-            &membership,
-        )?;
         Ok(ring)
+    }
+
+    /// Puts a netfilter mark on all that is sent.
+    pub(super) fn mark(&self, mark: u32) -> Result<()> {
+        self.set("mark a packet socket", libc::SOL_SOCKET, libc::SO_MARK, &mark)
     }
 
     /// What this host itself sends on the interface must not cross the wire as if it had arrived.
@@ -145,11 +138,7 @@ impl Ring {
     }
 
     fn set<T>(&self, doing: &str, level: c_int, name: c_int, value: &T) -> Result<()> {
-        let (fd, size) = (self.socket.as_raw_fd(), size_of::<T>() as libc::socklen_t);
-        // SAFETY: the kernel only reads `value`, and what it points to is live.
-        check_os(doing, unsafe {
-            libc::setsockopt(fd, level, name, ptr::from_ref(value).cast(), size)
-        })
+        set_option(&self.socket, doing, level, name, value)
     }
 
     /// The note on the queue's `frame`th frame, if that is the next one and has arrived.
