@@ -21,7 +21,12 @@ pub(crate) const TO_BUILD: &Needs = &[
     ("libpcre2-dev", "pkg-config --exists libpcre2-8"),
 ];
 pub(crate) const FOR_NAMESPACES: &Needs = &[("iproute2", "ip -V"), ("curl", "curl --version")];
-pub(crate) const FOR_TESTS: &Needs = &[("iputils-ping", "ping -V")];
+pub(crate) const FOR_TESTS: &Needs = &[
+    ("iputils-ping", "ping -V"),
+    ("iperf3", "iperf3 --version"),
+    ("traceroute", "traceroute --version"),
+    ("python3-pyftpdlib", "/usr/bin/python3 -m pyftpdlib --help"),
+];
 
 pub(crate) fn install(needs: &[&Needs]) -> Result<()> {
     let missing: Vec<&str> = needs

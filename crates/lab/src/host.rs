@@ -4,7 +4,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{OsStr, c_int};
-use std::fs::File;
+use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::process::{self, Command};
@@ -29,7 +29,7 @@ fn on_own_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
 }
 
 impl Host {
-    pub(crate) fn new() -> Result<Self> {
+    pub fn new() -> Result<Self> {
         let namespace = on_own_thread(|| {
             // SAFETY: takes no pointers, and affects only this short-lived thread.
             check(unsafe { libc::unshare(libc::CLONE_NEWNET) })?;
@@ -37,11 +37,38 @@ impl Host {
         });
         let host = Self(namespace.context("creating a network namespace needs root")?);
         host.run("ip link set lo up")?;
+        // Otherwise IPv6 waits a second or two for each link-local address.
+        host.tune("ipv6/conf/default/accept_dad", "0")?;
         Ok(host)
     }
 
+    /// Joins two hosts with a veth pair, and brings both ends up.
+    pub fn cable(&self, near: &str, other: &Self, far: &str) -> Result<()> {
+        self.run(&format!("ip link add {near} type veth peer name {far} netns {}", other.path()))?;
+        self.run(&format!("ip link set {near} up"))?;
+        other.run(&format!("ip link set {far} up")).map(drop)
+    }
+
+    /// `addresses` and default `gateways` are lists split at spaces.
+    pub fn configure(&self, interface: &str, addresses: &str, gateways: &str) -> Result<()> {
+        for address in addresses.split_whitespace() {
+            let at_once = if address.contains(':') { "nodad" } else { "" };
+            self.run(&format!("ip address add {address} dev {interface} {at_once}"))?;
+        }
+        for gateway in gateways.split_whitespace() {
+            self.run(&format!("ip route add default via {gateway} dev {interface}"))?;
+        }
+        Ok(())
+    }
+
+    /// `name` is under `/proc/sys/net`, which is this host's own.
+    pub fn tune(&self, name: &str, value: &str) -> Result<()> {
+        let path = format!("/proc/sys/net/{name}");
+        self.enter(|| fs::write(&path, value)).context(path)
+    }
+
     /// How `ip` can name this namespace.
-    pub(crate) fn path(&self) -> String {
+    fn path(&self) -> String {
         format!("/proc/{}/fd/{}", process::id(), self.0.as_raw_fd())
     }
 

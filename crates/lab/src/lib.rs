@@ -5,12 +5,16 @@ mod capture;
 mod daemon;
 mod host;
 mod network;
+mod office;
 mod server;
+mod service;
 mod tap;
 
 pub use capture::{conversation, pcap};
 pub use daemon::{Daemon, wait_until};
 pub use host::{Host, is_root};
 pub use network::{CLIENT, CLIENT6, Network, SERVER, SERVER6, config};
+pub use office::Office;
 pub use server::{Server, download};
+pub use service::Service;
 pub use tap::Tap;

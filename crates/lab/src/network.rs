@@ -24,14 +24,8 @@ impl Network {
         let (client, firewall, server) = (Host::new()?, Host::new()?, Host::new()?);
         let sides = [(&client, "lan0", CLIENT, CLIENT6), (&server, "wan0", SERVER, SERVER6)];
         for (host, port, address, address6) in sides {
-            firewall.run(&format!(
-                "ip link add {port} type veth peer name eth0 netns {}",
-                host.path()
-            ))?;
-            firewall.run(&format!("ip link set {port} up"))?;
-            host.run(&format!("ip address add {address}/24 dev eth0"))?;
-            host.run(&format!("ip address add {address6}/64 dev eth0 nodad"))?;
-            host.run("ip link set eth0 up")?;
+            firewall.cable(port, host, "eth0")?;
+            host.configure("eth0", &format!("{address}/24 {address6}/64"), "")?;
         }
         for (host, ..) in sides {
             wait_until("the link is up", || host.has_link())?;

@@ -3,16 +3,23 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod gateway;
+
 mod as_root {
+    mod bonds;
     mod filtering;
+    mod floods;
     mod forwarding;
     mod operation;
+    mod routed_ports;
+    mod translation;
+    mod uplinks;
 }
 
 use std::fs;
 use std::path::Path;
 
-use ngfwd_lab::{Daemon, Network, Server, download, wait_until};
+use ngfwd_lab::{Daemon, Host, Network, Server, download, wait_until};
 use tempfile::TempDir;
 
 struct Lab {
@@ -44,10 +51,7 @@ impl Lab {
     }
 
     fn assert_downloads(&self, host: &str, length: usize) {
-        let output =
-            self.network.client.curl(120, &format!("http://{host}/{length}")).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        assert!(output.stdout == download(length), "the download differs");
+        assert_downloads(&self.network.client, host, length);
     }
 
     fn wait_for_event(&self, text: &str) {
@@ -57,12 +61,26 @@ impl Lab {
     }
 }
 
+fn assert_downloads(client: &Host, server: &str, length: usize) {
+    let output = client.curl(120, &format!("http://{server}/{length}")).output().unwrap();
+    assert!(output.status.success(), "{server}: {}", String::from_utf8_lossy(&output.stderr));
+    assert!(output.stdout == download(length), "the download from {server} differs");
+}
+
+fn wait_for_log(daemon: &Daemon, text: &str, times: usize) {
+    wait_until(text, || daemon.log().matches(text).count() >= times).unwrap();
+}
+
 /// Two CPUs that this process may use.
 fn two_cores() -> [usize; 2] {
     let status = fs::read_to_string("/proc/self/status").unwrap();
     let list = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap();
     let mut cores = list.trim().split([',', '-']).map(|core| core.parse().unwrap());
     [(); 2].map(|()| cores.next().expect("this test needs two CPUs"))
+}
+
+fn with_one_worker(config: String) -> String {
+    config
 }
 
 fn with_two_workers(config: String) -> String {

@@ -1,0 +1,43 @@
+//! Real servers, each a program of its own.
+
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result};
+
+use crate::{Host, wait_until};
+
+/// Listens, for IPv4 and IPv6, until it is dropped.
+pub struct Service(Child);
+
+impl Service {
+    /// Anonymous and read-only. It refuses a `PORT` or `EPRT` that names another than its client.
+    pub fn ftp(host: &Host, folder: &Path) -> Result<Self> {
+        // Debian's own Python, which is the one that has Debian's modules.
+        let mut command = host.command("/usr/bin/python3");
+        command.args(["-m", "pyftpdlib", "--interface=::", "--port=21", "--directory"]).arg(folder);
+        Self::start(host, command, 21).context("the FTP server is python3-pyftpdlib")
+    }
+
+    pub fn iperf3(host: &Host, port: u16) -> Result<Self> {
+        let mut command = host.command("iperf3");
+        command.args(["--server", "--port", &port.to_string()]);
+        Self::start(host, command, port).context("cannot start iperf3")
+    }
+
+    fn start(host: &Host, mut command: Command, port: u16) -> Result<Self> {
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        let service = Self(command.spawn()?);
+        let listeners = format!("ss --no-header --listening --tcp sport = {port}");
+        wait_until("it listens", || host.run(&listeners).is_ok_and(|found| !found.is_empty()))?;
+        Ok(service)
+    }
+}
+
+impl Drop for Service {
+    fn drop(&mut self) {
+        // Both fail only if the process has already gone.
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
