@@ -78,6 +78,7 @@ fn icmp_errors_pass_when_they_quote_a_live_flow() {
 #[test]
 fn a_full_table_gives_up_half_open_flows_and_never_established_ones() {
     let mut config = config(OUTBOUND);
+    config.floods.syn_cookies = false;
     config.flows.max = 20;
     let mut lab = Lab::new(&config, 1, "");
     let syn = |port| Connection::new(outbound(TCP, port)[0]).send(CLIENT, SYN, b"");

@@ -5,6 +5,7 @@ mod capture;
 mod flows;
 mod fragments;
 mod frames;
+mod gateway;
 mod inspection;
 mod lab;
 mod link;
