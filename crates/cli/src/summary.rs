@@ -52,7 +52,7 @@ impl Summary {
     pub(crate) fn drops_and_counters(&mut self, totals: &Totals) {
         let explained = totals
             .drops()
-            .map(|(why, count)| (format!("{:20}{}", why.name(), why.description()), count));
+            .map(|(why, count)| (format!("{:20}  {}", why.name(), why.description()), count));
         self.section("drops by reason", explained);
         self.section("counters", totals.named().filter(|(name, _)| !name.starts_with("drops.")));
     }
