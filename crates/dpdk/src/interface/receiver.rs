@@ -25,19 +25,27 @@ pub(crate) struct Receiver {
 impl Receiver {
     pub(super) fn new(ring: Arc<Ring>, queue: RxQueue, pool: Pool, restorer: Restorer) -> Self {
         let ready = VecDeque::with_capacity(8 * BURST);
-        Self { ring, queue, taken: 0, restorer, pool, ready }
+        let mut receiver = Self { ring, queue, taken: 0, restorer, pool, ready };
+        // Until the driver bound its socket, that took the frames of every interface.
+        while receiver.taken < receiver.ring.slots() && receiver.next().is_some() {}
+        receiver
+    }
+
+    fn next(&mut self) -> Option<(Mbuf, Note)> {
+        let note = self.ring.peek(self.taken)?;
+        let mut staged = Burst::new();
+        self.queue.receive(&mut staged, 1);
+        let frame = staged.pop()?;
+        self.taken += 1;
+        Some((frame, note))
     }
 
     pub(crate) fn receive(&mut self, burst: &mut Burst<Mbuf>, mishaps: &Mishaps) {
-        let mut staged = Burst::new();
         for _ in 0..BURST {
             if self.ready.len() >= burst.remaining_capacity() {
                 break;
             }
-            let Some(note) = self.ring.peek(self.taken) else { break };
-            self.queue.receive(&mut staged, 1);
-            let Some(frame) = staged.pop() else { break };
-            self.taken += 1;
+            let Some((frame, note)) = self.next() else { break };
             self.restore(frame.frame(), &note, mishaps);
         }
         let count = burst.remaining_capacity().min(self.ready.len());

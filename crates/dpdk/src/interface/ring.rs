@@ -141,6 +141,10 @@ impl Ring {
         set_option(&self.socket, doing, level, name, value)
     }
 
+    pub(super) fn slots(&self) -> usize {
+        self.geometry.slots
+    }
+
     /// The note on the queue's `frame`th frame, if that is the next one and has arrived.
     pub(super) fn peek(&self, frame: usize) -> Option<Note> {
         let slot = self.map.wrapping_byte_add(frame % self.geometry.slots * SLOT);

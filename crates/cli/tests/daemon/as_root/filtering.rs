@@ -2,10 +2,11 @@
 
 use std::io::{ErrorKind, Write};
 use std::net::{IpAddr, SocketAddr, TcpStream};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use ngfwd_lab::{CLIENT, SERVER, SERVER6, Server};
+use ngfwd_lab::{CLIENT, SERVER, SERVER6, Server, Tap, conversation};
 
 use crate::support::{ATTACK, ATTACK_SID, count, events};
 use crate::{Lab, with_two_workers};
@@ -25,6 +26,26 @@ fn an_inbound_connection_is_denied() {
     let drop = drops.iter().find(|drop| drop["dest_port"] == 80).unwrap();
     assert_eq!(drop["drop"]["reason"], "policy_default");
     assert_eq!((&drop["in_iface"], &drop["src_ip"]), (&"wan".into(), &SERVER.to_string().into()));
+}
+
+#[test]
+fn what_arrives_during_start_up_is_not_taken_for_another_ports() {
+    let lab = Lab::new();
+    let syn = conversation((SERVER, 999).into(), (CLIENT, 80).into(), b"", b"").remove(0);
+    let mut outside = Tap::open(&lab.network.server, c"eth0").unwrap();
+    let (starting, started) = mpsc::channel::<()>();
+    let sender = thread::spawn(move || {
+        while started.recv_timeout(Duration::from_millis(1)) == Err(RecvTimeoutError::Timeout) {
+            outside.send(&syn).unwrap();
+        }
+    });
+    let daemon = lab.start();
+    lab.wait_for_event("policy_default");
+    drop(starting);
+    sender.join().unwrap();
+    daemon.stop().unwrap();
+    let flows = events(lab.folder.path(), "flow");
+    assert!(flows.iter().all(|flow| flow["src_port"] != 999 || flow["in_iface"] != "lan"));
 }
 
 #[test]
