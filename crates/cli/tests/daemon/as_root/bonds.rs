@@ -44,8 +44,14 @@ fn traffic_uses_both_members_and_survives_the_loss_of_either() {
     ];
     let both_say =
         |text: &str, times| running.iter().for_each(|it| wait_for_log(&it.0, text, times));
-    // So many flows that each member is all but sure to be given one.
-    let download = || (0..24).for_each(|_| assert_downloads(&client, SERVER, 50_000));
+    // The driver's hash gives neighbouring ports to different members.
+    let mut ports = 20_000..;
+    let mut download = || {
+        for port in ports.by_ref().take(2) {
+            client.tune("ipv4/ip_local_port_range", &format!("{port} {port}")).unwrap();
+            assert_downloads(&client, SERVER, 50_000);
+        }
+    };
 
     both_say("joined the bond", 2);
     ping(&client, &format!("-M do -s 8972 {SERVER}"));
