@@ -7,14 +7,14 @@ use std::time::Duration;
 use ngfwd_config::{Config, EventKind, Timeouts, ZoneId};
 use ngfwd_inspect::{Engine, RecordKind};
 use ngfwd_wire::protocol::TCP;
-use ngfwd_wire::{Tuple, tunnel};
+use ngfwd_wire::{Mac, Tuple, tunnel};
 
 use crate::floods::{Cookies, Limits};
 use crate::ftp::Pinholes;
 use crate::nat::Nat;
 use crate::neighbours::Neighbours;
 use crate::policy::Policy;
-use crate::routing::{Health, Network};
+use crate::routing::{Health, Interface, Network};
 
 /// How much of a connection must be seen before its packets are believed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,13 +30,30 @@ pub(crate) enum Tracking {
 /// The `wire` of every routed port. No real wire has this number.
 pub(crate) const ROUTED: u16 = u16::MAX;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct PortPlan {
     pub(crate) zone: ZoneId,
     /// The other end of its wire, if it is on one.
     pub(crate) peer: Option<u16>,
     /// The lower of the two ports' numbers, or [`ROUTED`].
     pub(crate) wire: u16,
+    /// Those of its [`Interface`], if it has one, where every packet
+    /// finds them at once.
+    pub(crate) device: u16,
+    pub(crate) mac: Mac,
+    pub(crate) mtu: u16,
+    pub(crate) is_tagged: bool,
+}
+
+impl PortPlan {
+    fn on_wire(port: u16, zone: ZoneId, peer: u16) -> Self {
+        let (wire, mac) = (port.min(peer), Mac::default());
+        Self { zone, peer: Some(peer), wire, device: port, mac, mtu: u16::MAX, is_tagged: false }
+    }
+
+    fn routed(zone: ZoneId, &Interface { device, mac, mtu, vlan, .. }: &Interface) -> Self {
+        Self { zone, peer: None, wire: ROUTED, device, mac, mtu, is_tagged: vlan != 0 }
+    }
 }
 
 /// Shared by all workers. Only its tables of atomics change, and later snapshots share those.
@@ -71,12 +88,11 @@ impl Snapshot {
     }
 
     fn compile(config: &Config, engine: Arc<Engine>, events: &[EventKind]) -> Self {
-        let ports = config.ports.iter().enumerate().map(|(index, port)| PortPlan {
-            zone: port.zone,
-            peer: port.peer().map(|peer| peer as u16),
-            wire: port.peer().map_or(ROUTED, |peer| index.min(peer) as u16),
-        });
         let (network, floods) = (Network::new(config), &config.floods);
+        let ports = (0..).zip(&config.ports).map(|(index, port)| match network.interface(index) {
+            Some(interface) => PortPlan::routed(port.zone, interface),
+            None => PortPlan::on_wire(index, port.zone, port.peer().map_or(index, |it| it as u16)),
+        });
         let cookie_threshold = floods.syn_cookie_threshold.unwrap_or(config.flows.max.div_ceil(4));
         Self {
             revision: 0,
@@ -108,7 +124,7 @@ impl Snapshot {
         // Stragglers in a capture should find their flow rather than start another.
         let minute = Duration::from_secs(60);
         Arc::new(Self {
-            ports: vec![PortPlan { zone: ZoneId(0), peer: Some(0), wire: 0 }],
+            ports: vec![PortPlan::on_wire(0, ZoneId(0), 0)],
             policy: Policy::inspect_all(),
             tracking: Tracking::Tolerant,
             verify_checksums: false,
@@ -141,11 +157,6 @@ impl Snapshot {
 
     pub(crate) fn has_policy_of(&self, epoch: u32) -> bool {
         epoch >> 16 == self.revision.into()
-    }
-
-    /// The port that has the queues of `port`.
-    pub(crate) fn device(&self, port: u16) -> u16 {
-        self.network.interface(port).map_or(port, |interface| interface.device)
     }
 
     #[inline]

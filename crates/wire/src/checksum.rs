@@ -29,10 +29,8 @@ fn fold(sum: u128) -> u16 {
 /// reserves; to every receiver, all ones is the same number.
 #[inline(always)]
 pub(crate) fn adjusted(checksum: u16, change: u64) -> u16 {
-    match !fold((u64::from(!checksum) + change).into()) {
-        0 => u16::MAX,
-        sum => sum,
-    }
+    // One's complement addition is addition modulo 65,535.
+    !(((u64::from(!checksum) + change) % 0xffff) as u16)
 }
 
 /// The checksum of an IPv4 header: zero when the header already holds the right one.

@@ -66,10 +66,13 @@ impl FlowKey {
 }
 
 impl Hash for FlowKey {
-    #[inline]
+    #[inline(always)]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        hasher.write_u128(self.addresses[0]);
-        hasher.write_u128(self.addresses[1]);
-        hasher.write_u128(self.rest);
+        let [low, high] = self.addresses;
+        // Most keys fit in one word.
+        if (low | high) >> 32 == 0 && self.rest >> 64 == 0 {
+            return hasher.write_u128(self.rest << 64 | high << 32 | low);
+        }
+        [low, high, self.rest].into_iter().for_each(|word| hasher.write_u128(word));
     }
 }

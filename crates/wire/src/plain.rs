@@ -3,7 +3,7 @@
 
 use crate::checksum::adjusted;
 use crate::protocol::{TCP, UDP};
-use crate::{Layout, Tuple, ether_type};
+use crate::{Datagram, Layout, Tuple, ether_type, tcp};
 
 /// The addresses and ports of an IPv4 packet, source first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -90,6 +90,22 @@ impl Plain {
         let quad = Quad { addresses: [long(12), long(16)], ports: [word(20), word(22)] };
         let link_length = link_length as u8;
         Ok(Self { quad, protocol, ttl: head[8], vlan, length, link_length, transport_length })
+    }
+
+    #[inline(always)]
+    pub fn payload_len(&self) -> usize {
+        usize::from(self.length).wrapping_sub(20 + usize::from(self.transport_length))
+    }
+
+    /// Without its options.
+    #[inline(always)]
+    pub fn tcp<'a>(&self, frame: &'a [u8]) -> Option<tcp::Header<'a>> {
+        tcp::Header::new(frame.get(usize::from(self.link_length) + 20..)?.first_chunk::<20>()?)
+    }
+
+    #[inline(never)]
+    pub fn checksums_are_valid(&self, frame: &[u8]) -> bool {
+        Datagram { frame, layout: &self.layout() }.checksums_are_valid()
     }
 
     #[inline(always)]

@@ -15,10 +15,12 @@ pub fn prefetch_all<T>(value: &T) {
 /// Starts loading `len` bytes from `start`, which need not be valid.
 #[inline(always)]
 pub fn prefetch_bytes(start: *const u8, len: usize) {
-    let last = len.saturating_sub(1);
-    for step in 0..=last.div_ceil(64) {
-        line(start.cast::<i8>().wrapping_add(last.min(64 * step)));
+    let (start, mut at) = (start.cast::<i8>(), 0);
+    while at + 1 < len {
+        line(start.wrapping_add(at));
+        at += 64;
     }
+    line(start.wrapping_add(len.saturating_sub(1)));
 }
 
 #[inline(always)]

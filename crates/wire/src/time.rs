@@ -7,23 +7,28 @@ use std::time::Duration;
 pub struct Time(u64);
 
 impl Time {
+    #[inline]
     pub const fn from_nanos(nanos: u64) -> Self {
         Self(nanos)
     }
 
+    #[inline]
     pub const fn from_secs(seconds: u64) -> Self {
         Self(seconds.saturating_mul(1_000_000_000))
     }
 
+    #[inline]
     pub const fn nanos(self) -> u64 {
         self.0
     }
 
+    #[inline]
     pub const fn secs(self) -> u64 {
         self.0 / 1_000_000_000
     }
 
     /// Zero when `earlier` is later: captures do step backwards.
+    #[inline]
     pub const fn since(self, earlier: Self) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
     }

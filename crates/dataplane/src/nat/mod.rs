@@ -137,6 +137,7 @@ impl Nat {
 
     fn claim(&self, far: &Tuple, applicant: &Applicant<'_>) -> bool {
         let (key, home) = (far_key(far), applicant.bucket as u32 + 1);
+        self.prefetch_redirect(&key);
         !(applicant.is_taken)(key)
             && self.claims.update(self.claims.key(key), |old| (old == 0).then_some(home)).is_ok()
     }

@@ -6,8 +6,8 @@ use ngfwd_wire::{DropReason, Frame, Layout, Mac, Packet, ether_type, rewrite};
 use super::arrival::Whole;
 use super::hop::{Neighbour, Onward};
 use super::{Arrival, Fate, Output, push};
-use crate::Counter;
 use crate::routing::Interface;
+use crate::{Counter, Snapshot};
 
 /// For a capture's next hop that is neither configured nor seen in its ARP.
 const UNKNOWN_NEIGHBOUR: Mac = Mac([2, 0, 0, 0, 0, 0]);
@@ -100,7 +100,7 @@ impl<P: Packet> Output<P> {
         let datagram = arrival.datagram();
         let (headers, mtu) = match arrival.whole.as_deref() {
             None if length <= mtu => {
-                relink(&mut arrival.packet, link, egress, next, kind);
+                relink(&mut arrival.packet, link, (&self.snapshot, onward.port), next, kind);
                 return self.sent.push((device, arrival.packet));
             }
             None if layout.tuple.ipv6 => return self.tally[DropReason::TooBig] += 1,
@@ -143,21 +143,22 @@ impl<P: Packet> Output<P> {
 pub(super) fn relink<P: Packet>(
     packet: &mut P,
     old: usize,
-    egress: &Interface,
+    (snapshot, port): (&Snapshot, u16),
     next: Mac,
     kind: u16,
 ) {
-    if old != 14 || egress.vlan != 0 {
-        return retag(packet, old, &egress.link_header(next, kind));
-    }
-    if let Some(addresses) = packet.frame_mut().first_chunk_mut::<12>() {
+    let egress = snapshot.port(port);
+    if old != 14 || egress.is_tagged {
+        retag(packet, old, snapshot.network.interface(port), next, kind);
+    } else if let Some(addresses) = packet.frame_mut().first_chunk_mut::<12>() {
         addresses[..6].copy_from_slice(&next.0);
         addresses[6..].copy_from_slice(&egress.mac.0);
     }
 }
 
 #[inline(never)]
-fn retag<P: Packet>(packet: &mut P, old: usize, link: &[u8]) {
+fn retag<P: Packet>(packet: &mut P, old: usize, egress: Option<&Interface>, next: Mac, kind: u16) {
+    let Some(link) = &egress.map(|egress| egress.link_header(next, kind)) else { return };
     // A buffer has room in front for many tags, and a packet is retagged once.
     if packet.resize_front(link.len() as isize - old as isize)
         && let Some(front) = packet.frame_mut().get_mut(..link.len())

@@ -7,8 +7,8 @@ use ngfwd_inspect::Inspector;
 use ngfwd_lb::Buckets;
 use ngfwd_wire::protocol::TCP;
 use ngfwd_wire::{
-    BURST, Burst, Datagram, Direction, FlowKey, Packet, Plain, Quad, RxChecksum, Unusual,
-    ether_type, rss, tunnel,
+    BURST, Burst, Direction, FlowKey, Packet, Plain, Quad, RxChecksum, Unusual, ether_type, rss,
+    tunnel,
 };
 
 use super::egress::relink;
@@ -88,7 +88,7 @@ impl<P: Packet> Pipeline<P> {
                 lane.fetch(probe);
             }
             let length = packet.frame().len() as u64;
-            detours |= match &probes[at] {
+            detours |= match &mut probes[at] {
                 Ok(probe) => {
                     let bit = 1 << (probe.hint.hash >> 26);
                     let outcome = match (self.detoured | detours) & bit {
@@ -150,10 +150,11 @@ impl<P: Packet> Lane<'_, P> {
             _ => bucket.flows.prefetch_entry(&mut probe.hint, Flow::UDP_BYTES),
         };
         if !is_found && self.snapshot.nat.is_on() {
-            self.follow_redirect(probe);
+            self.snapshot.nat.prefetch_redirect(&probe.key());
         }
     }
 
+    /// For a packet whose bucket does not know it.
     #[inline(never)]
     fn follow_redirect(&mut self, probe: &mut Probe) {
         if let Some(home) = self.snapshot.nat.redirect(&probe.key())
@@ -166,7 +167,10 @@ impl<P: Packet> Lane<'_, P> {
 
     /// Returns the device to send the packet by. On a miss nothing has been changed.
     #[inline(always)]
-    fn forward(&mut self, packet: &mut P, probe: &Probe, origin: Origin) -> Result<u16, Miss> {
+    fn forward(&mut self, packet: &mut P, probe: &mut Probe, origin: Origin) -> Result<u16, Miss> {
+        if !probe.hint.is_found() && self.snapshot.nat.is_on() {
+            self.follow_redirect(probe);
+        }
         let (snapshot, plain) = (self.snapshot, &probe.plain);
         let flows = &mut self.buckets.get(probe.bucket.into()).map_err(|_| Miss::Flow)?.flows;
         let (at, entry) = flows.likely(probe.hint).ok_or(Miss::Flow)?;
@@ -179,61 +183,51 @@ impl<P: Packet> Lane<'_, P> {
             quad if quad == far.reverse() => (Direction::ToClient, near.reverse()),
             _ => return Err(Miss::Packet),
         };
-        let (second, flow, layout) = (table::second(origin.clock), &entry.value, plain.layout());
-        let datagram = Datagram { frame: packet.frame(), layout: &layout };
+        let (second, flow, frame) = (table::second(origin.clock), &entry.value, packet.frame());
         let is_ordinary = entry.key.is_akin(&probe.key())
             && flow.epoch == self.epoch
             && !entry.is_expired(second)
             && (flow.ingress[direction.index()] == probe.port || origin.is_guess)
             && flow.splice().is_none()
-            && (flow.treatment == Treatment::Trust || !tunnel::is_likely(&layout.tuple))
-            && (!snapshot.verify_checksums
-                || packet.rx_checksum() == RxChecksum::Good
-                || datagram.checksums_are_valid());
+            && (flow.treatment == Treatment::Trust
+                || !tunnel::is_likely(&plain.quad.tuple(plain.protocol)))
+            && (packet.rx_checksum() == RxChecksum::Good
+                || !snapshot.verify_checksums
+                || plain.checksums_are_valid(frame));
         if !is_ordinary {
             return Err(Miss::Packet);
         }
-        let (mut device, mut link) = (0, None);
-        if let Some(peer) = snapshot.port(probe.port).peer {
-            device = peer;
-        } else {
-            let [Some(ingress), Some(egress)] =
-                [probe.port, flow.ingress[direction.reverse().index()]]
-                    .map(|it| snapshot.network.interface(it))
-            else {
+        let (ingress, mut next) = (snapshot.port(probe.port), None);
+        let egress = ingress.peer.unwrap_or(flow.ingress[direction.reverse().index()]);
+        if ingress.peer.is_none() {
+            next = snapshot.neighbours.mac(flow.adjacency[direction.index()]);
+            let can_leave = plain.ttl > 1 && plain.length <= snapshot.port(egress).mtu;
+            if next.is_none() || !can_leave || frame.first_chunk() != Some(&ingress.mac.0) {
                 return Err(Miss::Packet);
-            };
-            let is_ours = datagram.frame.first_chunk() == Some(&ingress.mac.0);
-            let next = snapshot.neighbours.mac(flow.adjacency[direction.index()]);
-            let next = next.filter(|_| is_ours && plain.ttl > 1 && plain.length <= egress.mtu);
-            link = Some((egress, next.ok_or(Miss::Packet)?));
+            }
         }
 
-        let flow = &mut entry.value;
-        let lease = match datagram.tcp() {
-            Some(header) => flow.advance_tcp(direction, &header, layout.payload_len(), snapshot),
-            None => Some(flow.advance_udp(direction, snapshot)),
+        let (flow, payload) = (&mut entry.value, plain.payload_len());
+        let lease = match plain.protocol {
+            TCP => plain
+                .tcp(frame)
+                .and_then(|header| flow.advance_tcp(direction, &header, payload, snapshot)),
+            _ => Some(flow.advance_udp(direction, snapshot)),
         };
         let (timeout, evictable) = lease.ok_or(Miss::Packet)?;
-        flow.count(
-            direction,
-            1,
-            datagram.frame.len() as u64,
-            packet.timestamp().unwrap_or(origin.clock),
-        );
+        flow.count(direction, 1, frame.len() as u64, packet.timestamp().unwrap_or(origin.clock));
         match flow.treatment {
-            Treatment::Bypass(why) => self.inspector.count_skipped(why, layout.payload_len()),
-            _ => self.trusted_bytes += layout.payload_len() as u64,
+            Treatment::Bypass(why) => self.inspector.count_skipped(why, payload),
+            _ => self.trusted_bytes += payload as u64,
         }
         let deadline = table::deadline(second, timeout);
         if !entry.extend(deadline, evictable) {
             flows.reschedule(at, deadline, evictable);
         }
-        if let Some((egress, next)) = link {
+        if let Some(next) = next {
             plain.route(packet.frame_mut(), to);
-            relink(packet, plain.link_length.into(), egress, next, ether_type::IPV4);
-            device = egress.device;
+            relink(packet, plain.link_length.into(), (snapshot, egress), next, ether_type::IPV4);
         }
-        Ok(device)
+        Ok(snapshot.port(egress).device)
     }
 }

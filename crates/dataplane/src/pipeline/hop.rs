@@ -114,7 +114,7 @@ impl<P: Packet> Output<P> {
         port: u16,
     ) -> Result<(), DropReason> {
         let datagram = arrival.datagram();
-        let mtu = self.snapshot.network.interface(port).map_or(u16::MAX, |it| it.mtu);
+        let mtu = self.snapshot.port(port).mtu;
         let (problem, reason) = if datagram.ttl() <= 1 {
             (Problem::TimeExceeded, DropReason::TtlExceeded)
         } else if arrival.longest_packet() > mtu.into() && !datagram.may_fragment() {

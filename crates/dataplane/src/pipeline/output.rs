@@ -223,7 +223,7 @@ impl<P: Packet> Output<P> {
         let Some(packet) = arrival.packet.allocate(&self.scratch) else {
             return self.tally[Counter::RejectsSuppressed] += 1;
         };
-        self.injected.push((self.snapshot.device(arrival.port), packet));
+        self.injected.push((self.snapshot.port(arrival.port).device, packet));
         self.tally[Counter::Injected] += 1;
     }
 

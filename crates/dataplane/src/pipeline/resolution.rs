@@ -60,7 +60,7 @@ impl<P: Packet> Pipeline<P> {
 
 impl<P: Packet> Outlet<Arrival<P>> for Output<P> {
     fn send(&mut self, port: u16, frame: &[u8]) {
-        self.made.push((self.snapshot.device(port), frame.to_vec()));
+        self.made.push((self.snapshot.port(port).device, frame.to_vec()));
     }
 
     fn resolved(&mut self, arrival: Arrival<P>, mac: Mac) {

@@ -1,9 +1,12 @@
 //! Maps hashes to positions by linear probing. It is never more than three quarters full, so probes
 //! are short and always end.
 
-use ngfwd_wire::prefetch;
+use std::hint::select_unpredictable;
 
-const SMALLEST: usize = 16;
+use ngfwd_wire::prefetch_bytes;
+
+const SMALLEST: usize = 64;
+const GLANCE: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Slot {
@@ -43,7 +46,20 @@ impl Index {
 
     #[inline(always)]
     pub(super) fn prefetch(&self, hash: u32) {
-        prefetch(&self.slots[self.wrap(hash as usize)]);
+        let first = self.slots.as_ptr().wrapping_add(self.wrap(hash as usize));
+        prefetch_bytes(first.cast(), GLANCE * size_of::<Slot>());
+    }
+
+    /// The position in some slot that has `hash`. How far a probe goes cannot be predicted, so
+    /// the first few slots are compared without a branch.
+    #[inline(always)]
+    pub(super) fn guess(&self, hash: u32) -> Option<usize> {
+        let near = self.slots[self.wrap(hash as usize)..].first_chunk::<GLANCE>();
+        let pick = |at, slot: &Slot| select_unpredictable(slot.hash == hash, slot.at, at);
+        match near.map(|slots| slots.iter().fold(EMPTY.at, pick)) {
+            Some(at) if at != EMPTY.at => Some(at as usize),
+            _ => self.find(hash, |_| true),
+        }
     }
 
     #[inline(always)]

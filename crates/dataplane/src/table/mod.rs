@@ -82,6 +82,13 @@ pub struct Hint {
     likely: u32,
 }
 
+impl Hint {
+    #[inline(always)]
+    pub(crate) fn is_found(self) -> bool {
+        self.likely != u32::MAX
+    }
+}
+
 /// What a table holds.
 pub trait Value {
     /// A second key that finds the entry. It must not change while the entry is in a table.
@@ -157,7 +164,7 @@ impl<T: Value> Table<T> {
     /// False if there is no such entry.
     #[inline(always)]
     pub fn prefetch_entry(&self, hint: &mut Hint, bytes: usize) -> bool {
-        let Some(at) = self.index.find(hint.hash, |_| true) else { return false };
+        let Some(at) = self.index.guess(hint.hash) else { return false };
         hint.likely = at as u32;
         let start = std::ptr::from_ref(&self.entries[at]).cast();
         prefetch_bytes(start, std::mem::offset_of!(Entry<T>, value) + bytes);

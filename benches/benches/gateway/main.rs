@@ -1,0 +1,47 @@
+//! Cycles a packet for routing, stateful policy and masquerade on one core, without a NIC.
+//! An argument caps the number of flows; the largest cases need 7 GB.
+
+mod port;
+mod subject;
+
+use std::time::Instant;
+
+use ngfwd_benches::cycles;
+use ngfwd_wire::protocol::{TCP, UDP};
+
+use subject::Subject;
+
+/// As in the daemon.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const ROUNDS: usize = 40;
+const BATCHES: usize = 200;
+
+fn main() {
+    let most = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(usize::MAX);
+    let (wall, start) = (Instant::now(), cycles::now());
+    let sizes =
+        [1024, 100_096, 1_000_192, 10_000_128].into_iter().filter(|&flows| flows - 256 < most);
+    let cases = sizes.map(|flows| (flows, true)).chain([(1024, false)]);
+    let cases = Vec::from_iter(cases.flat_map(|case| [("UDP", UDP, case), ("TCP", TCP, case)]));
+    let subjects =
+        cases.iter().map(|&(_, protocol, (flows, offload))| Subject::new(protocol, flows, offload));
+    let mut subjects = Vec::from_iter(subjects);
+    let mut rounds = vec![Vec::new(); cases.len()];
+    for _ in 0..ROUNDS {
+        for ((subject, _), rounds) in subjects.iter_mut().zip(&mut rounds) {
+            rounds.push(subject.round(BATCHES));
+        }
+    }
+    let hertz = (cycles::now() - start) as f64 / wall.elapsed().as_secs_f64();
+    println!("         flows  checksums   best  median  new flows a second");
+    for (((name, _, (flows, offload)), (_, opening)), mut rounds) in
+        cases.into_iter().zip(subjects).zip(rounds)
+    {
+        rounds.sort_by(f64::total_cmp);
+        let (best, median, rate) = (rounds[0], rounds[ROUNDS / 2], hertz / opening);
+        let checksums = if offload { "NIC" } else { "software" };
+        println!("{name} {flows:>10}  {checksums:<9} {best:>6.0} {median:>7.0} {rate:>19.0}");
+    }
+}
