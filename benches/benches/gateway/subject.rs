@@ -9,7 +9,7 @@ use ngfwd_dataplane::{Snapshot, Team, Worker};
 use ngfwd_wire::build::{self, Transport};
 use ngfwd_wire::protocol::TCP;
 use ngfwd_wire::tcp::{ACK, SYN};
-use ngfwd_wire::{Packet, Plain, Quad, Time};
+use ngfwd_wire::{Packet, Plain, Quad, Time, Tuple};
 
 use crate::port::{Buffer, Stacks};
 
@@ -86,7 +86,8 @@ impl Subject {
         let batch = self.flows.len()..self.flows.len() + BATCH;
         for flow in batch.clone() {
             let addresses = [10 << 24 | flow as u32, 0xc612_0000 | self.random.u32(..1 << 17)];
-            let quad = Quad { addresses, ports: [self.random.u16(1024..), 4000] };
+            let (addresses, ports) = (addresses.map(u128::from), [self.random.u16(1024..), 4000]);
+            let quad = Quad::of(&Tuple { addresses, ports, ..Tuple::default() });
             self.flows.push(Ends { quads: [quad; 2], sent: [0; 2] });
             self.queue(flow, 0, SYN);
         }

@@ -48,7 +48,8 @@ struct Member {
     handoff: Handoff<Arrival<HeapPacket>>,
     /// Frames that wait for the rest of their burst.
     burst: Burst<HeapPacket>,
-    origins: ArrayVec<Origin, BURST>,
+    entry: Entry,
+    clocks: ArrayVec<Time, BURST>,
     /// That of the latest frame to reach this worker.
     clock: Time,
 }
@@ -75,7 +76,8 @@ impl Replay {
             pipeline,
             handoff,
             burst: Burst::new(),
-            origins: ArrayVec::new(),
+            entry: Entry::Known(0),
+            clocks: ArrayVec::new(),
             clock,
         };
         let members = pipelines.into_iter().zip(rings).map(member).collect();
@@ -186,19 +188,21 @@ impl Replay {
 impl Member {
     #[inline]
     fn admit(&mut self, entry: Entry, packet: HeapPacket, clock: Time) {
-        let (Entry::Known(port) | Entry::Guessed(port)) = entry;
-        self.clock = clock;
-        let port = u16::try_from(port).unwrap_or(u16::MAX);
-        self.origins.push(Origin { port, is_guess: matches!(entry, Entry::Guessed(_)), clock });
-        self.burst.push(packet);
-        if self.burst.is_full() {
+        if self.burst.is_full() || entry != self.entry && !self.burst.is_empty() {
             self.admit_burst();
         }
+        (self.entry, self.clock) = (entry, clock);
+        self.clocks.push(clock);
+        self.burst.push(packet);
     }
 
     fn admit_burst(&mut self) {
-        self.pipeline.admit_burst(&mut self.burst, |at| self.origins[at]);
-        self.origins.clear();
+        let (Entry::Known(port) | Entry::Guessed(port)) = self.entry;
+        let (port, is_guess) =
+            (u16::try_from(port).unwrap_or(u16::MAX), matches!(self.entry, Entry::Guessed(_)));
+        let origin = Origin { port, is_guess, clock: self.clock };
+        self.pipeline.admit_burst(&mut self.burst, origin, |at| self.clocks[at]);
+        self.clocks.clear();
     }
 
     fn work_until(&mut self, fed: &AtomicBool) {

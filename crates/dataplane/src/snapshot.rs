@@ -42,17 +42,17 @@ pub(crate) struct PortPlan {
     pub(crate) device: u16,
     pub(crate) mac: Mac,
     pub(crate) mtu: u16,
-    pub(crate) is_tagged: bool,
+    pub(crate) vlan: u16,
 }
 
 impl PortPlan {
     fn on_wire(port: u16, zone: ZoneId, peer: u16) -> Self {
         let (wire, mac) = (port.min(peer), Mac::default());
-        Self { zone, peer: Some(peer), wire, device: port, mac, mtu: u16::MAX, is_tagged: false }
+        Self { zone, peer: Some(peer), wire, device: port, mac, mtu: u16::MAX, vlan: 0 }
     }
 
     fn routed(zone: ZoneId, &Interface { device, mac, mtu, vlan, .. }: &Interface) -> Self {
-        Self { zone, peer: None, wire: ROUTED, device, mac, mtu, is_tagged: vlan != 0 }
+        Self { zone, peer: None, wire: ROUTED, device, mac, mtu, vlan }
     }
 }
 

@@ -88,7 +88,7 @@ impl<T: Port> Worker<T> {
                 let has_more = burst.is_full();
                 busy = true;
                 burst.iter().for_each(Packet::prefetch);
-                self.pipeline.admit_burst(&mut burst, |_| origin);
+                self.pipeline.admit_burst(&mut burst, origin, |_| now);
                 if self.pipeline.out.sent.len() >= BURST {
                     self.flush();
                 }

@@ -27,7 +27,7 @@ impl<B: Default> Buckets<B> {
 
 impl<B> Buckets<B> {
     /// The bucket's state, or the worker that has it. `bucket` must be below the count.
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, bucket: usize) -> Result<&mut B, usize> {
         match &mut self.places[bucket] {
             Place::Here(state) => Ok(state),

@@ -1,7 +1,9 @@
 //! Writes frames, with their lengths and checksums.
 
+use arrayvec::ArrayVec;
+
 use crate::protocol::{TCP, UDP};
-use crate::{Tuple, checksum};
+use crate::{Mac, Tuple, checksum};
 
 /// What a frame carries above IP. Ports come from the tuple.
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +22,16 @@ pub enum Transport<'a> {
         code: u8,
         rest: [u8; 4],
     },
+}
+
+/// An Ethernet header, with a tag unless `vlan` is zero.
+pub fn link([to, from]: [Mac; 2], vlan: u16, ether_type: u16) -> ArrayVec<u8, 18> {
+    let mut header = ArrayVec::from([0; 18]);
+    let words = if vlan == 0 { [ether_type, 0, 0] } else { [0x8100, vlan, ether_type] };
+    header[..12].copy_from_slice([to.0, from.0].as_flattened());
+    header[12..].copy_from_slice(words.map(u16::to_be_bytes).as_flattened());
+    header.truncate(if vlan == 0 { 14 } else { 18 });
+    header
 }
 
 /// An untagged Ethernet header between two made-up addresses.

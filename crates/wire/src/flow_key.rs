@@ -1,9 +1,21 @@
 use std::hash::{Hash, Hasher};
+use std::hint::select_unpredictable;
 
-use crate::Tuple;
+use crate::{Quad, Tuple};
 
 /// VLAN ids, outermost first. Zero stands for no tag, as it does in a priority tag.
 pub type Vlans = [u16; 3];
+
+/// All that a plain packet's key holds besides addresses and ports.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Scope(u64);
+
+impl Scope {
+    #[inline(always)]
+    pub fn new(protocol: u8, wire: u16, vlan: u16) -> Self {
+        Self(u64::from(protocol) | u64::from(wire) << 12 | u64::from(vlan) << 28)
+    }
+}
 
 /// Names a flow, the same in both directions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,10 +66,31 @@ impl FlowKey {
         if reversed { tuple.reverse() } else { tuple }
     }
 
-    /// Whether the two differ in nothing but addresses and ports.
+    /// What `new` makes of a [plain](crate::Plain) packet.
     #[inline(always)]
-    pub fn is_akin(&self, other: &Self) -> bool {
-        (self.rest ^ other.rest) >> 32 == 0
+    pub fn plain(quad: Quad, scope: Scope) -> Self {
+        let as_number = |it: Quad| u128::from(it.addresses) << 64 | u128::from(it.ports);
+        let other = quad.reverse();
+        let Quad { addresses, ports } =
+            select_unpredictable(as_number(quad) > as_number(other), other, quad);
+        let rest = u128::from(ports.rotate_left(16)) | u128::from(scope.0) << 32;
+        Self { addresses: [(addresses >> 32).into(), (addresses as u32).into()], rest }
+    }
+
+    #[inline(always)]
+    pub fn is_in(&self, scope: Scope) -> bool {
+        self.rest >> 32 == scope.0.into()
+    }
+
+    /// [`tuple`](Self::tuple), for IPv4.
+    #[inline(always)]
+    pub fn quad(&self, reversed: bool) -> Quad {
+        let [low, high] = self.addresses;
+        let quad = Quad {
+            addresses: (low as u64) << 32 | high as u64,
+            ports: (self.rest as u32).rotate_left(16),
+        };
+        select_unpredictable(reversed, quad.reverse(), quad)
     }
 
     pub fn vlans(&self) -> Vlans {

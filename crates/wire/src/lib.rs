@@ -28,7 +28,7 @@ mod tuple;
 pub use datagram::{Datagram, Layout};
 pub use direction::Direction;
 pub use drop_reason::DropReason;
-pub use flow_key::{FlowKey, Vlans};
+pub use flow_key::{FlowKey, Scope, Vlans};
 pub use heap::{HeapPacket, MemoryPort};
 pub use loss::{Loss, Losses};
 pub use mac::Mac;

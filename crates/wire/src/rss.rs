@@ -3,7 +3,7 @@
 //! The key repeats every 16 bits, so the hash depends only on the XOR of the input's 16-bit words.
 //! That makes it the same in both directions, and two table lookups in software.
 
-use crate::Tuple;
+use crate::{Quad, Tuple};
 
 /// Buckets are the entries of the smallest common RSS table. Entry `i` of a larger table belongs
 /// to bucket `i % BUCKETS`.
@@ -38,6 +38,11 @@ const FIRST_BYTE: [u32; 256] = {
 pub fn hash(tuple: &Tuple) -> u32 {
     let ports = if tuple.has_ports() { tuple.ports[0] ^ tuple.ports[1] } else { 0 };
     hash_words(tuple.addresses[0] ^ tuple.addresses[1] ^ u128::from(ports))
+}
+
+#[inline(always)]
+pub fn hash_plain(quad: Quad) -> u32 {
+    hash_words((quad.addresses ^ u64::from(quad.ports)).into())
 }
 
 /// Covers the addresses and the id, which are all that the fragments of a datagram share.

@@ -130,3 +130,52 @@ fn an_icmp_header_takes_in_the_fields_of_its_type() {
         assert_eq!(datagram.transport().len(), length, "type {kind}");
     }
 }
+
+#[test]
+fn a_plain_packet_is_read_as_any_other_is() {
+    use ngfwd_wire::{FlowKey, Plain, Quad, Scope, build, protocol, rss};
+    let (mut random, mut plains) = (fastrand::Rng::with_seed(9), 0);
+    for _ in 0..20_000 {
+        let (is_tcp, vlan) = (random.bool(), random.u16(..2) * random.u16(..4096));
+        let tuple = ngfwd_wire::Tuple {
+            addresses: [(); 2].map(|()| random.u128(..2) << random.u32(..32)),
+            ports: [(); 2].map(|()| random.u16(..)),
+            protocol: if is_tcp { protocol::TCP } else { protocol::UDP },
+            ipv6: false,
+        };
+        let tcp = build::Transport::Tcp {
+            sequence: 1,
+            acknowledgement: 2,
+            flags: 16,
+            window: 3,
+            options: &[1; 8],
+        };
+        let (link, mut frame) = (build::link(Default::default(), vlan, 0x0800), Vec::new());
+        build::frame(
+            &mut frame,
+            &link,
+            &tuple,
+            if is_tcp { tcp } else { build::Transport::Udp },
+            &[7; 9],
+        );
+        let at = random.usize(..frame.len());
+        frame[at] = random.u8(..);
+        frame.resize(frame.len() + 2 - random.usize(..4), 0);
+
+        let Ok(plain) = Plain::parse(&frame) else { continue };
+        let Ok(ngfwd_wire::Frame::Ip(layout)) = ngfwd_wire::parse(&frame) else {
+            panic!("{frame:x?}")
+        };
+        let (key, reversed) = FlowKey::new(&layout.tuple, 5, layout.vlans);
+        let scope = Scope::new(plain.protocol, 5, plain.vlan);
+        assert_eq!(
+            (plain.quad, plain.payload_length.into()),
+            (Quad::of(&layout.tuple), layout.payload_len())
+        );
+        assert_eq!((FlowKey::plain(plain.quad, scope), key.quad(reversed)), (key, plain.quad));
+        assert!(key.is_in(scope) && !key.within(1).is_in(scope));
+        assert_eq!(rss::hash_plain(plain.quad), rss::hash(&layout.tuple));
+        plains += 1;
+    }
+    assert!(plains > 10_000);
+}

@@ -20,11 +20,12 @@ impl Flow {
 
     #[inline(always)]
     fn far_of(&self, near: Tuple) -> Tuple {
+        let far = self.far.tuple(near.protocol);
         if !near.ipv6 {
-            return self.far.tuple(near.protocol);
+            return far;
         }
-        let far = self.extras.as_ref().and_then(|extras| extras.far);
-        Tuple { addresses: far.unwrap_or(near.addresses), ports: self.far.ports, ..near }
+        let addresses = self.extras.as_ref().and_then(|extras| extras.far);
+        Tuple { addresses: addresses.unwrap_or(near.addresses), ports: far.ports, ..near }
     }
 }
 
@@ -41,6 +42,12 @@ impl Entry<Flow> {
     #[inline(always)]
     pub(crate) fn near(&self) -> Tuple {
         self.key.tuple(self.value.reversed)
+    }
+
+    /// For IPv4.
+    #[inline(always)]
+    pub(crate) fn near_quad(&self) -> Quad {
+        self.key.quad(self.value.reversed)
     }
 
     #[inline]

@@ -84,8 +84,7 @@ pub(crate) struct Flow {
 
 impl Flow {
     /// How much of a flow an uninspected packet touches.
-    pub(crate) const UDP_BYTES: usize = offset_of!(Self, transport);
-    pub(crate) const TCP_BYTES: usize = offset_of!(Self, rule);
+    pub(crate) const PLAIN_BYTES: usize = offset_of!(Self, rule);
 
     /// Whether a packet that belongs to no flow may open one.
     pub(crate) fn may_open(datagram: &Datagram<'_>, tracking: Tracking) -> Result<(), DropReason> {

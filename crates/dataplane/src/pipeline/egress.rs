@@ -1,13 +1,13 @@
 //! Sends packets on their way: unchanged along a wire, or rewritten for their next hop.
 
 use ngfwd_wire::tcp::SYN;
-use ngfwd_wire::{DropReason, Frame, Layout, Mac, Packet, ether_type, rewrite};
+use ngfwd_wire::{DropReason, Frame, Layout, Mac, Packet, build, ether_type, rewrite};
 
 use super::arrival::Whole;
 use super::hop::{Neighbour, Onward};
 use super::{Arrival, Fate, Output, push};
-use crate::routing::Interface;
-use crate::{Counter, Snapshot};
+use crate::Counter;
+use crate::snapshot::PortPlan;
 
 /// For a capture's next hop that is neither configured nor seen in its ARP.
 const UNKNOWN_NEIGHBOUR: Mac = Mac([2, 0, 0, 0, 0, 0]);
@@ -92,15 +92,13 @@ impl<P: Packet> Output<P> {
         if onward.to != layout.tuple {
             rewrite::translate(arrival.frame_mut(), &layout, &onward.to);
         }
-        let Some(egress) = self.snapshot.network.interface(onward.port) else {
-            return self.tally[DropReason::NoRoute] += arrival.packets();
-        };
+        let egress = self.snapshot.port(onward.port);
         let (device, mtu) = (egress.device, usize::from(egress.mtu));
         let kind = if layout.tuple.ipv6 { ether_type::IPV6 } else { ether_type::IPV4 };
         let datagram = arrival.datagram();
         let (headers, mtu) = match arrival.whole.as_deref() {
             None if length <= mtu => {
-                relink(&mut arrival.packet, link, (&self.snapshot, onward.port), next, kind);
+                relink(&mut arrival.packet, link, egress, next, kind);
                 return self.sent.push((device, arrival.packet));
             }
             None if layout.tuple.ipv6 => return self.tally[DropReason::TooBig] += 1,
@@ -108,7 +106,7 @@ impl<P: Packet> Output<P> {
             // No larger than the sender made them, since it may know of a narrow link further on.
             Some(&Whole { headers, longest, .. }) => (headers, longest.min(mtu)),
         };
-        let link = egress.link_header(next, kind);
+        let link = build::link([next, egress.mac], egress.vlan, kind);
         self.send_fragments(&arrival, (datagram.ip_packet(), headers), &link, mtu, device);
     }
 
@@ -143,13 +141,12 @@ impl<P: Packet> Output<P> {
 pub(super) fn relink<P: Packet>(
     packet: &mut P,
     old: usize,
-    (snapshot, port): (&Snapshot, u16),
+    egress: &PortPlan,
     next: Mac,
     kind: u16,
 ) {
-    let egress = snapshot.port(port);
-    if old != 14 || egress.is_tagged {
-        retag(packet, old, snapshot.network.interface(port), next, kind);
+    if old != 14 || egress.vlan != 0 {
+        retag(packet, old, egress, next, kind);
     } else if let Some(addresses) = packet.frame_mut().first_chunk_mut::<12>() {
         addresses[..6].copy_from_slice(&next.0);
         addresses[6..].copy_from_slice(&egress.mac.0);
@@ -157,8 +154,8 @@ pub(super) fn relink<P: Packet>(
 }
 
 #[inline(never)]
-fn retag<P: Packet>(packet: &mut P, old: usize, egress: Option<&Interface>, next: Mac, kind: u16) {
-    let Some(link) = &egress.map(|egress| egress.link_header(next, kind)) else { return };
+fn retag<P: Packet>(packet: &mut P, old: usize, egress: &PortPlan, next: Mac, kind: u16) {
+    let link = &build::link([next, egress.mac], egress.vlan, kind);
     // A buffer has room in front for many tags, and a packet is retagged once.
     if packet.resize_front(link.len() as isize - old as isize)
         && let Some(front) = packet.frame_mut().get_mut(..link.len())

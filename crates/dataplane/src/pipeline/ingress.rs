@@ -3,8 +3,8 @@
 use ngfwd_wire::{DropReason, Frame, Layout, Mac, Packet, Time, ether_type, tunnel};
 
 use super::{Arrival, Pipeline};
+use crate::Snapshot;
 use crate::routing::Interface;
-use crate::{Counter, Snapshot};
 
 /// Where and when a packet came in.
 #[derive(Clone, Copy)]
@@ -17,11 +17,9 @@ pub(crate) struct Origin {
 }
 
 impl<P: Packet> Pipeline<P> {
-    #[inline]
+    #[inline(never)]
     pub(super) fn admit(&mut self, packet: P, origin: Origin) {
         let out = &mut self.out;
-        out.tally[Counter::Received] += 1;
-        out.tally[Counter::ReceivedBytes] += packet.frame().len() as u64;
         let peer = match out.snapshot.ports.get(usize::from(origin.port)).map(|plan| plan.peer) {
             Some(Some(peer)) => peer,
             Some(None) => return self.admit_routed(packet, origin),

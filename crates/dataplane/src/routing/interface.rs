@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv6Addr};
 use arrayvec::ArrayVec;
 use ipnet::IpNet;
 use ngfwd_config::{AddressRange, Config, Device, ReversePath, Routed};
-use ngfwd_wire::Mac;
+use ngfwd_wire::{Mac, build};
 
 const DEFAULT_MTU: u16 = 1500;
 
@@ -78,9 +78,7 @@ impl Interface {
 
     /// The Ethernet header, with any tag, of a frame that it sends.
     pub(crate) fn link_header(&self, to: Mac, ether_type: u16) -> ArrayVec<u8, 18> {
-        let tag = (self.vlan != 0).then_some([0x8100, self.vlan]);
-        let words = tag.into_iter().flatten().chain([ether_type]).flat_map(u16::to_be_bytes);
-        to.0.into_iter().chain(self.mac.0).chain(words).collect()
+        build::link([to, self.mac], self.vlan, ether_type)
     }
 }
 
