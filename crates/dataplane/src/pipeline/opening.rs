@@ -76,9 +76,11 @@ impl<P: Packet> Pipeline<P> {
         // The server has answered a SYN that went out under the old translation, so that stays.
         let mut old = flows.remove(at);
         let mut flow = old.value.successor(&arrival.datagram(), arrival.time());
-        let (key, real) = (self.hasher.hash(old.key), old.real());
-        let ruling = out.snapshot.policy.judge(&flow.question(&real, &out.snapshot));
-        flow.treatment = if ruling.inspect { Treatment::Inspect } else { Treatment::Trust };
+        let key = self.hasher.hash(old.key);
+        // Policy cannot be asked again, since no rule need match a flow that was announced.
+        if old.value.treatment != Treatment::Trust {
+            flow.treatment = Treatment::Inspect;
+        }
         out.retire(&mut self.inspector, &mut old, FlowEnd::Reused, arrival.time());
         flow.extras = old.value.extras.take();
         flow.extras.iter_mut().for_each(|it| it.follow_ftp(it.ftp.is_some()));

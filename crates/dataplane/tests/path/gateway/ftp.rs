@@ -99,3 +99,20 @@ fn a_wire_opens_data_connections_too() {
     lab.passes(SERVER, &control.send(SERVER, ACK, b"229 Ok (|||5000|)\r\n"));
     lab.connect(tuple(TCP, "[fd00::2]:40001", "[2001:db9::9]:5000"));
 }
+
+#[test]
+fn a_data_connection_that_is_answered_twice_is_still_inspected() {
+    let policy = r#"{ service = "tcp/21", action = "allow" }"#;
+    let rule = r#"drop tcp any any -> any any (content:"evil"; sid:1;)"#;
+    let mut lab = start(&office(policy, "", ""), 1, rule);
+    let ends = lab.handshake(tuple(TCP, "10.0.0.2:40000", "192.0.2.9:21"), [LAN, WAN]);
+    let mut it = Session { lab, ends, ports: [LAN, WAN] };
+    it.say(CLIENT, "EPSV\r\n");
+    it.say(SERVER, "229 Ok (|||5000|)\r\n");
+    let mut data = Connection::new(tuple(TCP, "10.0.0.2:40001", "192.0.2.9:5000"));
+    it.lab.cross(LAN, &data.send(CLIENT, SYN, b""), WAN);
+    it.lab.cross(WAN, &data.forge(SERVER, SYN | ACK, 1000, b""), LAN);
+    it.lab.cross(WAN, &data.send(SERVER, SYN | ACK, b""), LAN);
+    it.lab.cross(LAN, &data.send(CLIENT, ACK, b""), WAN);
+    it.lab.drops(WAN, &data.send(SERVER, ACK, b"evil"), IpsRule);
+}
