@@ -137,7 +137,7 @@ impl<P: Packet> Pipeline<P> {
         is_flooded
             && self.out.snapshot.cookie_threshold.is_some()
             && self.out.is_live()
-            && arrival.is_as_received()
+            && !arrival.wrapping.is_wrapped
             && arrival.datagram().tcp().is_some_and(|header| header.flags() & (SYN | ACK) == SYN)
     }
 

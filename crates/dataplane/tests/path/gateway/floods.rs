@@ -5,7 +5,7 @@ use ngfwd_wire::protocol::TCP;
 use ngfwd_wire::tcp::{ACK, RST, SYN};
 
 use super::*;
-use crate::frames::{SERVER, icmp_error, read_segment};
+use crate::frames::{SERVER, fragment, icmp_error, read_segment};
 
 const FORWARD: &str = r#"{ service = "tcp/80", forward_to = "10.0.1.10" }"#;
 const ALWAYS: &str = "[floods]\nsyn_cookie_threshold = 0";
@@ -177,5 +177,15 @@ fn limits_hold_over_all_workers_and_let_go() {
             assert_eq!(refusals(WAN, "[2001:db9::2]", "[fd00::2]:2", 1), [RateLimit]);
             lab.wait(40);
         }
+    }
+}
+
+#[test]
+fn a_syn_in_fragments_gets_a_cookie_too() {
+    for mut lab in each_way(FORWARD, ALWAYS) {
+        let syn = visitor(1).send(CLIENT, SYN, b"twelve bytes");
+        assert_eq!(lab.offer(WAN, &fragment(&syn, 1, 0..24)), []);
+        assert_eq!(lab.offer(WAN, &fragment(&syn, 1, 24..32)), [(SynCookie, 2)]);
+        assert_eq!(read_segment(&lab.only_sent(WAN)).1, SYN | ACK);
     }
 }
