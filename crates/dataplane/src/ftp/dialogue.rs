@@ -60,9 +60,19 @@ pub(crate) struct Dialogue {
     line_starts: [[Option<u32>; 2]; 2],
     /// The client's last command was PASV or EPSV.
     is_passive: bool,
+    /// By direction, the ports of the last few pinholes, newest first. Zero for none.
+    opened: [[u16; 4]; 2],
 }
 
 impl Dialogue {
+    /// Notes a pinhole's port, and gives one to close, so that no connection can use up the table.
+    pub(crate) fn remember(&mut self, direction: Direction, port: u16) -> Option<u16> {
+        let opened = &mut self.opened[direction.index()];
+        let last = opened.iter().position(|&it| it == port).unwrap_or(opened.len() - 1);
+        opened[..=last].rotate_right(1);
+        Some(std::mem::replace(&mut opened[0], port)).filter(|&old| old != 0 && old != port)
+    }
+
     pub(crate) fn hear(&mut self, direction: Direction, sequence: u32, payload: &[u8]) -> Heard {
         let starts = &mut self.line_starts[direction.index()];
         let starts_line = starts.contains(&Some(sequence)) || starts[0].is_none();

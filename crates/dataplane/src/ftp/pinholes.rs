@@ -24,6 +24,8 @@ pub(crate) struct Pinhole {
     /// Those of the control connection.
     pub(crate) rule: Option<RuleNumber>,
     pub(crate) inspect: bool,
+    /// The ports of the control connection.
+    pub(crate) announcer: [u16; 2],
 }
 
 impl Pinhole {
@@ -31,11 +33,12 @@ impl Pinhole {
         let [a, b] = self.addresses;
         let ports = [self.port, self.ingress[0], self.ingress[1], self.inspect.into()];
         let ports = ports.iter().fold(0, |word, &port| word << 16 | u64::from(port));
-        let rule = self.rule.map_or(0, RuleNumber::get).into();
-        [(a >> 64) as u64, a as u64, (b >> 64) as u64, b as u64, ports, rule]
+        let [own, peer] = self.announcer.map(u64::from);
+        let control = own << 48 | peer << 32 | u64::from(self.rule.map_or(0, RuleNumber::get));
+        [(a >> 64) as u64, a as u64, (b >> 64) as u64, b as u64, ports, control]
     }
 
-    fn unpack([a, b, c, d, ports, rule]: [u64; 6]) -> Self {
+    fn unpack([a, b, c, d, ports, control]: [u64; 6]) -> Self {
         let [port, near, far, inspect] = [48, 32, 16, 0].map(|shift| (ports >> shift) as u16);
         let addresses =
             [(a, b), (c, d)].map(|(high, low)| u128::from(high) << 64 | u128::from(low));
@@ -43,8 +46,9 @@ impl Pinhole {
             addresses,
             port,
             ingress: [near, far],
-            rule: RuleNumber::new(rule as u32),
+            rule: RuleNumber::new(control as u32),
             inspect: inspect != 0,
+            announcer: [48, 32].map(|shift| (control >> shift) as u16),
         }
     }
 }

@@ -121,7 +121,7 @@ fn announced<P: Packet>(
     pinhole: Pinhole,
     snapshot: &Snapshot,
 ) -> Result<Plan, DropReason> {
-    let Pinhole { addresses: [source, destination], port, ingress, rule, inspect } = pinhole;
+    let Pinhole { addresses: [source, destination], port, ingress, rule, inspect, .. } = pinhole;
     let mut real = arrival.layout.tuple;
     (real.addresses[1], real.ports[1]) = (destination, port);
     let route = || snapshot.network.route_by(&real, ingress[1]).ok_or(DropReason::NoRoute);

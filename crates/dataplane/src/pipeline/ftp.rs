@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use ngfwd_wire::tcp::SYN;
 use ngfwd_wire::{Direction, DropReason, Packet, Tuple, rewrite};
 
 use super::{Arrival, Output};
@@ -28,7 +29,9 @@ impl<P: Packet> Output<P> {
         let (datagram, payload) = (arrival.datagram(), arrival.datagram().payload());
         let extras = flow.extras.as_deref_mut().filter(|_| !payload.is_empty());
         let parts = extras.and_then(|extras| extras.ftp.as_mut().zip(extras.splice.as_mut()));
-        let Some(((dialogue, splice), header)) = parts.zip(datagram.tcp()) else { return Ok(()) };
+        // Anyone can forge a SYN.
+        let header = datagram.tcp().filter(|header| !header.has(SYN));
+        let Some(((dialogue, splice), header)) = parts.zip(header) else { return Ok(()) };
         let unannounced = if is_hidden { Err(DropReason::FtpRefused) } else { Ok(()) };
         let heard = match dialogue.hear(direction, header.sequence(), payload) {
             Heard::Nothing => return Ok(()),
@@ -47,16 +50,21 @@ impl<P: Packet> Output<P> {
             ingress: [direction.reverse(), direction].map(|side| flow.ingress[side.index()]),
             rule: flow.rule,
             inspect: flow.treatment != Treatment::Trust,
+            announcer: own.ports,
         };
-        let opens = |&port: &u16| {
-            let arriving = Tuple { ports: [0, port], ..public.reverse() };
-            let key = (&arriving, self.snapshot.port(arrival.port).wire, arrival.layout.vlans);
-            self.snapshot.pinholes.open(key, pinhole, arrival.second())
-        };
+        let (pinholes, now) = (&self.snapshot.pinholes, arrival.second());
+        let (wire, vlans) = (self.snapshot.port(arrival.port).wire, arrival.layout.vlans);
+        let arriving = |port| Tuple { ports: [0, port], ..public.reverse() };
+        let opens = |&port: &u16| pinholes.open((&arriving(port), wire, vlans), pinhole, now);
         let ports = (heard.port..=u16::MAX).chain(FIRST_PORT..heard.port);
         let Some(port) = ports.take(if is_hidden { TRIES } else { 1 }).find(opens) else {
             return unannounced;
         };
+        if let Some(oldest) = dialogue.remember(direction, port) {
+            let is_own =
+                |it: &Pinhole| (it.addresses, it.announcer) == (pinhole.addresses, own.ports);
+            pinholes.take((&arriving(oldest), wire, vlans), now, is_own);
+        }
         self.tally[Counter::Pinholes] += 1;
         if !is_hidden {
             return Ok(());

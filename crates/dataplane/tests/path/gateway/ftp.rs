@@ -116,3 +116,39 @@ fn a_data_connection_that_is_answered_twice_is_still_inspected() {
     it.lab.cross(LAN, &data.send(CLIENT, ACK, b""), WAN);
     it.lab.drops(WAN, &data.send(SERVER, ACK, b"evil"), IpsRule);
 }
+
+#[test]
+fn one_connection_cannot_use_up_the_pinholes() {
+    let mut it = Session::new(MASQUERADE, "10.0.0.2:40000", "192.0.2.9:21", [LAN, WAN]);
+    for port in 5000..5020 {
+        it.say(CLIENT, &format!("EPRT |1|10.0.0.2|{port}|\r\n"));
+    }
+    it.is_closed(WAN, "192.0.2.9:20", "203.0.113.2:5015");
+    for port in 5016..5020 {
+        it.lab.handshake(tuple(TCP, "192.0.2.9:20", &format!("203.0.113.2:{port}")), [WAN, LAN]);
+    }
+}
+
+#[test]
+fn one_connection_does_not_close_the_pinhole_of_another() {
+    let mut it = Session::new(MASQUERADE, "10.0.0.2:40000", "192.0.2.9:21", [LAN, WAN]);
+    let announce =
+        |it: &mut Session, port| it.say(CLIENT, &format!("EPRT |1|10.0.0.2|{port}|\r\n"));
+    let data = |source| tuple(TCP, source, "203.0.113.2:5000");
+    announce(&mut it, 5000);
+    it.lab.handshake(data("192.0.2.9:20"), [WAN, LAN]);
+    let other = it.lab.handshake(tuple(TCP, "10.0.0.2:40001", "192.0.2.9:21"), [LAN, WAN]);
+    let first = std::mem::replace(&mut it.ends, other);
+    announce(&mut it, 5000);
+    it.ends = first;
+    (5001..5010).for_each(|port| _ = announce(&mut it, port));
+    it.lab.handshake(data("192.0.2.9:30"), [WAN, LAN]);
+}
+
+#[test]
+fn a_syn_announces_nothing() {
+    let mut lab = start(&office(CONTROL_ONLY, "", ""), 1, "");
+    let syn = |from, to, data: &[u8]| Connection::new(tuple(TCP, from, to)).send(CLIENT, SYN, data);
+    lab.cross(WAN, &syn("192.0.2.9:1", "10.0.0.3:21", b"PORT 192,0,2,9,19,136\r\n"), LAN);
+    lab.drops(LAN, &syn("10.0.0.3:20", "192.0.2.9:5000", b""), PolicyDefault);
+}
