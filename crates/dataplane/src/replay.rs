@@ -31,6 +31,11 @@ pub trait Sink {
     /// A frame that would be sent out of `port`. Its timestamp is that of the frame behind it.
     fn frame(&mut self, port: usize, packet: &HeapPacket);
     fn event(&mut self, event: Event);
+
+    /// False saves putting frames back in their order.
+    fn wants_frames(&self) -> bool {
+        true
+    }
 }
 
 /// The port by which a frame enters.
@@ -175,7 +180,10 @@ impl Replay {
         for member in &mut self.members {
             let out = &mut member.pipeline.out;
             out.tally[Counter::Sent] += out.sent.len() as u64;
-            self.sent.append(&mut out.sent);
+            if sink.wants_frames() {
+                self.sent.append(&mut out.sent);
+            }
+            out.sent.clear();
             out.events.drain(..).for_each(|event| sink.event(event));
         }
         if !self.sent.is_sorted_by_key(|(_, packet)| packet.number()) {

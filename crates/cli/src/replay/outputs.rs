@@ -154,6 +154,10 @@ impl Sink for Outputs {
         output.spill(Self::SPILL_AT);
     }
 
+    fn wants_frames(&self) -> bool {
+        self.frames.is_some()
+    }
+
     fn event(&mut self, event: Event) {
         if let Detail::Alert { signature, .. } = &event.detail {
             self.alerts

@@ -1,21 +1,22 @@
 //! Contents that can stand only at a fixed offset. Looking there costs the same for any packet,
 //! where scanning for two or three bytes would slow every byte.
 
-use super::Target;
+use super::{HeaderMask, Target};
 use crate::rule::Needle;
 
 const FILTER_BITS: usize = 1 << 15;
+const SHELVES: usize = 1024;
 pub(super) const MAX_OFFSET: usize = 127;
 
 #[derive(Debug, Default)]
 pub(crate) struct Anchors {
-    /// Sorted, each once.
-    offsets: Vec<u8>,
+    /// By header bit: a bit for each offset at which a rule with that header has a pattern.
+    offsets: Vec<u128>,
+    headers: HeaderMask,
     /// A bit for each offset and pair of bytes that some pattern starts with, hashed.
     filter: Vec<u64>,
-    /// Each pattern's offset and first byte, sorted.
-    keys: Vec<[u8; 2]>,
-    patterns: Vec<Pattern>,
+    /// By offset and first byte, hashed.
+    patterns: Vec<Vec<Pattern>>,
 }
 
 /// Up to eight bytes of a needle, to compare as one word.
@@ -23,6 +24,7 @@ pub(crate) struct Anchors {
 struct Pattern {
     value: u64,
     mask: u64,
+    offset: u8,
     target: Target,
 }
 
@@ -41,12 +43,14 @@ impl Anchors {
         let pattern = Pattern {
             value: word(bytes) & mask,
             mask,
+            offset,
             target: Target { reach: bytes.len() as u16, ..target },
         };
 
-        if let Err(at) = self.offsets.binary_search(&offset) {
-            self.offsets.insert(at, offset);
-        }
+        self.offsets.resize(HeaderMask::BITS, 0);
+        self.offsets[usize::from(target.header_bit)] |= 1 << offset;
+        self.headers.add(target.header_bit);
+        self.patterns.resize(SHELVES, Vec::new());
         self.filter.resize(FILTER_BITS / 64, 0);
         for first in cases(bytes[0]) {
             for second in (0..=u8::MAX)
@@ -55,45 +59,56 @@ impl Anchors {
                 let bit = filter_bit(offset, first, second);
                 self.filter[bit / 64] |= 1 << (bit % 64);
             }
-            let at = self.keys.partition_point(|&key| key <= [offset, first]);
-            self.keys.insert(at, [offset, first]);
-            self.patterns.insert(at, pattern);
+            self.patterns[shelf(offset, first)].push(pattern);
         }
     }
 
-    /// Reports each pattern in `data` that ends after `seen` bytes, with where it ends.
+    /// Reports each pattern in `data` that ends after `seen` bytes and is for a flow with this
+    /// mask, with where it ends.
     #[inline]
-    pub(crate) fn find(&self, data: &[u8], seen: usize, mut found: impl FnMut(Target, usize)) {
+    pub(crate) fn find(
+        &self,
+        data: &[u8],
+        seen: usize,
+        mask: HeaderMask,
+        mut found: impl FnMut(Target, usize),
+    ) {
         let Some(filter) = self.filter.first_chunk::<{ FILTER_BITS / 64 }>() else { return };
-        // A head of fixed size needs no bounds checks. No pattern is reported past the data's end.
-        let mut padded = [0; MAX_OFFSET + 2];
-        let head = data.first_chunk().unwrap_or_else(|| {
-            padded[..data.len()].copy_from_slice(data);
-            &padded
-        });
-        let may_start = |&&offset: &&u8| {
-            let at = usize::from(offset) & MAX_OFFSET;
-            let bit = filter_bit(offset, head[at], head[at + 1]);
-            filter[bit / 64] >> (bit % 64) & 1 != 0
-        };
-        for &offset in self.offsets.iter().filter(may_start) {
-            let Some(rest @ &[first, ..]) = data.get(usize::from(offset)..) else { break };
-            let (there, key) = (word(rest), [offset, first]);
-            let from = self
-                .keys
-                .partition_point(|&other| u16::from_be_bytes(other) < u16::from_be_bytes(key));
-            for (_, pattern) in self.keys[from..]
-                .iter()
-                .zip(&self.patterns[from..])
-                .take_while(|(own, _)| **own == key)
-            {
-                let end = usize::from(offset) + usize::from(pattern.target.reach);
-                if there & pattern.mask == pattern.value && seen < end && end <= data.len() {
-                    found(pattern.target, end);
+        let offsets = self.headers.and(mask).bits().fold(0, |all, bit| all | self.offsets[bit]);
+        for (base, mut left) in [(0, offsets as u64), (64, (offsets >> 64) as u64)] {
+            while left != 0 {
+                let offset = base + left.trailing_zeros() as u8;
+                left &= left - 1;
+                let (rest, first, second) = match data.get(usize::from(offset)..) {
+                    Some(rest @ &[first, second, ..]) => (rest, first, second),
+                    Some(rest @ &[first]) => (rest, first, 0),
+                    _ => return,
+                };
+                let bit = filter_bit(offset, first, second);
+                if filter[bit / 64] >> (bit % 64) & 1 == 0 {
+                    continue;
+                }
+                let there = word(rest);
+                for pattern in &self.patterns[shelf(offset, first)] {
+                    let end = usize::from(offset) + usize::from(pattern.target.reach);
+                    let is_there =
+                        there & pattern.mask == pattern.value && pattern.offset == offset;
+                    if is_there
+                        && seen < end
+                        && end <= data.len()
+                        && mask.has(pattern.target.header_bit)
+                    {
+                        found(pattern.target, end);
+                    }
                 }
             }
         }
     }
+}
+
+/// One offset's 256 first bytes never share a shelf.
+fn shelf(offset: u8, first: u8) -> usize {
+    (usize::from(offset) * 263 + usize::from(first)) % SHELVES
 }
 
 fn filter_bit(offset: u8, first: u8, second: u8) -> usize {

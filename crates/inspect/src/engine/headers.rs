@@ -10,6 +10,7 @@ const SHARED_BIT: u8 = 127;
 pub(crate) struct HeaderMask(u128);
 
 impl HeaderMask {
+    pub(super) const BITS: usize = u128::BITS as usize;
     pub(super) const ALL: Self = Self(u128::MAX);
 
     pub(super) fn add(&mut self, bit: u8) {

@@ -16,6 +16,7 @@ const MAX_FIELD_LITERAL: usize = 48;
 /// Anything shorter or commoner slows the scan of every byte several times over.
 const MIN_STREAM_LITERAL: usize = 3;
 const MIN_STREAM_SCORE: u32 = 11;
+const MIN_ANCHOR_SCORE: u32 = 4;
 /// Scores past which a literal, and its last four bytes, gain nothing by being rarer.
 const ENOUGH_SCORE: u32 = 80;
 const ENOUGH_TAIL_SCORE: u32 = 24;
@@ -166,6 +167,8 @@ fn appraise(section: &Section, content: &Content, is_gated: bool) -> Option<(u32
     let opening = &bytes[..bytes.len().min(8)];
     let opens_commonly = || bytes.len() > 8 && is_commonplace(opening, content.needle.nocase());
     let (score, method) = match anchor {
+        // Zeros at some offset are in many packets, and a closed gate costs nothing.
+        Some(_) if is_gated && weak && score < MIN_ANCHOR_SCORE => (score / 4, Method::Probe),
         // One position in place of a whole packet's.
         Some(offsets) if short || offsets.len() == 1 && !opens_commonly() => {
             (self::score(opening) + 10, Method::Anchor(offsets))

@@ -47,10 +47,8 @@ impl<'a> Judge<'a> {
                 // These hits are for the packet's own view, which takes no offsets from the stream.
                 let (mask, candidates, end) =
                     (self.mask(), &mut self.work.candidates, growth.view.end());
-                group.anchors.find(payload.packet, 0, |target, _| {
-                    if target.concerns(mask, None) {
-                        candidates.trigger(target.rule, growth.fresh, end, true);
-                    }
+                group.anchors.find(payload.packet, 0, mask, |target, _| {
+                    candidates.trigger(target.rule, growth.fresh, end, true);
                 });
             }
         }
@@ -206,6 +204,7 @@ impl<'a> Judge<'a> {
         anchors.find(
             growth.view.from(anchor),
             growth.fresh.saturating_sub(anchor) as usize,
+            mask,
             |target, end| {
                 if target.concerns(mask, size) {
                     let end = anchor + end as u64;

@@ -28,6 +28,8 @@ pub(super) struct Side {
     fin_acknowledged: bool,
     closed: bool,
     too_deep: bool,
+    /// How many times too large its buffer may be between messages.
+    slack: u8,
 }
 
 /// Sequence number, acknowledgement number and flags.
@@ -51,6 +53,7 @@ impl Side {
             fin_acknowledged: false,
             closed: false,
             too_deep: false,
+            slack: 2,
         }
     }
 
@@ -62,8 +65,8 @@ impl Side {
     /// A busy stream would only have to grow again, so it gives back none but large buffers.
     fn shrink(&mut self, storage: &mut Storage) {
         let end = self.stream.window.end();
-        let factor = if self.floor + IDLE_LOOKBACK >= end { 2 } else { 16 };
-        self.stream.shrink(self.keep(end), factor, storage);
+        let factor = if self.floor + IDLE_LOOKBACK >= end { self.slack } else { 16 };
+        self.stream.shrink(self.keep(end), factor.into(), storage);
     }
 
     pub(super) fn grown(&self, fresh: u64) -> Stream<'_> {
@@ -181,6 +184,8 @@ impl Core {
                     waiting.iter().fold(peer.turn, |first, rule| first.min(rule.first_hit));
                 peer.floor = peer.floor.max(needed.saturating_sub(IDLE_LOOKBACK));
                 peer.shrink(&mut self.storage);
+                // A dialogue that goes on would shrink and grow again at every turn.
+                peer.slack = 8;
             }
             if flow.session.between_messages(direction) {
                 flow.sides[direction.index()].floor = end.saturating_sub(IDLE_LOOKBACK);
