@@ -3,6 +3,7 @@
 //! A flow's *near* tuple is the one that its client sends, its *far* tuple the one that its server
 //! receives, and its *real* tuple has the client of the first and the server of the second.
 
+mod forwards;
 mod ports;
 mod prefix;
 mod rules;
@@ -14,6 +15,7 @@ use crate::cells::{Cells, Key};
 use crate::classifier::Question;
 use crate::routing::{Network, NextHop};
 use crate::snapshot::ROUTED;
+use forwards::Servers;
 use ports::{Mappings, PortSet};
 use rules::{NewDestination, NewSource, Rules};
 
@@ -25,6 +27,7 @@ pub(crate) struct Nat {
     /// it unique among all workers, and lets a reply that hashes elsewhere find its flow.
     claims: Cells,
     mappings: Mappings,
+    servers: Servers,
     unprivileged: PortSet,
     is_on: bool,
 }
@@ -61,6 +64,7 @@ impl Nat {
         Self {
             claims: Cells::new(room(is_on)),
             mappings: Mappings::new(room(rules.iter().any(Rules::has_mappings))),
+            servers: Servers::new(config),
             unprivileged: PortSet::new(if is_on { 1024..=u16::MAX } else { 1024..=1024 }),
             rules,
             is_on,
@@ -127,6 +131,18 @@ impl Nat {
                 }
             }
         };
+        if let Source::Rule(question, _) = source {
+            let is_forwarded = |far: &Tuple| {
+                let back = Question { from: question.to, tuple: &far.reverse(), ..*question };
+                self.destination(&back) == Ok(real.reverse())
+            };
+            let at = |port| Tuple { ports: [port, real.ports[1]], ..from(address) };
+            if let Some(far) =
+                self.servers.public_ports(real).map(at).find(|far| is_forwarded(far) && claim(far))
+            {
+                return Ok(plain(far));
+            }
+        }
         if sharing.is_endpoint_independent && real.has_ports() {
             let far =
                 self.mappings.enter(from(address), real, &sharing.ports, applicant.salt, claim)?;

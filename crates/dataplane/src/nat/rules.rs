@@ -6,6 +6,7 @@ use ipnet::IpNet;
 use ngfwd_config::{AddressRange, Config, ForwardPort, Nat, Selector, Set, ZoneId};
 use ngfwd_wire::Tuple;
 
+use super::forwards;
 use super::ports::PortSet;
 use super::prefix::Swap;
 use crate::classifier::{Classifier, Question};
@@ -59,10 +60,8 @@ impl Rules {
                 &Nat::OneToOne { inside, outside } => (inside, outside, false),
                 &Nat::Nptv6 { inside, outside } => (inside.into(), outside.into(), true),
                 &Nat::Forward { address, port } if address.is_ipv6() == ipv6 => {
-                    // Hairpin: the server's neighbours can use its public address too.
-                    selector.from.iter_mut().for_each(|zones| zones.extend(zone_of(address)));
-                    selector.destination.get_or_insert_with(|| own_addresses(config));
-                    destinations.push((selector, NewDestination::Host(Tuple::bits(address), port)));
+                    let host = |it| (it, NewDestination::Host(Tuple::bits(address), port));
+                    destinations.extend(forwards::selectors(selector, config, zone_of).map(host));
                     continue;
                 }
                 other => {
@@ -138,9 +137,4 @@ fn new_source(action: &Nat, is_ipv6: bool) -> Option<NewSource> {
 
 fn set_of(net: IpNet) -> Set<AddressRange> {
     vec![Arc::from([net.network()..=net.broadcast()])]
-}
-
-fn own_addresses(config: &Config) -> Set<AddressRange> {
-    let all = config.ports.iter().filter_map(|port| port.routed()).flat_map(|it| &it.addresses);
-    vec![all.map(|net| net.addr()..=net.addr()).collect()]
 }

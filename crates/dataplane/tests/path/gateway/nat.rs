@@ -203,3 +203,24 @@ fn a_tunnel_is_opened_and_still_translated() {
     assert_eq!(lab.count(Counter::FlowsActive), 2);
     lab.drops(LAN, &vxlan(near, inner, b"evil"), IpsRule);
 }
+
+#[test]
+fn a_forwarded_server_that_speaks_first_uses_its_public_port() {
+    for mut lab in each_way(&format!("{MASQUERADE},{FORWARDS}"), "") {
+        for (own, port, public) in [("10.0.0.3:80", LAN, 8080), ("10.0.1.10:6003", DMZ, 5003)] {
+            let far = lab.converse(datagram(own, "192.0.2.9:7"), [port, WAN]);
+            assert_eq!(far, datagram(&format!("203.0.113.2:{public}"), "192.0.2.9:7"));
+        }
+    }
+}
+
+#[test]
+fn hairpin_reaches_another_zone_but_widens_no_redirection() {
+    let nat = r#"{ from = "outside", service = "udp/80", forward_to = "10.0.1.10" },
+        { from = "guest", destination = "192.0.2.53", forward_to = "10.0.1.10" }"#;
+    let [mut lab, _] = each_way(nat, "");
+    let far = lab.converse(datagram("10.0.0.2:1", "203.0.113.2:80"), [LAN, DMZ]);
+    assert_eq!(far, datagram("10.0.0.2:1", "10.0.1.10:80"));
+    lab.drops(LAN, &udp(datagram("10.0.0.2:2", "10.0.0.1:80"), b""), PolicyDefault);
+    lab.converse(datagram("10.0.0.2:1", "192.0.2.53:53"), [LAN, WAN]);
+}
