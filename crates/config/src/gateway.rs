@@ -115,7 +115,7 @@ pub enum ForwardPort {
 pub struct Floods {
     pub syn_cookies: bool,
     /// Half-open TCP connections, over all workers, from which SYNs are answered with cookies.
-    /// `None` is a quarter of the flow table.
+    /// `None` is a quarter of the flow table, or of the smallest limit on a zone.
     pub syn_cookie_threshold: Option<usize>,
     /// ICMP errors and resets made each second, by each worker.
     pub error_rate: u32,

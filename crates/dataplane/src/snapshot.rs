@@ -9,7 +9,7 @@ use ngfwd_inspect::{Engine, RecordKind};
 use ngfwd_wire::protocol::TCP;
 use ngfwd_wire::{Mac, Tuple, tunnel};
 
-use crate::floods::{Cookies, Limits};
+use crate::floods::{Cookies, Limits, default_threshold};
 use crate::ftp::Pinholes;
 use crate::nat::Nat;
 use crate::neighbours::Neighbours;
@@ -93,7 +93,8 @@ impl Snapshot {
             Some(interface) => PortPlan::routed(port.zone, interface),
             None => PortPlan::on_wire(index, port.zone, port.peer().map_or(index, |it| it as u16)),
         });
-        let cookie_threshold = floods.syn_cookie_threshold.unwrap_or(config.flows.max.div_ceil(4));
+        let cookie_threshold =
+            floods.syn_cookie_threshold.unwrap_or_else(|| default_threshold(config));
         Self {
             revision: 0,
             ports: ports.collect(),

@@ -77,3 +77,7 @@ pub fn is_request(tuple: &Tuple) -> bool {
     tuple.protocol == protocol::icmp(tuple.ipv6)
         && u8::try_from(tuple.ports[1]).is_ok_and(|kind| role(kind) == Role::Request)
 }
+
+pub fn is_echo_request(tuple: &Tuple) -> bool {
+    is_request(tuple) && tuple.ports[1] == if tuple.ipv6 { 128 } else { 8 }
+}

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ngfwd_config::ZoneId;
 use ngfwd_wire::tcp::{ACK, SYN};
-use ngfwd_wire::{Direction, DropReason, Packet, Tuple};
+use ngfwd_wire::{Direction, DropReason, Packet, Tuple, icmp};
 
 use super::Arrival;
 use crate::Snapshot;
@@ -80,8 +80,8 @@ pub(super) fn admit<P: Packet>(
     }
 
     let network = &snapshot.network;
-    let local = || Ok(Admission::Local(judge(tuple, [zone(port), ZoneId::LOCAL])));
-    if matches!(tuple.destination(), IpAddr::V6(address) if address.is_unicast_link_local())
+    let local = || Ok(Admission::Local(judge_local(arrival, snapshot)));
+    if is_link_local(tuple)
         && network.interface(port).is_some_and(|it| it.owns(tuple.destination()))
     {
         return local();
@@ -104,6 +104,30 @@ pub(super) fn admit<P: Packet>(
         ruling,
         announced: None,
     }))
+}
+
+/// Where no rule names the firewall, a ping is answered by the addresses of the sender's own zone,
+/// and by those of the zones to which it may send one.
+#[cold]
+fn judge_local<P: Packet>(arrival: &Arrival<P>, snapshot: &Snapshot) -> Ruling {
+    let (tuple, from) = (&arrival.layout.tuple, snapshot.port(arrival.port).zone);
+    let judge = |to| snapshot.policy.judge(&ask(arrival, tuple, [from, to]));
+    let is_visible = || {
+        let owner = snapshot.network.port_towards(tuple.destination());
+        let to =
+            snapshot.port(owner.filter(|_| !is_link_local(tuple)).unwrap_or(arrival.port)).zone;
+        to == from || judge(to).refusal.is_none()
+    };
+    match judge(ZoneId::LOCAL) {
+        unnamed @ Ruling { rule: None, .. } if icmp::is_echo_request(tuple) && is_visible() => {
+            Ruling { refusal: None, ..unnamed }
+        }
+        ruling => ruling,
+    }
+}
+
+fn is_link_local(tuple: &Tuple) -> bool {
+    matches!(tuple.destination(), IpAddr::V6(address) if address.is_unicast_link_local())
 }
 
 fn take_pinhole<P: Packet>(arrival: &Arrival<P>, snapshot: &Snapshot) -> Option<Pinhole> {

@@ -193,10 +193,7 @@ pub(super) fn check_entrance<P>(
         Ok(())
     } else if snapshot.port(port).peer.is_none() && network.share_a_zone(port, arrival.port) {
         // Routes need not be symmetric within a zone.
-        arrival
-            .is_routed
-            .then(|| network.check_source(arrival.port, tuple.source()))
-            .unwrap_or(Ok(()))
+        if arrival.is_routed { network.check_source(arrival.port, tuple.source()) } else { Ok(()) }
     } else {
         Err(DropReason::WrongPort)
     }

@@ -1,7 +1,7 @@
 //! Packets for the firewall itself.
 
 use ngfwd_inspect::Notify;
-use ngfwd_wire::{Direction, DropReason, Mac, Packet, rewrite};
+use ngfwd_wire::{Direction, DropReason, Mac, Packet, icmp, rewrite};
 
 use super::hop::{Neighbour, Onward};
 use super::output::Dropped;
@@ -14,21 +14,21 @@ use crate::reject::Problem;
 const REPLY_TTL: u8 = 65;
 
 impl<P: Packet> Output<P> {
-    /// Answers a ping unless a rule forbids it. Nothing else listens.
+    /// Answers a ping that is allowed. Nothing else listens.
     pub(super) fn deliver_locally(
         &mut self,
         arrival: &mut Arrival<P>,
         ruling: Ruling,
     ) -> Result<Fate, Dropped> {
         let (datagram, layout) = (arrival.datagram(), arrival.layout);
-        let is_ping =
-            datagram.icmp().is_some_and(|it| it.kind() == if layout.tuple.ipv6 { 128 } else { 8 });
+        let is_ping = icmp::is_echo_request(&layout.tuple)
+            && datagram.icmp().is_some_and(|it| it.role() == icmp::Role::Request);
         let sender = datagram.frame.get(6..).and_then(<[u8]>::first_chunk).map(|&it| Mac(it));
-        if ruling.rule.is_some() || !is_ping {
+        if ruling.rule.is_some() || ruling.refusal.is_some() {
             self.snapshot.policy.count_hit(self.worker, &ruling);
         }
         let reason = match (ruling.refusal, sender.filter(|mac| is_ping && !mac.is_group())) {
-            (None | Some(DropReason::PolicyDefault), Some(sender)) => {
+            (None, Some(sender)) => {
                 rewrite::answer_echo(arrival.frame_mut(), &layout);
                 rewrite::set_ttl(arrival.frame_mut(), &layout, REPLY_TTL);
                 let (to, neighbour) = (layout.tuple.reverse(), Neighbour::Known(sender));

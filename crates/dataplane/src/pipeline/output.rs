@@ -53,8 +53,9 @@ pub(crate) struct Output<P> {
     pub(super) salt: u64,
     /// Some flow has been fit for the express lane.
     pub(super) has_uninspected: bool,
-    /// The current second, and how many resets and errors it has seen.
-    rejects: (Second, u32),
+    /// The current second, and how many resets and errors it has seen. Those that say "too big"
+    /// count apart, since connections stall without them.
+    rejects: (Second, [u32; 2]),
     pub(super) scratch: Vec<u8>,
 }
 
@@ -78,7 +79,7 @@ impl<P: Packet> Output<P> {
             traffic,
             salt: if traffic == Traffic::Live { KeyHasher::secret().digest("ports") } else { 0 },
             has_uninspected: false,
-            rejects: (0, 0),
+            rejects: (0, [0; 2]),
             scratch: Vec::new(),
         }
     }
@@ -166,13 +167,13 @@ impl<P: Packet> Output<P> {
         let refused = arrival.datagram();
         if tells_sender
             && reject::write_reset(&mut self.scratch, &refused, End::Sender, known(false))
-            && self.may_reject(arrival)
+            && self.may_reject(arrival, false)
         {
             self.answer(arrival);
         }
         if matches!(whom, Notify::Receiver | Notify::Both)
             && reject::write_reset(&mut self.scratch, &refused, End::Receiver, known(true))
-            && self.may_reject(arrival)
+            && self.may_reject(arrival, false)
         {
             match (arrival.packet.allocate(&self.scratch), refused.parse_alike(&self.scratch)) {
                 (Some(packet), Ok(Frame::Ip(layout))) => {
@@ -201,19 +202,20 @@ impl<P: Packet> Output<P> {
         let source =
             own.filter(|_| problem != Problem::NoListener).map_or(tuple.addresses[1], Tuple::bits);
         if reject::write_error(&mut self.scratch, &arrival.datagram(), problem, source)
-            && self.may_reject(arrival)
+            && self.may_reject(arrival, matches!(problem, Problem::TooBig { .. }))
         {
             self.answer(arrival);
         }
     }
 
     /// The rate keeps a flood from being reflected. A tunnel's way back is not known here.
-    fn may_reject(&mut self, arrival: &Arrival<P>) -> bool {
+    fn may_reject(&mut self, arrival: &Arrival<P>, is_too_big: bool) -> bool {
         if arrival.second() > self.rejects.0 {
-            self.rejects = (arrival.second(), 0);
+            self.rejects = (arrival.second(), [0; 2]);
         }
-        let allowed = self.rejects.1 < self.snapshot.error_rate && !arrival.wrapping.is_wrapped;
-        self.rejects.1 += u32::from(allowed);
+        let count = &mut self.rejects.1[usize::from(is_too_big)];
+        let allowed = *count < self.snapshot.error_rate && !arrival.wrapping.is_wrapped;
+        *count += u32::from(allowed);
         self.tally[Counter::RejectsSuppressed] += u64::from(!allowed);
         allowed
     }

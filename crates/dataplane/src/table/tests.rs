@@ -24,7 +24,7 @@ fn behaves_like_a_map_with_deadlines() {
         let number = random.u16(..300);
         let found = table.find(&key(number));
         assert_eq!(found.map(|at| table.entry(at).value), model.get(&number).map(|_| number));
-        assert_eq!(table.find(&key(number + 5000)), found.filter(|_| number % 3 == 0));
+        assert_eq!(table.find(&key(number + 5000)), found.filter(|_| number.is_multiple_of(3)));
         let (deadline, evictable) = (now + random.u32(1..200), random.bool());
         match (random.u8(..20), found) {
             (0, _) => {

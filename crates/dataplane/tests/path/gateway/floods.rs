@@ -131,7 +131,7 @@ fn old_and_new_connections_outlive_a_flood_of_ten_tables() {
         for round in 0..10 {
             for spoofed in 0..TABLE {
                 let mut syn = visitor(spoofed as u16);
-                syn.tuple.addresses[0] = (64 << 24 | (round * TABLE + spoofed) * 77).into();
+                syn.tuple.addresses[0] = ((64 << 24) + (round * TABLE + spoofed) * 77).into();
                 lab.port(0, WAN).incoming.push_back(HeapPacket::new(&syn.send(CLIENT, SYN, b"")));
             }
             lab.settle();
@@ -188,4 +188,13 @@ fn a_syn_in_fragments_gets_a_cookie_too() {
         assert_eq!(lab.offer(WAN, &fragment(&syn, 1, 24..32)), [(SynCookie, 2)]);
         assert_eq!(read_segment(&lab.only_sent(WAN)).1, SYN | ACK);
     }
+}
+
+#[test]
+fn spoofed_syns_cannot_use_up_a_zones_limit() {
+    let [mut lab, _] =
+        each_way(FORWARD, "[[limits]]\nfrom = \"outside\"\nper = \"zone\"\nconnections = 20");
+    (1..100).for_each(|port| drop(lab.offer(WAN, &visitor(port).send(CLIENT, SYN, b""))));
+    assert_eq!(lab.count(Counter::FlowsActive), 5);
+    redeem(&mut lab, &mut visitor(200));
 }

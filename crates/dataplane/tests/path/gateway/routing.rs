@@ -109,6 +109,7 @@ fn errors_are_limited_in_rate() {
     let dying = with_ttl(udp(datagram("10.0.0.2:1", "192.0.2.9:2"), b""), 1);
     let answered = (0..10).filter(|_| lab.offer(LAN, &dying).len() == lab.sent.len()).count();
     assert_eq!((answered, lab.count(Counter::RejectsSuppressed)), (3, 7));
+    lab.bounce(LAN, &udp(datagram("10.0.0.2:1", "10.0.1.10:2"), &[7; 1300]), TooBig);
 }
 
 #[test]
@@ -264,4 +265,13 @@ fn policy_chooses_an_uplink_and_replies_leave_by_the_one_they_came_by() {
     lab.snapshot.health().set_link(BACKUP, false);
     lab.converse(chosen, [LAN, WAN]);
     assert!(lab.snapshot.policy_hits().map(|it| it.1).eq([2, 1, 0]));
+}
+
+#[test]
+fn a_ping_finds_no_address_of_a_zone_that_it_may_not_enter() {
+    let mut lab = start(&office(crate::lab::OUTBOUND, "", ""), 1, "");
+    let ping = |source, own| icmp(datagram(source, own), 8, 7, b"");
+    lab.cross(LAN, &ping("10.0.0.2:0", "203.0.113.2:0"), LAN);
+    lab.cross(WAN, &ping("192.0.2.9:0", "198.51.100.2:0"), WAN);
+    lab.drops(WAN, &ping("192.0.2.9:0", "10.0.0.1:0"), PolicyDefault);
 }
