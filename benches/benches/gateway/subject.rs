@@ -1,11 +1,12 @@
 //! One worker that routes, filters and masquerades, and the flows that cross it.
 
 use std::path::Path;
+use std::time::Duration;
 
 use fastrand::Rng;
 use ngfwd_benches::{cycles, rules};
 use ngfwd_config::Config;
-use ngfwd_dataplane::{Snapshot, Team, Worker};
+use ngfwd_dataplane::{Counter, Counters, Snapshot, Team, Worker};
 use ngfwd_wire::build::{self, Transport};
 use ngfwd_wire::protocol::TCP;
 use ngfwd_wire::tcp::{ACK, SYN};
@@ -15,6 +16,9 @@ use crate::port::{Buffer, Stacks};
 
 /// Packets between two readings of the counter.
 const BATCH: usize = 256;
+/// In the steady state, a flow lasts ten ticks of the clock, and this many batches open in each.
+const BATCHES_A_TICK: usize = 40;
+pub(crate) const STEADY_FLOWS: usize = 10 * BATCHES_A_TICK * BATCH;
 /// The MAC address of both ports is the one that made-up frames are sent to.
 const CONFIG: &str = r#"
 routes = [{ to = "0.0.0.0/0", via = "203.0.113.1" }, { to = "10.0.0.0/8", via = "192.168.0.2" }]
@@ -23,6 +27,7 @@ policy = [
     { service = ["tcp/23", "udp/69"], action = "drop" },
     { from = "inside", to = "outside", action = "allow", inspect = false },
 ]
+flows.timeouts = { tcp_established = "9s", udp_established = "9s" }
 [neighbors]
 "203.0.113.1" = "02:00:00:00:01:01"
 "192.168.0.2" = "02:00:00:00:01:02"
@@ -41,6 +46,8 @@ struct Ends {
 
 pub(crate) struct Subject {
     worker: Worker<Stacks>,
+    counters: Counters,
+    now: Time,
     protocol: u8,
     is_offloaded: bool,
     flows: Vec<Ends>,
@@ -58,6 +65,8 @@ impl Subject {
         let mut team = Team::new(&Snapshot::new(&config, rules::none(), &[]), ports).unwrap();
         let mut subject = Self {
             worker: team.workers.remove(0),
+            counters: team.counters,
+            now: Time::from_secs(1_700_000_000),
             protocol,
             is_offloaded,
             flows: Vec::with_capacity(flows),
@@ -65,7 +74,7 @@ impl Subject {
             frame: Vec::new(),
             random: Rng::with_seed(1),
         };
-        let opening: u64 = (0..flows / BATCH).map(|_| subject.open_batch()).sum();
+        let opening: u64 = (0..flows / BATCH).map(|_| subject.open_batch()[0]).sum();
         let each = opening as f64 / subject.flows.len() as f64;
         (subject, each)
     }
@@ -82,7 +91,28 @@ impl Subject {
         (0..batches).map(batch).sum::<u64>() as f64 / (batches * BATCH) as f64
     }
 
-    fn open_batch(&mut self) -> u64 {
+    /// Keeps the table level for one lifetime of its flows. Gives the cycles for each flow's first
+    /// packet, its next two, and its expiry.
+    pub(crate) fn churn(&mut self) -> [f64; 3] {
+        let mut cycles = [0; 3];
+        for _ in 0..STEADY_FLOWS / BATCH / BATCHES_A_TICK {
+            self.now = self.now + Duration::from_secs(1);
+            let start = cycles::now();
+            while self.worker.poll(self.now) {}
+            cycles[2] += cycles::now() - start;
+            self.flows.clear();
+            for _ in 0..BATCHES_A_TICK {
+                let [first, next] = self.open_batch();
+                (cycles[0], cycles[1]) = (cycles[0] + first, cycles[1] + next);
+            }
+        }
+        self.worker.poll(self.now);
+        assert_eq!(self.counters.totals().get(Counter::FlowsActive), STEADY_FLOWS as u64);
+        cycles.map(|sum| sum as f64 / STEADY_FLOWS as f64)
+    }
+
+    /// The cycles for the first packets, and for the rest of the handshakes.
+    fn open_batch(&mut self) -> [u64; 2] {
         let batch = self.flows.len()..self.flows.len() + BATCH;
         for flow in batch.clone() {
             let addresses = [10 << 24 | flow as u32, 0xc612_0000 | self.random.u32(..1 << 17)];
@@ -98,11 +128,11 @@ impl Subject {
             replies.push((flow as usize, Plain::parse(frame).unwrap().quad.reverse()));
         });
         replies.into_iter().for_each(|(flow, quad)| self.flows[flow].quads[1] = quad);
-        for (side, flags) in [(1, SYN | ACK), (0, ACK)] {
+        let handshake = [(1, SYN | ACK), (0, ACK)].map(|(side, flags)| {
             batch.clone().for_each(|flow| self.queue(flow, side, flags));
-            self.run(|_| {});
-        }
-        cycles
+            self.run(|_| {})
+        });
+        [cycles, handshake.iter().sum()]
     }
 
     /// A frame of 64 bytes with its FCS, or less for a SYN.
@@ -130,7 +160,7 @@ impl Subject {
     fn run(&mut self, mut sent: impl FnMut(&[u8])) -> u64 {
         let (worker, start) = (&mut self.worker, cycles::now());
         while (0..2).any(|port| !worker.port(port).unwrap().incoming.is_empty()) {
-            worker.poll(Time::from_secs(1_700_000_000));
+            worker.poll(self.now);
         }
         let cycles = cycles::now() - start;
         (0..2).for_each(|port| self.spare.append(&mut worker.port(port).unwrap().outgoing));
