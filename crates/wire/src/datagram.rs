@@ -46,11 +46,13 @@ impl<'a> Datagram<'a> {
     }
 
     /// All that precedes the IP header: Ethernet with its tags, and any tunnels' headers.
+    #[inline]
     pub fn link(&self) -> &'a [u8] {
         self.part(0, self.layout.network.into())
     }
 
     /// Everything from the IP header on, without link padding.
+    #[inline]
     pub fn ip_packet(&self) -> &'a [u8] {
         self.part(self.layout.network.into(), self.layout.end)
     }
@@ -89,11 +91,13 @@ impl<'a> Datagram<'a> {
     }
 
     /// The time to live, or the hop limit.
+    #[inline]
     pub fn ttl(&self) -> u8 {
         self.network().get(if self.layout.tuple.ipv6 { 7 } else { 8 }).copied().unwrap_or(0)
     }
 
     /// Whether a router may cut it into fragments.
+    #[inline]
     pub fn may_fragment(&self) -> bool {
         !self.layout.tuple.ipv6 && self.network().get(6).is_some_and(|flags| flags & 0x40 == 0)
     }

@@ -5,7 +5,7 @@ use crate::checksum::{self, sum};
 use crate::icmp::{self, Role};
 use crate::parse::{IPV6_HEADER, Network};
 use crate::protocol::{self, TCP, UDP};
-use crate::{Datagram, Layout, Tuple, tcp};
+use crate::{Datagram, Layout, Quad, Tuple, tcp};
 
 const DCCP: u8 = 33;
 const UDP_LITE: u8 = 136;
@@ -15,11 +15,16 @@ const UDP_LITE: u8 = 136;
 struct Change(u32);
 
 impl Change {
-    /// Overwrites the bytes from an even offset.
-    fn write(bytes: &mut [u8], at: usize, new: &[u8]) -> Self {
-        bytes
-            .get_mut(at..at + new.len())
-            .map_or(Self(0), |old| Self::of(old, |it| it.copy_from_slice(new)))
+    /// Overwrites whole words from an even offset. Their number is known, so this is a few adds.
+    #[inline(always)]
+    fn write<const N: usize>(bytes: &mut [u8], at: usize, new: [u8; N]) -> Self {
+        let Some(old) = bytes.get_mut(at..).and_then(<[u8]>::first_chunk_mut::<N>) else {
+            return Self(0);
+        };
+        let word = |bytes: &[u8; N], at: usize| u16::from_be_bytes([bytes[at], bytes[at + 1]]);
+        let old = std::mem::replace(old, new);
+        let change = |at| u32::from(!word(&old, 2 * at)) + u32::from(word(&new, 2 * at));
+        Self((0..N / 2).map(change).sum())
     }
 
     fn of(bytes: &mut [u8], edit: impl FnOnce(&mut [u8])) -> Self {
@@ -32,6 +37,7 @@ impl Change {
         Self(self.0 + other.0)
     }
 
+    #[inline]
     fn apply(self, bytes: &mut [u8], checksum_at: usize) {
         if let Some(field) = bytes.get_mut(checksum_at..).and_then(<[u8]>::first_chunk_mut) {
             *field = checksum::adjusted(u16::from_be_bytes(*field), self.0.into()).to_be_bytes();
@@ -40,31 +46,34 @@ impl Change {
 }
 
 /// The IP header, and all that follows it.
+#[inline]
 fn parts<'a>(frame: &'a mut [u8], layout: &Layout) -> (&'a mut [u8], &'a mut [u8]) {
     let packet = frame.get_mut(layout.network.into()..layout.end as usize).unwrap_or_default();
     packet.split_at_mut(packet.len().min(usize::from(layout.transport - layout.network)))
 }
 
 /// Gives a packet the addresses and the ports, or the ICMP identifier, of `to`.
+#[inline]
 pub fn translate(frame: &mut [u8], layout: &Layout, to: &Tuple) {
     let (header, message) = parts(frame, layout);
     retarget(header, message, to);
 }
 
 fn retarget(header: &mut [u8], message: &mut [u8], to: &Tuple) {
+    let [source, destination] = to.addresses;
     let addresses = if to.ipv6 {
-        Change::write(header, 8, to.addresses.map(u128::to_be_bytes).as_flattened())
+        let source = Change::write(header, 8, source.to_be_bytes());
+        source.and(Change::write(header, 24, destination.to_be_bytes()))
     } else {
-        let short = to.addresses.map(|address| (address as u32).to_be_bytes());
-        let change = Change::write(header, 12, short.as_flattened());
+        let change = Change::write(header, 12, Quad::of(to).addresses.to_be_bytes());
         change.apply(header, 10);
         change
     };
-    let ports = to.ports.map(u16::to_be_bytes);
+    let ports = Quad::of(to).ports.to_be_bytes();
     match to.protocol {
-        TCP => addresses.and(Change::write(message, 0, ports.as_flattened())).apply(message, 16),
+        TCP => addresses.and(Change::write(message, 0, ports)).apply(message, 16),
         UDP => {
-            let change = addresses.and(Change::write(message, 0, ports.as_flattened()));
+            let change = addresses.and(Change::write(message, 0, ports));
             // A zero means that there is no checksum.
             if message.get(6..8).is_some_and(|sum| sum != [0, 0]) {
                 change.apply(message, 6);
@@ -73,8 +82,8 @@ fn retarget(header: &mut [u8], message: &mut [u8], to: &Tuple) {
         DCCP | UDP_LITE => addresses.apply(message, 6),
         other if other == protocol::icmp(to.ipv6) => {
             let identifier = match icmp::Header::new(message, to.ipv6).map(|it| it.role()) {
-                Some(Role::Request) => Change::write(message, 4, &ports[0]),
-                Some(Role::Reply(_)) => Change::write(message, 4, &ports[1]),
+                Some(Role::Request) => Change::write(message, 4, to.ports[0].to_be_bytes()),
+                Some(Role::Reply(_)) => Change::write(message, 4, to.ports[1].to_be_bytes()),
                 _ => Change::default(),
             };
             identifier.and(if to.ipv6 { addresses } else { Change::default() }).apply(message, 2);
@@ -92,25 +101,26 @@ pub fn translate_quote(frame: &mut [u8], layout: &Layout, to: &Tuple, shift: u32
         retarget(header, start, to);
         if let Some(&[a, b, c, d]) = start.get(4..8).filter(|_| to.protocol == TCP) {
             let sequence = u32::from_be_bytes([a, b, c, d]).wrapping_add(shift);
-            Change::write(start, 4, &sequence.to_be_bytes()).apply(start, 16);
+            Change::write(start, 4, sequence.to_be_bytes()).apply(start, 16);
         }
     });
     change.apply(message, 2);
 }
 
 /// Sets the time to live, or the hop limit.
+#[inline]
 pub fn set_ttl(frame: &mut [u8], layout: &Layout, ttl: u8) {
     let (header, _) = parts(frame, layout);
     match header {
         [_, _, _, _, _, _, _, limit, ..] if layout.tuple.ipv6 => *limit = ttl,
-        _ => Change::write(header, 8, &[ttl, layout.tuple.protocol]).apply(header, 10),
+        _ => Change::write(header, 8, [ttl, layout.tuple.protocol]).apply(header, 10),
     }
 }
 
 /// Turns an echo request's type into that of its reply.
 pub fn answer_echo(frame: &mut [u8], layout: &Layout) {
     let (_, message) = parts(frame, layout);
-    Change::write(message, 0, &[if layout.tuple.ipv6 { 129 } else { 0 }, 0]).apply(message, 2);
+    Change::write(message, 0, [if layout.tuple.ipv6 { 129 } else { 0 }, 0]).apply(message, 2);
 }
 
 /// Lets `edit` change a TCP header.
