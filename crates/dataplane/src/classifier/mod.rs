@@ -1,11 +1,13 @@
 //! Finds the first of an ordered list of selectors that a flow matches.
 //!
 //! Each field has an [`Index`] from a value to the rules that accept it, as a row of bits. The
-//! answer is the lowest bit that all rows share. `docs/policy.md` gives the costs.
+//! answer is the lowest bit that all rows share. A tiny list is just scanned.
+//! `docs/policy.md` gives the costs.
 
 mod build;
 mod index;
 mod rows;
+mod scan;
 #[cfg(test)]
 mod tests;
 
@@ -29,8 +31,21 @@ pub(crate) struct Question<'a> {
     pub(crate) icmp_type: Option<u8>,
 }
 
+impl Question<'_> {
+    /// What a service's ports are compared with.
+    fn port(&self) -> u16 {
+        self.icmp_type.map_or(self.tuple.ports[1], u16::from)
+    }
+}
+
 #[derive(Clone, Debug)]
-pub(crate) struct Classifier(Vec<Band>);
+pub(crate) struct Classifier(Method);
+
+#[derive(Clone, Debug)]
+enum Method {
+    Scan(Vec<Selector>),
+    Index(Vec<Band>),
+}
 
 /// A field that no rule restricts has no index.
 #[derive(Clone, Debug)]
@@ -48,13 +63,26 @@ struct Band {
 
 impl Classifier {
     pub(crate) fn new<'a>(selectors: impl IntoIterator<Item = &'a Selector>) -> Self {
-        Self(Vec::from_iter(selectors).chunks(BAND).map(Band::new).collect())
+        let rules = Vec::from_iter(selectors);
+        match scan::is_quick(&rules) {
+            true => Self(Method::Scan(rules.into_iter().cloned().collect())),
+            false => Self::indexed(&rules),
+        }
     }
 
-    #[inline]
+    fn indexed(rules: &[&Selector]) -> Self {
+        Self(Method::Index(rules.chunks(BAND).map(Band::new).collect()))
+    }
+
+    #[inline(always)]
     pub(crate) fn first(&self, question: &Question<'_>) -> Option<usize> {
-        let mut bands = self.0.iter().enumerate();
-        bands.find_map(|(number, band)| Some(number * BAND + band.first(question)?))
+        match &self.0 {
+            Method::Scan(rules) => rules.iter().position(|rule| scan::matches(rule, question)),
+            Method::Index(bands) => {
+                let mut bands = bands.iter().enumerate();
+                bands.find_map(|(number, band)| Some(number * BAND + band.first(question)?))
+            }
+        }
     }
 }
 
@@ -89,9 +117,9 @@ impl Band {
         }
     }
 
-    fn first(&self, &Question { from, to, tuple, icmp_type }: &Question<'_>) -> Option<usize> {
-        let port = icmp_type.map_or(tuple.ports[1], u16::from);
-        let [service] = find([&self.service], [service_key(tuple.protocol, port)]);
+    fn first(&self, question: &Question<'_>) -> Option<usize> {
+        let &Question { from, to, tuple, .. } = question;
+        let [service] = find([&self.service], [service_key(tuple.protocol, question.port())]);
         let [from, to_zone] = find([&self.from, &self.to], [from.0.into(), to.0.into()]);
         let [source, destination] = if tuple.ipv6 {
             find(self.ipv6.each_ref(), tuple.addresses)

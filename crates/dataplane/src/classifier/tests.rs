@@ -8,18 +8,6 @@ use super::*;
 const ZONES: [ZoneId; 4] = [ZoneId(0), ZoneId(1), ZoneId(2), ZoneId::LOCAL];
 const PROTOCOLS: [u8; 4] = [0, 1, 6, 255];
 
-fn matches(rule: &Selector, &Question { from, to, tuple, icmp_type }: &Question<'_>) -> bool {
-    fn any<T>(set: &Option<Set<T>>, test: impl Fn(&T) -> bool) -> bool {
-        parts(set).is_none_or(|parts| parts.flatten().any(test))
-    }
-    let port = icmp_type.map_or(tuple.ports[1], u16::from);
-    rule.from.as_ref().is_none_or(|zones| zones.contains(&from))
-        && rule.to.as_ref().map_or(to != ZoneId::LOCAL, |zones| zones.contains(&to))
-        && any(&rule.service, |it| it.protocol == tuple.protocol && it.ports.contains(&port))
-        && any(&rule.source, |range| range.contains(&tuple.source()))
-        && any(&rule.destination, |range| range.contains(&tuple.destination()))
-}
-
 /// Draws from few values, at both ends of each field, so that ranges touch, nest and repeat.
 struct Maker {
     random: Rng,
@@ -84,7 +72,7 @@ impl Maker {
 
     /// Returns what the questions found.
     fn compare(&mut self, rules: &[Selector], questions: usize) -> Vec<Option<usize>> {
-        let classifier = Classifier::new(rules);
+        let classifiers = [Classifier::new(rules), Classifier::indexed(&Vec::from_iter(rules))];
         let ask = |_| {
             let (ipv6, protocol) = (self.random.bool(), PROTOCOLS[self.random.usize(..4)]);
             let addresses = [(); 2].map(|()| self.value() & if ipv6 { !0 } else { 0xffff_ffff });
@@ -92,8 +80,9 @@ impl Maker {
             let icmp_type = (protocol == 1).then(|| self.value() as u8);
             let [from, to] = [3, 4].map(|zones| ZONES[self.random.usize(..zones)]);
             let question = Question { from, to, tuple, icmp_type };
-            let expected = rules.iter().position(|rule| matches(rule, &question));
-            assert_eq!(classifier.first(&question), expected, "{from:?} {to:?} {tuple:?}");
+            let expected = rules.iter().position(|rule| scan::matches(rule, &question));
+            let found = classifiers.each_ref().map(|it| it.first(&question));
+            assert_eq!(found, [expected; 2], "{from:?} {to:?} {tuple:?}");
             expected
         };
         (0..questions).map(ask).collect()
