@@ -28,6 +28,7 @@ impl std::fmt::Debug for Cells {
     }
 }
 
+/// The high half chooses a set. The low half marks a cell, and is never an empty cell's zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Key(u64);
 
@@ -38,12 +39,14 @@ pub(crate) enum Refusal {
 }
 
 impl Key {
+    #[inline]
     fn cell(self, value: u32) -> u64 {
         if value == 0 { 0 } else { self.0 << 32 | u64::from(value) }
     }
 
+    #[inline]
     fn is_in(self, cell: u64) -> bool {
-        cell != 0 && cell >> 32 == self.0 & 0xffff_ffff
+        (cell >> 32) as u32 == self.0 as u32
     }
 }
 
@@ -56,7 +59,8 @@ impl Cells {
 
     #[inline]
     pub(crate) fn key(&self, name: impl Hash) -> Key {
-        Key(self.hasher.digest(name))
+        let hash = self.hasher.digest(name);
+        Key(hash | u64::from(hash as u32 == 0))
     }
 
     #[inline]
@@ -92,7 +96,8 @@ impl Cells {
         is_stale: impl Fn(u32) -> bool,
         change: impl Fn(u32) -> Option<u32>,
     ) -> Result<(), Refusal> {
-        let cells = || self.set(key).iter().map(|cell| (cell, cell.load(SeqCst)));
+        let set = self.set(key);
+        let cells = || set.iter().map(|cell| (cell, cell.load(SeqCst)));
         let swap =
             |cell: &AtomicU64, old, new| cell.compare_exchange(old, new, SeqCst, SeqCst).is_ok();
         // It goes round again only when another worker has just changed this set.

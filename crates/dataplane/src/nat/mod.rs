@@ -77,6 +77,7 @@ impl Nat {
     }
 
     /// The real tuple of a new flow, which is asked about as its client sent it.
+    #[inline]
     pub(crate) fn destination(&self, question: &Question<'_>) -> Result<Tuple, DropReason> {
         let mut real = *question.tuple;
         match self.rules[usize::from(real.ipv6)].destination(question) {
@@ -153,17 +154,26 @@ impl Nat {
 
     fn claim(&self, far: &Tuple, applicant: &Applicant<'_>) -> bool {
         let (key, home) = (far_key(far), applicant.bucket as u32 + 1);
-        self.prefetch_redirect(&key);
+        let claim = self.claim_key(&key);
+        // It loads while the bucket's index does.
+        self.claims.prefetch(claim);
         !(applicant.is_taken)(key)
-            && self.claims.update(self.claims.key(key), |old| (old == 0).then_some(home)).is_ok()
+            && self.claims.update(claim, |old| (old == 0).then_some(home)).is_ok()
     }
 
     pub(crate) fn release(&self, near: &Tuple, Translation { far, is_mapped }: &Translation) {
         if far != near {
-            _ = self.claims.update(self.claims.key(far_key(far)), |_| Some(0));
+            _ = self.claims.update(self.claim_key(&far_key(far)), |_| Some(0));
         }
         if *is_mapped {
             self.mappings.leave(far);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn prefetch_release(&self, far: &Tuple) {
+        if self.is_on {
+            self.prefetch_redirect(&far_key(far));
         }
     }
 

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use ngfwd_wire::{DropReason, Tuple, icmp, protocol, rss};
 
-use super::Applicant;
+use super::{Applicant, far_key};
 use crate::cells::Cells;
 
 /// Ports tried whose replies come straight to the flow's bucket, and then any others.
@@ -45,12 +45,14 @@ impl PortSet {
         if !far.has_ports() && !icmp::is_request(&far) {
             return Some(far).filter(claim).ok_or(DropReason::NatExhausted);
         }
-        let start = scramble((applicant.salt, real.addresses, real.ports));
+        let start = scramble((applicant.salt, far_key(real)));
         let change = rss::bucket(rss::hash(&with_port(far, 0))) ^ applicant.bucket;
         let near = if far.has_ports() { &self.by_bucket_change[change][..] } else { &[] };
-        let near = walk(start, near.len(), NEAR_TRIES).map(|at| near[at]);
-        let mut tuples = near.chain(self.any(start, TRIES)).map(|port| with_port(far, port));
-        tuples.find(claim).ok_or(DropReason::NatExhausted)
+        let attempt = |port| Some(with_port(far, port)).filter(&claim);
+        walk(start, near.len(), NEAR_TRIES)
+            .find_map(|at| attempt(near[at]))
+            .or_else(|| self.any(start, TRIES).find_map(attempt))
+            .ok_or(DropReason::NatExhausted)
     }
 
     fn any(&self, start: usize, tries: usize) -> impl Iterator<Item = u16> + Clone {
@@ -62,6 +64,7 @@ fn walk(start: usize, count: usize, tries: usize) -> impl Iterator<Item = usize>
     (0..tries.min(count)).map(move |step| (start + step * STRIDE) % count)
 }
 
+/// SipHash, since peers see the ports that come of it. Its cost goes by the bytes hashed.
 fn scramble(value: impl Hash) -> usize {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);

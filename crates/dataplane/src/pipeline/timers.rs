@@ -34,7 +34,9 @@ impl<P: Packet> Pipeline<P> {
         let second = table::second(clock);
         while let Some(next) = self.sweep.remaining.checked_sub(1) {
             if let Ok(bucket) = self.buckets.get(next) {
-                while let Some(entry) = bucket.flows.expire(second, &mut budget) {
+                while let Some(at) = bucket.flows.next_expired(second, &mut budget) {
+                    self.out.snapshot.nat.prefetch_release(&bucket.flows.entry(at).far());
+                    let entry = bucket.flows.remove(at);
                     self.out.end_flow(&mut self.inspector, entry, FlowEnd::Timeout, clock);
                 }
                 while let Some(entry) = bucket.datagrams.expire(second, &mut budget) {

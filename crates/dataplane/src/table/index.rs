@@ -69,6 +69,7 @@ impl Index {
         (at != EMPTY.at).then_some(at as usize)
     }
 
+    #[inline]
     pub(super) fn insert(&mut self, hash: u32, at: usize) {
         self.used += 1;
         if 4 * self.used > 3 * self.slots.len() {
@@ -77,6 +78,7 @@ impl Index {
         self.place(Slot { hash, at: at as u32 });
     }
 
+    #[inline]
     pub(super) fn repoint(&mut self, hash: u32, from: usize, to: usize) {
         self.slots[self.probe(hash, |slot| slot == Slot { hash, at: from as u32 })].at = to as u32;
     }
@@ -100,10 +102,12 @@ impl Index {
         }
     }
 
+    #[inline]
     fn place(&mut self, slot: Slot) {
         self.slots[self.probe(slot.hash, |_| false)] = slot;
     }
 
+    #[cold]
     fn resize(&mut self, length: usize) {
         let old = std::mem::replace(&mut self.slots, vec![EMPTY; length].into());
         old.iter().filter(|&&slot| slot != EMPTY).for_each(|&slot| self.place(slot));

@@ -13,7 +13,7 @@ use std::hash::{BuildHasher, Hash};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use ngfwd_wire::{FlowKey, Time, prefetch_bytes};
+use ngfwd_wire::{FlowKey, Time, prefetch_all, prefetch_bytes};
 
 use index::Index;
 use pages::Pages;
@@ -111,9 +111,21 @@ impl<T: Value> Entry<T> {
         self.key == *key || self.value.alias(&self.key) == Some(*key)
     }
 
-    fn hashes(&self) -> impl Iterator<Item = u32> + use<T> {
-        let keys = [Some(self.key), self.value.alias(&self.key)];
-        keys.into_iter().flatten().map(|key| SECRET.hash(key).hint.hash)
+    #[inline(always)]
+    fn alias_hash(&self) -> Option<u32> {
+        self.value.alias(&self.key).map(|key| SECRET.digest(key) as u32)
+    }
+}
+
+/// Of an entry's key, and of its alias.
+#[derive(Clone, Copy)]
+struct Hashes(u32, Option<u32>);
+
+impl Hashes {
+    #[inline(always)]
+    fn each(self, mut visit: impl FnMut(u32)) {
+        visit(self.0);
+        self.1.into_iter().for_each(visit);
     }
 }
 
@@ -185,11 +197,13 @@ impl<T: Value> Table<T> {
     }
 
     /// Neither key may be in the table. Only an `evictable` entry can give way in a full one.
+    #[inline(always)] // So that the value is built in its place.
     pub fn insert(&mut self, key: &Hashed, value: T, deadline: u32, evictable: bool) -> usize {
         let at = self.entries.len();
         let entry = Entry { key: key.key, value, deadline, links: Links::default() };
-        entry.hashes().for_each(|hash| self.index.insert(hash, at));
+        let hashes = Hashes(key.hint.hash, entry.alias_hash());
         self.entries.push(entry);
+        hashes.each(|hash| self.index.insert(hash, at));
         self.wheel.file(&mut self.entries, at, evictable);
         at
     }
@@ -214,16 +228,27 @@ impl<T: Value> Table<T> {
         self.wheel.file(&mut self.entries, at, evictable);
     }
 
+    /// The last entry takes its place.
+    #[inline]
     pub(crate) fn remove(&mut self, at: usize) -> Entry<T> {
+        let last = self.entries.len() - 1;
+        let (own, moved) = (self.prefetch_slots(at), self.prefetch_slots(last));
         self.wheel.unfile(&mut self.entries, at);
         let entry = self.entries.swap_remove(at);
-        entry.hashes().for_each(|hash| self.index.remove(hash, at));
-        let last = self.entries.len();
-        if let Some(moved) = self.entries.get(at) {
-            moved.hashes().for_each(|hash| self.index.repoint(hash, last, at));
+        own.each(|hash| self.index.remove(hash, at));
+        if at != last {
+            moved.each(|hash| self.index.repoint(hash, last, at));
             self.wheel.repoint(&mut self.entries, last, at);
         }
         entry
+    }
+
+    /// Starts to load what points to an entry, so that the cache misses of a removal overlap.
+    fn prefetch_slots(&self, at: usize) -> Hashes {
+        let entry = &self.entries[at];
+        let hashes = Hashes(SECRET.digest(entry.key) as u32, entry.alias_hash());
+        hashes.each(|hash| self.index.prefetch(hash));
+        hashes
     }
 
     /// Removes the evictable entry that is due first.
@@ -235,14 +260,20 @@ impl<T: Value> Table<T> {
         self.entries.len().checked_sub(1).map(|at| self.remove(at))
     }
 
-    /// Removes one expired entry, spending one of `budget` on each that it looks at. `None` with
-    /// budget left means that no more are due.
+    /// Removes what [`next_expired`](Self::next_expired) finds.
     pub(crate) fn expire(&mut self, now: Second, budget: &mut usize) -> Option<Entry<T>> {
+        self.next_expired(now, budget).map(|at| self.remove(at))
+    }
+
+    /// Finds an expired entry, which must be removed, spending one of `budget` on each that it
+    /// looks at. `None` with budget left means that no more are due.
+    pub(crate) fn next_expired(&mut self, now: Second, budget: &mut usize) -> Option<usize> {
         while *budget > 0 {
             let at = self.wheel.due(now)?;
             *budget -= 1;
+            prefetch_all(&self.entries[self.entries[at].links.next()]);
             if self.entries[at].is_expired(now) {
-                return Some(self.remove(at));
+                return Some(at);
             }
             self.refile(at, self.entries[at].links.is_evictable());
         }

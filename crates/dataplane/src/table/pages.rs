@@ -3,9 +3,12 @@
 
 use std::ops::{Index, IndexMut};
 
+use ngfwd_wire::{prefetch_all, prefetch_bytes};
+
 const PAGE: usize = 32;
-/// The last page grows by this many.
+/// While pages are few, the last grows by this many. Later, a whole spare page is little.
 const STEP: usize = 8;
+const FEW_PAGES: usize = 8;
 
 pub(super) struct Pages<T> {
     /// All but the last are full, and none is empty.
@@ -33,31 +36,36 @@ impl<T> Pages<T> {
         self.pages.get_mut(at / PAGE)?.get_mut(at % PAGE)
     }
 
+    #[inline(always)]
     pub(super) fn push(&mut self, value: T) {
-        match self.pages.last_mut().filter(|last| last.len() < PAGE) {
-            Some(last) => {
-                if last.len() == last.capacity() {
-                    last.reserve_exact(STEP);
-                }
-                last.push(value);
-            }
-            None => {
-                // In a large table a whole spare page is little.
-                let mut page =
-                    Vec::with_capacity(if self.pages.len() < PAGE { STEP } else { PAGE });
-                page.push(value);
-                self.pages.push(page);
-            }
+        let page = self.page_with_room();
+        page.push(value);
+        // By the next push, its place has been loaded.
+        prefetch_bytes(page.as_ptr_range().end.cast(), size_of::<T>());
+    }
+
+    fn page_with_room(&mut self) -> &mut Vec<T> {
+        let step = if self.pages.len() < FEW_PAGES { STEP } else { PAGE };
+        if self.pages.last().is_none_or(|last| last.len() == PAGE) {
+            self.pages.push(Vec::with_capacity(step));
         }
+        let last = self.pages.last_mut().expect("there is a page");
+        if last.len() == last.capacity() {
+            last.reserve_exact(STEP);
+        }
+        last
     }
 
     /// Puts the last value in the place of the one removed.
+    #[inline(always)]
     pub(super) fn swap_remove(&mut self, at: usize) -> T {
         let last = self.pages.last_mut().and_then(Vec::pop).expect("`at` is in use");
         self.pages.pop_if(|page| page.is_empty());
         if self.pages.capacity() > 4 * self.pages.len().max(1) {
             self.pages.shrink_to(2 * self.pages.len());
         }
+        // Removals come in runs, and the next one moves this value.
+        self.pages.last().and_then(|page| page.last()).inspect(|&next| prefetch_all(next));
         match self.get_mut(at) {
             Some(place) => std::mem::replace(place, last),
             None => last,

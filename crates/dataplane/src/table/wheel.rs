@@ -18,6 +18,11 @@ pub(super) struct Links {
 
 impl Links {
     #[inline]
+    pub(super) fn next(&self) -> usize {
+        self.next as usize
+    }
+
+    #[inline]
     pub(super) fn is_evictable(&self) -> bool {
         u32::from(self.slot) >= SLOTS
     }
@@ -39,6 +44,7 @@ impl Default for Wheel {
 }
 
 impl Wheel {
+    #[inline]
     fn head(&self, slot: u32) -> Option<usize> {
         (self.occupied >> slot & 1 == 1).then(|| self.heads[slot as usize] as usize)
     }
@@ -82,6 +88,7 @@ impl Wheel {
     }
 
     /// Turns the hand until it meets an entry, which the caller must remove or file again.
+    #[inline]
     pub(super) fn due(&mut self, now: Second) -> Option<usize> {
         // After a leap in time, one turn visits everything.
         self.hand = self.hand.max(now.saturating_sub(SLOTS - 1));
