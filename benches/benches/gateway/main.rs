@@ -34,7 +34,9 @@ fn new_flows(hertz: impl Fn() -> f64) {
     let rounds = (0..=STEADY_ROUNDS).map(|_| subjects.each_mut().map(Subject::churn));
     // The first fills the tables.
     let rounds = Vec::from_iter(rounds).split_off(1);
-    println!("{STEADY_FLOWS} flows  first packet  expiry  new flows a second  with two more packets");
+    println!(
+        "{STEADY_FLOWS} flows  first packet  expiry  new flows a second  with two more packets"
+    );
     for (at, name) in ["UDP", "TCP"].into_iter().enumerate() {
         let mut rounds = Vec::from_iter(rounds.iter().map(|round| round[at]));
         rounds.sort_by(|a, b| f64::total_cmp(&(a[0] + a[2]), &(b[0] + b[2])));

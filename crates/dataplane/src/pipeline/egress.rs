@@ -4,7 +4,7 @@ use ngfwd_wire::tcp::SYN;
 use ngfwd_wire::{DropReason, Frame, Layout, Mac, Packet, build, ether_type, rewrite};
 
 use super::arrival::Whole;
-use super::hop::{Neighbour, Onward};
+use super::hop::Neighbour;
 use super::{Arrival, Fate, Output, push};
 use crate::Counter;
 use crate::snapshot::PortPlan;
@@ -59,25 +59,35 @@ impl<P: Packet> Output<P> {
         }
     }
 
+    #[inline(always)]
     pub(super) fn route(&mut self, mut arrival: Arrival<P>, next: Mac) {
-        let Some(onward) = arrival.onward else { return };
-        match arrival.whole.take() {
-            // Fragments inside a tunnel: each of the tunnel's own packets is whole.
-            Some(whole) if whole.is_inner => {
-                let origin = arrival.origin();
-                for packet in whole.earlier.into_iter().chain([arrival.packet]) {
-                    let piece = Arrival::new(packet, Layout::default(), None, origin);
-                    self.route_outermost(piece, &onward, next);
-                }
+        // Fragments inside a tunnel: each of the tunnel's own packets is whole.
+        if let Some(whole) = arrival.whole.take_if(|whole| whole.is_inner) {
+            let (origin, onward) = (arrival.origin(), arrival.onward);
+            for packet in whole.earlier.into_iter().chain([arrival.packet]) {
+                let piece = Arrival::new(packet, Layout::default(), None, origin);
+                self.route_outermost(Arrival { onward, ..piece }, next);
             }
-            whole => self.route_outermost(Arrival { whole, ..arrival }, &onward, next),
+        } else {
+            self.route_outermost(arrival, next);
         }
     }
 
-    fn route_outermost(&mut self, mut arrival: Arrival<P>, onward: &Onward, next: Mac) {
+    #[inline(always)]
+    fn route_outermost(&mut self, mut arrival: Arrival<P>, next: Mac) {
+        if let Some(device) = self.rewrite(&mut arrival, next) {
+            push(&mut self.sent, (device, arrival.packet));
+        }
+    }
+
+    /// Returns the device for the arrival's own packet, unless that was dropped or cut up.
+    #[inline(never)]
+    fn rewrite(&mut self, arrival: &mut Arrival<P>, next: Mac) -> Option<u16> {
+        let onward = arrival.onward?;
         if !arrival.is_routed {
             let Ok(Frame::Ip(outermost)) = ngfwd_wire::parse(arrival.datagram().frame) else {
-                return self.tally[DropReason::FragmentInvalid] += arrival.packets();
+                self.tally[DropReason::FragmentInvalid] += arrival.packets();
+                return None;
             };
             arrival.layout = outermost;
         }
@@ -99,15 +109,19 @@ impl<P: Packet> Output<P> {
         let (headers, mtu) = match arrival.whole.as_deref() {
             None if length <= mtu => {
                 relink(&mut arrival.packet, link, egress, next, kind);
-                return self.sent.push((device, arrival.packet));
+                return Some(device);
             }
-            None if layout.tuple.ipv6 => return self.tally[DropReason::TooBig] += 1,
+            None if layout.tuple.ipv6 => {
+                self.tally[DropReason::TooBig] += 1;
+                return None;
+            }
             None => (datagram.network().len(), mtu),
             // No larger than the sender made them, since it may know of a narrow link further on.
             Some(&Whole { headers, longest, .. }) => (headers, longest.min(mtu)),
         };
         let link = build::link([next, egress.mac], egress.vlan, kind);
-        self.send_fragments(&arrival, (datagram.ip_packet(), headers), &link, mtu, device);
+        self.send_fragments(arrival, (datagram.ip_packet(), headers), &link, mtu, device);
+        None
     }
 
     fn send_fragments(

@@ -83,14 +83,16 @@ impl<P: Packet> Output<P> {
         is_tied: bool,
     ) -> Result<NextHop, Trouble> {
         let network = &self.snapshot.network;
+        if let Some(hop) = network.route_by(real, port) {
+            return Ok(hop);
+        }
         let in_zone = || network.route(real, |other| network.share_a_zone(port, other));
-        match (network.route_by(real, port), network.route(real, |_| true)) {
-            (Some(hop), _) => Ok(hop),
-            (None, Ok(Destination::Beyond(_))) => match in_zone() {
+        match network.route(real, |_| true) {
+            Ok(Destination::Beyond(_)) => match in_zone() {
                 Ok(Destination::Beyond(hop)) if !is_tied => Ok(hop),
                 _ => Err(Trouble::Stranded),
             },
-            (None, other) => {
+            other => {
                 self.complain(arrival, Problem::NoRoute);
                 Err(Trouble::Passing(other.err().unwrap_or(DropReason::NoRoute)))
             }
@@ -98,6 +100,7 @@ impl<P: Packet> Output<P> {
     }
 
     /// Notes in `adjacency` where the neighbour's address is kept, if it is known.
+    #[inline(always)]
     pub(super) fn onward(&self, hop: NextHop, to: Tuple, adjacency: &mut Adjacency) -> Onward {
         let found = self.snapshot.neighbours.find(hop.port, hop.address);
         *adjacency = found.map(|it| it.0).unwrap_or_default();

@@ -46,15 +46,19 @@ impl<P: Packet> Pipeline<P> {
             Ok(sorted) => sorted,
             Err(reason) => return self.out.tally[reason] += 1,
         };
-        let (mut layout, place) = match frame {
-            Frame::Ip(layout) => (layout, None),
-            Frame::Fragment(layout, place) => (layout, Some(place)),
-            _ => (Layout::default(), None),
+        let arrival = |mut layout: Layout, place| {
+            // The tag has chosen the port, and is no part of a flow that crosses between two.
+            layout.vlans = [0; 3];
+            let arrival = Arrival::new(packet, layout, place, Origin { port, ..origin });
+            Arrival { is_routed: true, is_for_keeper, ..arrival }
         };
-        // The tag has chosen the port, and is no part of a flow that crosses between two.
-        layout.vlans = [0; 3];
-        let arrival = Arrival::new(packet, layout, place, Origin { port, ..origin });
-        self.accept(Arrival { is_routed: true, is_for_keeper, ..arrival });
+        match frame {
+            // Staged at once, the usual arrival is built in its place.
+            Frame::Ip(layout) if !is_for_keeper => self.stage(arrival(layout, None)),
+            Frame::Ip(layout) => self.accept(arrival(layout, None)),
+            Frame::Fragment(layout, place) => self.accept(arrival(layout, Some(place))),
+            _ => self.accept(arrival(Layout::default(), None)),
+        }
     }
 
     /// Takes a packet that has been parsed already, here or by another worker.
@@ -86,6 +90,7 @@ impl<P: Packet> Pipeline<P> {
 }
 
 /// The port that a frame is for, what it holds, and whether that is about neighbours.
+#[inline(always)]
 fn sort(
     bytes: &[u8],
     port: u16,

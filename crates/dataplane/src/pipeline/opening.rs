@@ -142,6 +142,7 @@ impl<P: Packet> Pipeline<P> {
     }
 
     /// Makes the flow, with all that it holds until it ends.
+    #[inline(always)]
     fn furnish(
         &mut self,
         arrival: &mut Arrival<P>,
@@ -208,6 +209,7 @@ impl<P: Packet> Pipeline<P> {
         Ok(())
     }
 
+    #[inline(always)]
     fn begin(
         &mut self,
         arrival: &mut Arrival<P>,

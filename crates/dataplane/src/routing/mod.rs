@@ -105,6 +105,9 @@ impl Network {
                 Some(Target::Martian) => Err(DropReason::Martian),
                 Some(&Target::Link { port }) => Ok(Destination::Beyond(NextHop { port, address })),
                 Some(Target::Route { gateway: None, .. }) => Err(DropReason::RouteDrop),
+                Some(&Target::Route { gateway: Some(only), .. }) if targets.len() == 1 => {
+                    Ok(Destination::Beyond(self.gateway(only)))
+                }
                 Some(&Target::Route { metric: best, .. }) => {
                     let mut equals = live.filter_map(|target| match *target {
                         Target::Route { metric, gateway } if metric == best => gateway,
@@ -157,15 +160,18 @@ impl Network {
         self.routes.covering(address).flatten().find_map(|&target| self.port_of(target))
     }
 
+    #[inline]
     pub(crate) fn share_a_zone(&self, a: u16, b: u16) -> bool {
         self.zones.get(usize::from(a)) == self.zones.get(usize::from(b))
     }
 
+    #[inline]
     fn gateway(&self, index: u16) -> NextHop {
         let Gateway { port, address, .. } = self.gateways[usize::from(index)];
         NextHop { port: port as u16, address }
     }
 
+    #[inline]
     fn port_of(&self, target: Target) -> Option<u16> {
         match target {
             Target::Link { port } => Some(port),
