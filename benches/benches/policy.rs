@@ -3,16 +3,15 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::ops::RangeInclusive;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use fastrand::Rng;
-use ngfwd_benches::firewall::LIFETIME;
+use ngfwd_benches::firewall::{Firewall, LIFETIME};
 use ngfwd_benches::traffic::Conversation;
-use ngfwd_benches::{cycles, memory, rules};
+use ngfwd_benches::{memory, rules};
 use ngfwd_config::{AddressRange, Config, Selector, Set};
-use ngfwd_dataplane::{Counter, Snapshot, Team};
+use ngfwd_dataplane::{Counter, Snapshot};
 use ngfwd_wire::protocol::UDP;
-use ngfwd_wire::{MemoryPort, Time};
 
 const ROUNDS: usize = 9;
 const FLOWS: usize = 50_000;
@@ -131,8 +130,7 @@ impl Shape {
 struct Subject {
     shape: &'static Shape,
     config: Config,
-    team: Team<MemoryPort>,
-    now: Time,
+    firewall: Firewall,
     /// Seconds to read the config, seconds to compile it, and megabytes compiled.
     costs: [f64; 3],
     best: f64,
@@ -148,8 +146,7 @@ impl Subject {
         let snapshot = Snapshot::new(&config, engine, &[]);
         let compile = start.elapsed().as_secs_f64();
         let costs = [read, compile, memory::held().saturating_sub(before) as f64 / 1e6];
-        let team = Team::new(&snapshot, vec![vec![MemoryPort::default(), MemoryPort::default()]])?;
-        Ok(Self { shape, config, team, now: Time::from_secs(1_700_000_000), costs, best: f64::MAX })
+        Ok(Self { shape, config, firewall: Firewall::of(&snapshot), costs, best: f64::MAX })
     }
 
     fn round(&mut self, random: &mut Rng) {
@@ -158,24 +155,16 @@ impl Subject {
             self.shape.flow(&rule.selector, random)
         };
         let mut flows = Vec::from_iter((0..FLOWS).map(&mut flow));
-        let opened = self.team.counters.totals().get(Counter::FlowsOpened);
-        let (worker, mut spent) = (&mut self.team.workers[0], 0);
-        for flows in flows.chunks_mut(QUEUED) {
-            worker.port(0).unwrap().incoming.extend(flows.iter_mut().map(|flow| flow.smallest(0)));
-            let start = cycles::now();
-            while !worker.port(0).unwrap().incoming.is_empty() {
-                worker.poll(self.now);
-            }
-            spent += cycles::now() - start;
-            let sent = worker.port(1).unwrap().outgoing.drain(..).count();
-            assert_eq!(sent, flows.len(), "a benchmark must not measure drops");
-        }
-        self.best = self.best.min(spent as f64 / FLOWS as f64);
-        for wait in [LIFETIME, Duration::from_secs(1)] {
-            self.now = self.now + wait;
-            while worker.poll(self.now) {}
-        }
-        let opened = self.team.counters.totals().get(Counter::FlowsOpened) - opened;
+        let firewall = &mut self.firewall;
+        let opened = firewall.totals().get(Counter::FlowsOpened);
+        let send = |flows: &mut [Conversation]| {
+            firewall.forward(flows.iter_mut().map(|flow| (0, flow.smallest(0))))
+                * flows.len() as f64
+        };
+        let spent: f64 = flows.chunks_mut(QUEUED).map(send).sum();
+        self.best = self.best.min(spent / FLOWS as f64);
+        firewall.wait(LIFETIME);
+        let opened = firewall.totals().get(Counter::FlowsOpened) - opened;
         assert!(opened as usize > FLOWS * 9 / 10, "only {opened} flows were new");
     }
 }

@@ -33,10 +33,14 @@ impl Firewall {
     pub fn new(engine: Option<Arc<Engine>>) -> Self {
         let mut config = Config::parse(CONFIG, Path::new("bench.toml")).unwrap();
         config.policy[0].inspect = engine.is_some();
-        let snapshot = Snapshot::new(&config, engine.unwrap_or_else(rules::none), &[]);
+        Self::of(&Snapshot::new(&config, engine.unwrap_or_else(rules::none), &[]))
+    }
+
+    /// For a config whose only ports are the two ends of a wire.
+    pub fn of(snapshot: &Arc<Snapshot>) -> Self {
         let ports = vec![MemoryPort::default(), MemoryPort::default()];
         Self {
-            team: Team::new(&snapshot, vec![ports]).unwrap(),
+            team: Team::new(snapshot, vec![ports]).unwrap(),
             now: Time::from_secs(1_700_000_000),
         }
     }
