@@ -41,13 +41,18 @@ pub(crate) enum Refusal {
 impl Key {
     #[inline]
     fn cell(self, value: u32) -> u64 {
-        if value == 0 { 0 } else { self.0 << 32 | u64::from(value) }
+        if value == 0 { 0 } else { u64::from(value) << 32 | u64::from(self.0 as u32) }
     }
 
     #[inline]
     fn is_in(self, cell: u64) -> bool {
-        (cell >> 32) as u32 == self.0 as u32
+        cell as u32 == self.0 as u32
     }
+}
+
+#[inline]
+fn value_in(cell: u64) -> u32 {
+    (cell >> 32) as u32
 }
 
 impl Cells {
@@ -77,7 +82,7 @@ impl Cells {
     #[inline]
     pub(crate) fn get(&self, key: Key) -> u32 {
         let mut cells = self.set(key).iter().map(|cell| cell.load(Relaxed));
-        cells.find(|&cell| key.is_in(cell)).map_or(0, |cell| cell as u32)
+        cells.find(|&cell| key.is_in(cell)).map_or(0, value_in)
     }
 
     /// Atomically replaces a value with what `change` makes of it, unless that is `None`.
@@ -103,11 +108,12 @@ impl Cells {
         // It goes round again only when another worker has just changed this set.
         loop {
             let own = cells().find(|&(_, held)| key.is_in(held));
-            let value = change(own.map_or(0, |(_, held)| held as u32)).ok_or(Refusal::Declined)?;
+            let value =
+                change(own.map_or(0, |(_, held)| value_in(held))).ok_or(Refusal::Declined)?;
             if own.is_none() && value == 0 {
                 return Ok(());
             }
-            let free = || cells().find(|&(_, held)| held == 0 || is_stale(held as u32));
+            let free = || cells().find(|&(_, held)| held == 0 || is_stale(value_in(held)));
             let ((cell, old), new) = (own.or_else(free).ok_or(Refusal::Full)?, key.cell(value));
             if !swap(cell, old, new) {
                 continue;

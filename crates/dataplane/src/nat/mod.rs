@@ -19,6 +19,8 @@ use forwards::Servers;
 use ports::{Mappings, PortSet};
 use rules::{NewDestination, NewSource, Rules};
 
+const UNPRIVILEGED: PortSet = PortSet(1024..=u16::MAX);
+
 #[derive(Debug)]
 pub(crate) struct Nat {
     /// For IPv4 and IPv6.
@@ -28,7 +30,6 @@ pub(crate) struct Nat {
     claims: Cells,
     mappings: Mappings,
     servers: Servers,
-    unprivileged: PortSet,
     is_on: bool,
 }
 
@@ -65,7 +66,6 @@ impl Nat {
             claims: Cells::new(room(is_on)),
             mappings: Mappings::new(room(rules.iter().any(Rules::has_mappings))),
             servers: Servers::new(config),
-            unprivileged: PortSet::new(if is_on { 1024..=u16::MAX } else { 1024..=1024 }),
             rules,
             is_on,
         }
@@ -111,7 +111,7 @@ impl Nat {
         let (address, sharing) = match source {
             Source::Address(address) if address == real.addresses[0] => return fixed(*real),
             Source::Address(address) => {
-                let other = || self.unprivileged.choose(from(address), real, applicant, claim);
+                let other = || UNPRIVILEGED.choose(from(address), real, applicant, claim);
                 return fixed(from(address)).or_else(|_| other().map(plain));
             }
             Source::Rule(question, hop) => {

@@ -2,6 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::RangeInclusive;
+use std::sync::LazyLock;
 
 use ngfwd_wire::{DropReason, Tuple, icmp, protocol, rss};
 
@@ -16,23 +17,22 @@ const MAPPING_TRIES: usize = 32;
 /// A prime above any count of ports, so that steps of it visit each of them once.
 const STRIDE: usize = 104_729;
 
+/// The steering hash is linear, so a port's low byte moves a tuple's bucket by a fixed XOR. These
+/// are the two bytes that make each move.
+static BY_BUCKET_CHANGE: LazyLock<[[u8; 2]; rss::BUCKETS]> = LazyLock::new(|| {
+    let mut table = [[0; 2]; rss::BUCKETS];
+    for byte in 0..=u8::MAX {
+        let udp = Tuple { protocol: protocol::UDP, ..Tuple::default() };
+        let pair = &mut table[bucket(&with_port(udp, byte.into()))];
+        *pair = [pair[1], byte];
+    }
+    table
+});
+
 #[derive(Debug)]
-pub(super) struct PortSet {
-    range: RangeInclusive<u16>,
-    /// The steering hash is linear, so each port moves a tuple's bucket by a fixed XOR.
-    by_bucket_change: Box<[Vec<u16>]>,
-}
+pub(super) struct PortSet(pub(super) RangeInclusive<u16>);
 
 impl PortSet {
-    pub(super) fn new(range: RangeInclusive<u16>) -> Self {
-        let mut by_bucket_change = vec![Vec::new(); rss::BUCKETS].into_boxed_slice();
-        for port in range.clone() {
-            let alone = Tuple { ports: [port, 0], protocol: protocol::UDP, ..Tuple::default() };
-            by_bucket_change[rss::bucket(rss::hash(&alone))].push(port);
-        }
-        Self { range, by_bucket_change }
-    }
-
     /// The first tuple that differs from `far` only in its source port, or its ICMP identifier,
     /// and can be claimed.
     pub(super) fn choose(
@@ -46,22 +46,30 @@ impl PortSet {
             return Some(far).filter(claim).ok_or(DropReason::NatExhausted);
         }
         let start = scramble((applicant.salt, far_key(real)));
-        let change = rss::bucket(rss::hash(&with_port(far, 0))) ^ applicant.bucket;
-        let near = if far.has_ports() { &self.by_bucket_change[change][..] } else { &[] };
+        let near = self.any(start, if far.has_ports() { NEAR_TRIES } else { 0 });
         let attempt = |port| Some(with_port(far, port)).filter(&claim);
-        walk(start, near.len(), NEAR_TRIES)
-            .find_map(|at| attempt(near[at]))
+        near.map(|port| steer(far, port, applicant.bucket))
+            .filter(|port| self.0.contains(port))
+            .find_map(attempt)
             .or_else(|| self.any(start, TRIES).find_map(attempt))
             .ok_or(DropReason::NatExhausted)
     }
 
     fn any(&self, start: usize, tries: usize) -> impl Iterator<Item = u16> + Clone {
-        walk(start, self.range.len(), tries).map(|at| self.range.start() + at as u16)
+        let (first, count) = (*self.0.start(), self.0.len());
+        (0..tries.min(count)).map(move |step| first + ((start + step * STRIDE) % count) as u16)
     }
 }
 
-fn walk(start: usize, count: usize, tries: usize) -> impl Iterator<Item = usize> + Clone {
-    (0..tries.min(count)).map(move |step| (start + step * STRIDE) % count)
+/// Gives `port` another low byte, with which `far` hashes to `home`.
+fn steer(far: Tuple, port: u16, home: usize) -> u16 {
+    let high = port & 0xff00;
+    let pair = BY_BUCKET_CHANGE[bucket(&with_port(far, high)) ^ home];
+    high | u16::from(pair[usize::from(port % 2)])
+}
+
+fn bucket(tuple: &Tuple) -> usize {
+    rss::bucket(rss::hash(tuple))
 }
 
 /// SipHash, since peers see the ports that come of it. Its cost goes by the bytes hashed.
@@ -121,5 +129,20 @@ impl Mappings {
 
     pub(super) fn leave(&self, far: &Tuple) {
         _ = self.0.update(self.key(far), |old| Some(if old as u16 <= 1 { 0 } else { old - 1 }));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn steering_reaches_every_port_that_hashes_home_and_no_other() {
+        let far = Tuple { addresses: [77, 1 << 30], ports: [0, 443], protocol: 6, ipv6: false };
+        for home in [0, 1, 90, rss::BUCKETS - 1] {
+            let steered = (0..=u16::MAX).map(|port| steer(far, port, home));
+            let fitting = (0..=u16::MAX).filter(|&port| bucket(&with_port(far, port)) == home);
+            assert!(std::collections::BTreeSet::from_iter(steered).into_iter().eq(fitting));
+        }
     }
 }

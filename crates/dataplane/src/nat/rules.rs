@@ -118,7 +118,7 @@ fn compile<T>(rules: Vec<(Selector, T)>) -> (Classifier, Vec<T>) {
 
 fn new_source(action: &Nat, is_ipv6: bool) -> Option<NewSource> {
     let compiled = |it: &ngfwd_config::Sharing| Sharing {
-        ports: PortSet::new(it.ports.clone()),
+        ports: PortSet(it.ports.clone()),
         is_endpoint_independent: it.endpoint_independent,
     };
     match action {
