@@ -4,6 +4,9 @@
 use super::{HeaderMask, short};
 use crate::rule::{Apps, BitField, BitMode, Measure, Needle, Rule, Test};
 
+const WORDS: usize = 4;
+/// Gates in one sieve.
+const SIEVE: usize = 64 * WORDS;
 const SIZE_CLASSES: usize = 256;
 /// All but TCP's ACK and PSH.
 const RARE_FLAGS: u16 = !0x18;
@@ -12,22 +15,24 @@ const SHORT_STREAM: u16 = 64;
 #[derive(Debug, Default)]
 pub(crate) struct Gates {
     headers: HeaderMask,
-    /// One for each 64 gates.
     sieves: Vec<Sieve>,
     /// One for each gate, apart from it so that a packet reads few cache lines.
     screens: Vec<Screen>,
     gates: Vec<Gate>,
 }
 
-/// Which of 64 gates each coarse fact about a packet leaves, a bit for each.
+/// A bit for each gate of a sieve. Its words are worked on together, in vector registers.
+type Row = [u64; WORDS];
+
+/// Which gates each coarse fact about a packet leaves.
 #[derive(Debug)]
+#[repr(align(64))]
 struct Sieve {
-    by_header: [u64; 128],
-    by_size: [u64; SIZE_CLASSES],
-    by_app: [u64; 64],
-    need_flow_bit: u64,
-    need_rare_flag: u64,
-    need_short_stream: [u64; 2],
+    by_header: [Row; HeaderMask::BITS],
+    by_size: [Row; SIZE_CLASSES],
+    by_app: [Row; 64],
+    /// By which of the [`conditions`] hold.
+    by_conditions: [Row; 16],
 }
 
 #[derive(Debug)]
@@ -125,47 +130,49 @@ fn size_class(size: u16) -> usize {
 impl Sieve {
     fn new() -> Self {
         Self {
-            by_header: [0; _],
-            by_size: [0; _],
-            by_app: [0; _],
-            need_flow_bit: 0,
-            need_rare_flag: 0,
-            need_short_stream: [0; 2],
+            by_header: [[0; _]; _],
+            by_size: [[0; _]; _],
+            by_app: [[0; _]; _],
+            by_conditions: [[0; _]; _],
         }
     }
 
     fn add(&mut self, place: usize, screen: &Screen, header_bit: u8) {
-        let bit_if = |holds: bool| u64::from(holds) << place;
-        self.by_header[usize::from(header_bit)] |= bit_if(true);
-        self.by_size[size_class(screen.sizes[0])..=size_class(screen.sizes[1])]
-            .iter_mut()
-            .for_each(|gates| *gates |= bit_if(true));
-        self.by_app
-            .iter_mut()
-            .enumerate()
-            .for_each(|(app, gates)| *gates |= bit_if(screen.apps.has_index(app)));
-        self.need_flow_bit |= bit_if(screen.flow_bit.is_some());
-        self.need_rare_flag |= bit_if(screen.flags & RARE_FLAGS != 0);
-        (0..2).for_each(|side| {
-            self.need_short_stream[side] |= bit_if(screen.most_sent[side] <= SHORT_STREAM)
-        });
+        let set = |row: &mut Row| row[place / 64] |= 1 << (place % 64);
+        let set_where = |rows: &mut [Row], holds: &dyn Fn(usize) -> bool| {
+            rows.iter_mut().enumerate().filter(|(at, _)| holds(*at)).for_each(|(_, row)| set(row));
+        };
+        let [least, most] = screen.sizes.map(size_class);
+        let needs = conditions(screen.flow_bit.is_some(), screen.flags, screen.most_sent);
+        set_where(&mut self.by_header, &|bit| bit == header_bit.into());
+        set_where(&mut self.by_size, &|class| (least..=most).contains(&class));
+        set_where(&mut self.by_app, &|app| screen.apps.has_index(app));
+        set_where(&mut self.by_conditions, &|holding| needs & !holding == 0);
     }
 
     #[inline]
-    fn sift(&self, headers: HeaderMask, glance: &Glance<'_>) -> u64 {
-        let unless = |holds: bool, gates: u64| if holds { !0 } else { !gates };
-        let left = self.by_size[size_class(glance.size)]
-            & self.by_app[glance.app.first_index() % 64]
-            & unless(!glance.flow_bits.is_empty(), self.need_flow_bit)
-            & unless(glance.flags & RARE_FLAGS != 0, self.need_rare_flag)
-            & unless(glance.sent[0] <= SHORT_STREAM, self.need_short_stream[0])
-            & unless(glance.sent[1] <= SHORT_STREAM, self.need_short_stream[1]);
-        if left == 0 {
-            0
-        } else {
-            left & headers.bits().fold(0, |gates, bit| gates | self.by_header[bit % 128])
+    fn sift(&self, headers: HeaderMask, glance: &Glance<'_>) -> Row {
+        let and = |a: Row, b: &Row| std::array::from_fn(|word| a[word] & b[word]);
+        let or = |a: Row, b: &Row| std::array::from_fn(|word| a[word] | b[word]);
+        let holding = conditions(!glance.flow_bits.is_empty(), glance.flags, glance.sent);
+        let others = [&self.by_app[glance.app.first_index() % 64], &self.by_conditions[holding]];
+        let left = others.into_iter().fold(self.by_size[size_class(glance.size)], and);
+        if left == [0; WORDS] {
+            return left;
         }
+        and(
+            left,
+            &headers.bits().map(|bit| &self.by_header[bit % HeaderMask::BITS]).fold([0; _], or),
+        )
     }
+}
+
+/// Four things that few packets have, a bit for each.
+#[inline]
+fn conditions(has_flow_bits: bool, flags: u16, sent: [u16; 2]) -> usize {
+    let each =
+        [has_flow_bits, flags & RARE_FLAGS != 0, sent[0] <= SHORT_STREAM, sent[1] <= SHORT_STREAM];
+    each.into_iter().fold(0, |bits, holds| bits << 1 | usize::from(holds))
 }
 
 impl Gates {
@@ -180,8 +187,8 @@ impl Gates {
         }
         let (at, screen) = (self.gates.len(), Screen::new(rule));
         self.headers.add(header_bit);
-        self.sieves.resize_with(at / 64 + 1, Sieve::new);
-        self.sieves[at / 64].add(at % 64, &screen, header_bit);
+        self.sieves.resize_with(at / SIEVE + 1, Sieve::new);
+        self.sieves[at / SIEVE].add(at % SIEVE, &screen, header_bit);
         self.screens.push(screen);
         self.gates.push(Gate {
             header: rule.header,
@@ -207,13 +214,15 @@ impl Gates {
         glance: &Glance<'_>,
         mut passed: impl FnMut(usize),
     ) {
-        for (block, sieve) in self.sieves.iter().enumerate() {
-            let mut left = sieve.sift(self.headers.and(mask), glance);
-            while left != 0 {
-                let at = block * 64 + left.trailing_zeros() as usize;
-                left &= left - 1;
-                if self.screens[at].passes(glance) {
-                    passed(at);
+        let rows = self.sieves.iter().map(|sieve| sieve.sift(self.headers.and(mask), glance));
+        for (first, row) in (0..).step_by(SIEVE).zip(rows).filter(|(_, row)| *row != [0; WORDS]) {
+            for (word, mut left) in row.into_iter().enumerate() {
+                while left != 0 {
+                    let at = first + word * 64 + left.trailing_zeros() as usize;
+                    left &= left - 1;
+                    if self.screens[at].passes(glance) {
+                        passed(at);
+                    }
                 }
             }
         }

@@ -29,12 +29,17 @@ impl HeaderMask {
         Self(self.0 & other.0)
     }
 
-    pub(super) fn bits(mut self) -> impl Iterator<Item = usize> {
-        std::iter::from_fn(move || {
-            let bit = (self.0 != 0).then(|| self.0.trailing_zeros() as usize);
-            self.0 &= self.0.wrapping_sub(1);
-            bit
-        })
+    #[inline]
+    pub(super) fn bits(self) -> impl Iterator<Item = usize> {
+        // By halves, since each step on 128 bits takes three times the instructions.
+        let half = |mut left: u64, first: usize| {
+            std::iter::from_fn(move || {
+                let bit = (left != 0).then(|| first + left.trailing_zeros() as usize);
+                left &= left.wrapping_sub(1);
+                bit
+            })
+        };
+        half(self.0 as u64, 0).chain(half((self.0 >> 64) as u64, 64))
     }
 }
 
