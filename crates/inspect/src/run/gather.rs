@@ -5,16 +5,16 @@ use ngfwd_protocols::Field;
 use super::candidates::{Candidate, Wait};
 use super::flow::PayloadScan;
 use super::growth::Growth;
-use super::judge::{Judge, Scene};
+use super::judge::Judge;
 use super::scan::Progress;
 use super::transaction::{Contents, Transaction};
 use crate::Limit;
 use crate::counters::Counter;
-use crate::engine::{Anchors, Gate, Gates, Glance, Group, Scanner, short};
+use crate::engine::{Anchors, Group, Scanner, short};
 use crate::ffi::hyperscan::ScanFailed;
 use crate::matching::View;
 use crate::profile::Stage;
-use crate::rule::{Apps, Carrier};
+use crate::rule::Carrier;
 
 impl<'a> Judge<'a> {
     /// Tries the rules about packets and raw payload.
@@ -212,51 +212,5 @@ impl<'a> Judge<'a> {
                 }
             },
         );
-    }
-
-    #[inline]
-    fn open_gates(&mut self, gates: &Gates, growth: Option<Growth<'_>>) {
-        if !gates.concern(self.mask()) {
-            return;
-        }
-        let Scene { packet, direction, sent, .. } = self.scene;
-        let tcp_flags =
-            packet.and_then(|packet| packet.transport.get(13)).map_or(0, |&flags| flags.into());
-        let glance = Glance {
-            app: Apps::just(self.facts.app),
-            size: packet.map_or(0, |packet| short(packet.payload.len() as u64)),
-            flags: tcp_flags
-                | if self.facts.has_sent[direction.index()] { 0 } else { Glance::FIRST_PACKET },
-            sent: [short(sent[0]), short(sent[1])],
-            flow_bits: &self.facts.marks,
-        };
-        let mut open = std::mem::take(&mut self.work.gates);
-        gates.screen(self.mask(), &glance, |at| open.push(at));
-        for at in open.drain(..) {
-            self.open_gate(gates.get(at), growth);
-        }
-        self.work.gates = open;
-    }
-
-    fn open_gate(&mut self, gate: &Gate, growth: Option<Growth<'_>>) {
-        if !self.admits(gate.header, gate.apps, &gate.tests) {
-            return;
-        }
-        for &(rule, ref probe) in &gate.rules {
-            let probe = probe.as_ref().zip(growth);
-            self.work.profiler.enter(Stage::Confirm);
-            let hit = probe.map_or(Some(0), |(needle, growth)| {
-                growth.find(needle, &mut self.work.matcher.work)
-            });
-            self.work.profiler.leave_rule(Stage::Select, rule, false, false);
-            if let Some(hit) = hit {
-                self.work.candidates.trigger(
-                    rule,
-                    hit,
-                    growth.map_or(0, |growth| growth.view.end()),
-                    false,
-                );
-            }
-        }
     }
 }
