@@ -169,3 +169,19 @@ fn a_trusted_flow_is_not_normalised() {
     let mut tcp = Connection::new(outbound(TCP, 5000)[0]);
     Lab::new(&config, 1, RULES).passes(0, &tcp.send(CLIENT, SYN | URG, b"early"));
 }
+
+#[test]
+fn a_hosts_bit_is_set_before_its_next_request_is_judged_however_deep_the_backlog() {
+    let rules = r#"alert tcp any any -> any any (content:"mark"; xbits:set,seen,track ip_dst; sid:1;)
+        drop tcp any any -> any any (content:"ask"; xbits:isset,seen,track ip_src; sid:2;)"#;
+    let mut lab = Lab::new(&config(OUTBOUND), 1, rules);
+    let [mut first, mut second] = ["192.0.2.8:80", "192.0.2.9:80"]
+        .map(|server| Connection::new(tuple(TCP, "10.0.0.2:5000", server)));
+    lab.play(&mut first, HANDSHAKE);
+    second.script(HANDSHAKE).iter().for_each(|(side, frame)| lab.passes(2 + side, frame));
+    // The ports are polled in order, so both are in one vector, the answer first.
+    lab.port(0, 1)
+        .incoming
+        .push_back(ngfwd_wire::HeapPacket::new(&first.send(SERVER, ACK, b"mark")));
+    assert_eq!(lab.offer(2, &second.send(CLIENT, ACK, b"ask")), [(IpsRule, 1)]);
+}
