@@ -2,6 +2,7 @@
 
 mod extras;
 mod identity;
+mod side;
 mod splice;
 mod tcp;
 

@@ -6,58 +6,9 @@ use ngfwd_wire::DropReason::{self, NoFlow, TcpFlags, TcpState, TcpWindow};
 use ngfwd_wire::tcp::{ACK, FIN, Header, RST, SYN};
 
 use super::Step;
+use super::side::{Side, within};
 use crate::FlowPhase;
 use crate::snapshot::Tracking;
-
-/// Assumed when the handshake was missed, so that no real segment is refused.
-const LARGEST_SCALE: u8 = 14;
-/// How far an acknowledgement may lag even when the window is small.
-const LEAST_ACK_LAG: u32 = 66_000;
-
-/// Whether `low <= value <= high`, going round the sequence space from `low`.
-#[inline]
-fn within(low: u32, value: u32, high: u32) -> bool {
-    value.wrapping_sub(low) <= high.wrapping_sub(low)
-}
-
-#[inline]
-fn advance(edge: &mut u32, to: u32) {
-    if to.wrapping_sub(*edge) as i32 > 0 {
-        *edge = to;
-    }
-}
-
-/// What one side has sent.
-#[derive(Clone, Copy, Debug, Default)]
-struct Side {
-    /// The sequence number of its SYN, or of the first segment seen.
-    first: u32,
-    /// The highest acknowledgement that it has been given.
-    acknowledged: u32,
-    /// One past its highest sequence number.
-    end: u32,
-    /// The right edge of the window that it has been given.
-    limit: u32,
-    /// The largest window that it has offered.
-    window: u32,
-    /// The shift that it offered. It applies only if both sides offer one.
-    scale: Option<u8>,
-    /// Every flag of its accepted segments. Zero until there is one.
-    flags: u8,
-}
-
-impl Side {
-    fn starting_with(header: &Header<'_>, peer_window: u32) -> Self {
-        let first = header.sequence();
-        let scale = if header.has(SYN) { header.window_scale() } else { Some(LARGEST_SCALE) };
-        let limit = first.wrapping_add(peer_window).wrapping_add(1);
-        Self { first, acknowledged: first, end: first, limit, window: 0, scale, flags: 0 }
-    }
-
-    fn is_finished(&self) -> bool {
-        self.flags & FIN != 0 && self.acknowledged == self.end
-    }
-}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Tcp {
@@ -168,16 +119,16 @@ impl Tcp {
         payload: usize,
         tolerant: bool,
     ) -> bool {
-        let [client, server] = &self.sides;
+        let (sender, receiver) = facing(&mut self.sides, direction);
         let is_ordinary = header.flags() & (SYN | ACK | FIN | RST) == ACK
             && self.established
             && self.reset_by.is_none()
-            && (client.flags | server.flags) & FIN == 0
-            && client.flags != 0
-            && server.flags != 0
-            && (tolerant || self.check_segment(direction, header, payload) == Ok(Step::Accept));
+            && (sender.flags | receiver.flags) & FIN == 0
+            && sender.flags != 0
+            && receiver.flags != 0
+            && (tolerant || sender.may_send(receiver, header, payload));
         if is_ordinary {
-            self.record(direction, header, payload, tolerant);
+            sender.send(receiver, header, payload);
         }
         is_ordinary
     }
@@ -245,7 +196,7 @@ impl Tcp {
         }
         if sequence == sender.end || sequence == sender.acknowledged {
             Ok(Step::Accept)
-        } else if receiver.flags == 0 || self.is_in_window(direction, sequence, 0) {
+        } else if receiver.flags == 0 || sender.is_in_window(receiver, sequence, 0) {
             Ok(Step::Stray)
         } else {
             Err(TcpWindow)
@@ -272,26 +223,14 @@ impl Tcp {
                 (false, _) => Err(TcpState),
             };
         }
-        let oldest = receiver.end.wrapping_sub(sender.window.max(LEAST_ACK_LAG));
-        // Until the handshake is done, nothing from before the SYN can be acknowledged.
-        let oldest = if self.established { oldest } else { receiver.first.wrapping_add(1) };
-        if self.is_in_window(direction, header.sequence(), header.sequence_length(payload))
-            && within(oldest, header.acknowledgement(), receiver.end)
-        {
-            Ok(Step::Accept)
+        let fits = if self.established {
+            sender.may_send(receiver, header, payload)
         } else {
-            Err(TcpWindow)
-        }
-    }
-
-    /// A byte of slack at each edge admits keep-alives and zero-window probes.
-    #[inline(always)]
-    fn is_in_window(&self, direction: Direction, sequence: u32, length: u32) -> bool {
-        let (sender, receiver) = self.pair(direction);
-        let oldest = sender.acknowledged.wrapping_sub(receiver.window).wrapping_sub(length + 1);
-        let mut newest = sender.limit;
-        advance(&mut newest, sender.end);
-        within(oldest, sequence, newest.wrapping_add(1))
+            // Nothing from before the SYN can be acknowledged.
+            sender.is_in_window(receiver, header.sequence(), header.sequence_length(payload))
+                && within(receiver.first.wrapping_add(1), header.acknowledgement(), receiver.end)
+        };
+        if fits { Ok(Step::Accept) } else { Err(TcpWindow) }
     }
 
     /// `lenient` lets any ordinary segment establish the flow.
@@ -300,44 +239,29 @@ impl Tcp {
         if payload != 0 {
             self.server_spoke_last = direction == Direction::ToClient;
         }
-        let [client, server] = &mut self.sides;
-        let (sender, receiver) = match direction {
-            Direction::ToServer => (client, server),
-            Direction::ToClient => (server, client),
-        };
+        let (sender, receiver) = facing(&mut self.sides, direction);
         if sender.flags == 0 {
             *sender = Side::starting_with(header, receiver.window);
         }
-        sender.flags |= header.flags();
         if header.has(RST) {
+            sender.flags |= header.flags();
             self.reset_by = Some(direction);
             return;
         }
         // A side that goes on talking did not send that reset.
         self.reset_by.take_if(|by| *by == direction);
-        advance(&mut sender.end, header.sequence().wrapping_add(header.sequence_length(payload)));
-
-        let scale = sender.scale.filter(|_| !header.has(SYN));
-        let scale = scale.filter(|_| receiver.scale.is_some() || receiver.flags == 0);
-        let window = u32::from(header.window()) << scale.unwrap_or(0);
-        sender.window = sender.window.max(window);
-        if !header.has(ACK) {
-            return;
-        }
-        let acknowledgement = header.acknowledgement();
-        if receiver.flags == 0 {
-            receiver.acknowledged = acknowledgement;
-        } else {
-            advance(&mut receiver.acknowledged, acknowledgement);
-            // Only where packets were missed can this be ahead of what was seen to be sent.
-            advance(&mut receiver.end, acknowledgement);
-            advance(&mut receiver.limit, acknowledgement.wrapping_add(window));
-        }
-        if !self.established {
+        sender.send(receiver, header, payload);
+        if !self.established && header.has(ACK) {
             let answered = [sender, receiver].iter().all(|side| side.acknowledged != side.first);
             self.established = if lenient || self.picked_up { !header.has(SYN) } else { answered };
         }
     }
+}
+
+/// The sender and the receiver.
+#[inline(always)]
+fn facing([client, server]: &mut [Side; 2], direction: Direction) -> (&mut Side, &mut Side) {
+    if direction == Direction::ToServer { (client, server) } else { (server, client) }
 }
 
 /// The flags that steer a connection, if a real stack could send them together.
