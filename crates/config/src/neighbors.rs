@@ -8,6 +8,9 @@ use crate::error::Checked;
 use crate::links::{Links, unplaced};
 use crate::{Gateway, Neighbor, literals};
 
+/// The dataplane's table has room for these beside the gateways and the learned ones.
+const MAX_NEIGHBORS: usize = 1 << 16;
+
 pub(crate) fn read(
     all: Value<'_>,
     links: Links<'_>,
@@ -37,6 +40,9 @@ pub(crate) fn read(
             if !seen.insert((port, address)) {
                 let name = links.name(port);
                 return Err(item.fault(format!("{address} on port {name:?} is listed twice")));
+            }
+            if neighbors.len() == MAX_NEIGHBORS {
+                return Err(item.fault(format!("there can be at most {MAX_NEIGHBORS} neighbours")));
             }
             neighbors.push(Neighbor { port, address, mac });
         }

@@ -161,6 +161,8 @@ fn each_mistake_in_a_neighbour_is_named_on_its_line() {
     refused(&table("'10.0.0.1'"), "own address");
     refused(&table("'192.0.2.1'"), "in no port's network; write { mac");
     refused(&(table("'2001:db8:0:1::a'") + &entry("'2001:db8:0:1::A'")), "listed twice");
+    let many = (0..=u16::MAX).map(|host| entry(&format!("'2001:db8:0:1::1:{host:x}'")));
+    refused(&(table("'2001:db8:0:1::a'") + &String::from_iter(many)), "at most 65536");
     let uplink = |port| format!("[[routes]]\nto = '::/0'\nvia = 'fe80::1'\nport = '{port}'\n");
     refused(&(uplink("wan") + &uplink("lan") + &table("'fe80::1'")), "on several ports");
 }
