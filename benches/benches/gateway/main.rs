@@ -69,6 +69,8 @@ fn packets(most: usize, hertz: f64) {
         rounds.sort_by(f64::total_cmp);
         let (best, median, rate) = (rounds[0], rounds[ROUNDS / 2], hertz / opening);
         let checksums = if offload { "NIC" } else { "software" };
-        println!("{name} {flows:>10}  {checksums:<9} {best:>6.0} {median:>7.0} {rate:>33.0}");
+        // A small table fills so quickly that one page fault would decide its rate.
+        let rate = if flows < 100_000 { String::new() } else { format!("{rate:.0}") };
+        println!("{name} {flows:>10}  {checksums:<9} {best:>6.0} {median:>7.0} {rate:>33}");
     }
 }
