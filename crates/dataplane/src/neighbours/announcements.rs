@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use ngfwd_wire::Time;
+use ngfwd_wire::{Time, Tuple};
 
 use super::listeners::{self, Report};
 use super::station::Station;
-use super::{Outlet, arp, bits, discovery, from_bits};
+use super::{Outlet, arp, discovery, from_bits};
 
 /// Of each port. The rest are still answered for.
 const MAX_PROXIED: usize = 1024;
@@ -47,10 +47,13 @@ impl Announcer {
     pub(super) fn new(station: Station) -> Self {
         // Smallest first, so that a translated prefix does not crowd out single addresses.
         let mut ranges = station.interface.proxied.clone();
-        ranges.sort_by_key(|range| bits(*range.end()).saturating_sub(bits(*range.start())));
+        ranges.sort_by_key(|range| {
+            Tuple::bits(*range.end()).saturating_sub(Tuple::bits(*range.start()))
+        });
         let proxied = ranges.iter().flat_map(|range| {
             let ipv6 = range.start().is_ipv6();
-            (bits(*range.start())..=bits(*range.end())).map(move |bits| from_bits(bits, ipv6))
+            (Tuple::bits(*range.start())..=Tuple::bits(*range.end()))
+                .map(move |bits| from_bits(bits, ipv6))
         });
         let own = &station.interface.addresses;
         let mut seen = HashSet::new();
@@ -59,7 +62,8 @@ impl Announcer {
             .take(own.len() + MAX_PROXIED)
             .collect();
         let ipv6 = addresses.iter().filter(|address| address.is_ipv6());
-        let mut groups: Vec<_> = ipv6.map(|&it| discovery::solicited_node(bits(it))).collect();
+        let mut groups: Vec<_> =
+            ipv6.map(|&it| discovery::solicited_node(Tuple::bits(it))).collect();
         groups.sort_unstable();
         groups.dedup();
         Self { addresses, groups, ..Self::default() }

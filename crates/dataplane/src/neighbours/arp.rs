@@ -2,11 +2,11 @@
 
 use std::net::IpAddr;
 
-use ngfwd_wire::{Mac, ether_type};
+use ngfwd_wire::{Mac, Tuple, ether_type};
 
+use super::Outlet;
 use super::message::{Claim, Message, Request};
 use super::station::Station;
-use super::{Outlet, bits};
 
 /// Hardware and protocol types and lengths, and the high byte of the operation.
 const IPV4_OVER_ETHERNET: [u8; 7] = [0, 1, 8, 0, 6, 4, 0];
@@ -59,7 +59,8 @@ pub(super) fn announce<T>(station: Station, address: IpAddr, out: &mut impl Outl
 }
 
 fn frame(station: Station, to: Mac, operation: u8, sender: IpAddr, target: IpAddr) -> Vec<u8> {
-    let [sender, target] = [sender, target].map(|address| (bits(address) as u32).to_be_bytes());
+    let [sender, target] =
+        [sender, target].map(|address| (Tuple::bits(address) as u32).to_be_bytes());
     let target_mac = if operation == REPLY { to } else { Mac::default() };
     let link = station.interface.link_header(to, ether_type::ARP);
     let own = station.interface.mac;

@@ -2,11 +2,11 @@
 
 use std::net::IpAddr;
 
-use ngfwd_wire::{Datagram, Mac};
+use ngfwd_wire::{Datagram, Mac, Tuple};
 
 use super::message::{Claim, Message, Request};
 use super::station::{Icmp, Station};
-use super::{Outlet, bits, listeners};
+use super::{Outlet, listeners};
 
 const SOLICITATION: u8 = 135;
 const ADVERTISEMENT: u8 = 136;
@@ -41,7 +41,8 @@ pub(super) fn read(station: Station, datagram: Datagram) -> Option<Message> {
     }
     if kind == SOLICITATION {
         let sender_mac = mac_option(station, options, SOURCE_MAC_OPTION)?;
-        let checks_for_duplicates = sender_mac.is_none() && is_solicited_node(bits(destination));
+        let checks_for_duplicates =
+            sender_mac.is_none() && is_solicited_node(Tuple::bits(destination));
         let request = Request { target, sender, sender_mac };
         (!sender.is_unspecified() || checks_for_duplicates).then_some(Message::Request(request))
     } else {
@@ -86,7 +87,8 @@ pub(super) fn solicit<T>(
     known: Option<Mac>,
     out: &mut impl Outlet<T>,
 ) {
-    let to = known.map_or(listeners::group(solicited_node(bits(target))), |mac| (target, mac));
+    let to =
+        known.map_or(listeners::group(solicited_node(Tuple::bits(target))), |mac| (target, mac));
     let body = &body(station, target, SOURCE_MAC_OPTION);
     let message = Icmp { source, destination: to.0, kind: SOLICITATION, rest: [0; 4], body };
     send(station, to.1, &message, out);
@@ -119,7 +121,7 @@ fn advertise<T>(
 }
 
 fn body(station: Station, target: IpAddr, option: u8) -> Vec<u8> {
-    [&bits(target).to_be_bytes()[..], &[option, 1], &station.interface.mac.0].concat()
+    [&Tuple::bits(target).to_be_bytes()[..], &[option, 1], &station.interface.mac.0].concat()
 }
 
 fn send<T>(station: Station, to: Mac, message: &Icmp, out: &mut impl Outlet<T>) {

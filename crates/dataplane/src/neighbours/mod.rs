@@ -47,13 +47,6 @@ struct Hop {
     address: IpAddr,
 }
 
-fn bits(address: IpAddr) -> u128 {
-    match address {
-        IpAddr::V4(address) => address.to_bits().into(),
-        IpAddr::V6(address) => address.to_bits(),
-    }
-}
-
 fn from_bits(bits: u128, ipv6: bool) -> IpAddr {
     if ipv6 { bits.to_be_bytes().into() } else { (bits as u32).to_be_bytes().into() }
 }

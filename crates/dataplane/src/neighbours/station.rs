@@ -7,7 +7,7 @@ use ngfwd_wire::build::{self, Transport};
 use ngfwd_wire::{Mac, Tuple, ether_type, protocol};
 
 use super::table::Kind;
-use super::{Hop, Neighbours, Outlet, bits};
+use super::{Hop, Neighbours, Outlet};
 use crate::routing::Interface;
 
 const MIN_FRAME: usize = 60;
@@ -65,7 +65,7 @@ impl Station<'_> {
         let ipv6 = source.is_ipv6();
         let ether_type = if ipv6 { ether_type::IPV6 } else { ether_type::IPV4 };
         let link = self.interface.link_header(to, ether_type);
-        let addresses = [source, destination].map(bits);
+        let addresses = [source, destination].map(Tuple::bits);
         let tuple = Tuple { addresses, ports: [0; 2], protocol: protocol::icmp(ipv6), ipv6 };
         let mut frame = Vec::with_capacity(128);
         build::frame(&mut frame, &link, &tuple, Transport::Icmp { kind, code: 0, rest }, body);

@@ -10,9 +10,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, fence};
 
 use ngfwd_config::Config;
-use ngfwd_wire::Mac;
+use ngfwd_wire::{Mac, Tuple};
 
-use super::{Hop, bits, from_bits};
+use super::{Hop, from_bits};
 
 const WAYS: usize = 8;
 const BUCKETS: usize = 4096;
@@ -173,7 +173,7 @@ impl Neighbours {
         self.remove(slot);
         // A reader that sees any of the new key also sees that the old entry has gone.
         fence(Release);
-        let address = bits(hop.address);
+        let address = Tuple::bits(hop.address);
         self.marks[slot].store(self.place(hop).0, Relaxed);
         self.addresses[slot][0].store((address >> 64) as u64, Relaxed);
         self.addresses[slot][1].store(address as u64, Relaxed);

@@ -124,7 +124,7 @@ fn announcements_are_paced_bounded_and_repeated_when_the_link_returns() {
         sent.extend(lab.sent(LAN));
         let announced = sent.iter().filter(|it| it[12] == 8 || it[20] == 58).count();
         assert_eq!(announced, 2 * (3 + 1024));
-        assert!(reported(&sent, 143).contains(&bits(ip("ff02::1:ff00:100"))));
+        assert!(reported(&sent, 143).contains(&Tuple::bits(ip("ff02::1:ff00:100"))));
         assert_eq!(lab.sent(GUESTS).len(), 2);
         lab.health.set_link(0, false);
         lab.run(100);
@@ -135,7 +135,7 @@ fn announcements_are_paced_bounded_and_repeated_when_the_link_returns() {
 #[test]
 fn queries_are_answered_once_and_in_their_own_version() {
     let mut lab = Lab::settled();
-    let groups = ["ff02::1:ff00:2", "ff02::1:ff00:101"].map(|it| bits(ip(it)));
+    let groups = ["ff02::1:ff00:2", "ff02::1:ff00:101"].map(|it| Tuple::bits(ip(it)));
     for (group, tail, kind, expected) in [
         ("ff02::fb", &[0; 4][..], 143, &[][..]),
         ("::", &[0; 4], 143, &groups),

@@ -28,7 +28,11 @@ fn a_scan_is_rate_limited_and_starves_neither_gateways_nor_other_ports() {
     let mut items = 1;
     for _ in 0..200 {
         for _ in 0..100 {
-            lab.hold(LAN, from_bits(bits(ip("2001:db8::2:0:0")) + u128::from(items), true), items);
+            lab.hold(
+                LAN,
+                from_bits(Tuple::bits(ip("2001:db8::2:0:0")) + u128::from(items), true),
+                items,
+            );
             items += 1;
         }
         assert!(items as usize - lab.seen.failed.len() <= MAX_AWAITING);

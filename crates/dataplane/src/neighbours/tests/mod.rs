@@ -13,7 +13,7 @@ use ngfwd_config::{Config, Device, Gateway, Mode, Neighbor, Port, Probe, Routed,
 use ngfwd_wire::build::{self, Transport};
 use ngfwd_wire::{Datagram, DropReason, Frame, Mac, Time, Tuple, parse, protocol};
 
-use super::{Keeper, Neighbours, Outlet, TICK, bits};
+use super::{Keeper, Neighbours, Outlet, TICK};
 use crate::routing::{Health, Interface};
 
 const LAN: u16 = 0;
@@ -135,7 +135,7 @@ impl Lab {
 }
 
 fn arp(to: Mac, from: Mac, operation: u8, sender: &str, target: &str) -> Vec<u8> {
-    let [sender, target] = [sender, target].map(|it| (bits(ip(it)) as u32).to_be_bytes());
+    let [sender, target] = [sender, target].map(|it| (Tuple::bits(ip(it)) as u32).to_be_bytes());
     let target_mac = if operation == 2 { to.0 } else { [0; 6] };
     let fixed = [8, 6, 0, 1, 8, 0, 6, 4, 0, operation];
     [&to.0[..], &from.0, &fixed, &from.0, &sender, &target_mac, &target, &[0; 18]].concat()
@@ -148,7 +148,7 @@ fn who_has(target: &str, sender: &str) -> Vec<u8> {
 /// From the peer to the LAN's MAC. `message` starts after the checksum.
 fn icmp(addresses: [&str; 2], kind: u8, message: &[u8]) -> Vec<u8> {
     let ipv6 = ip(addresses[0]).is_ipv6();
-    let addresses = addresses.map(|it| bits(ip(it)));
+    let addresses = addresses.map(|it| Tuple::bits(ip(it)));
     let tuple = Tuple { addresses, ports: [0; 2], protocol: protocol::icmp(ipv6), ipv6 };
     let link = [&LAN_MAC.0[..], &PEER.0, &build::ethernet(ipv6)[12..]].concat();
     let (&rest, body) = message.split_first_chunk().unwrap();
@@ -161,7 +161,7 @@ fn icmp(addresses: [&str; 2], kind: u8, message: &[u8]) -> Vec<u8> {
 }
 
 fn discovery(addresses: [&str; 2], kind: u8, flags: u8, target: &str, options: &[u8]) -> Vec<u8> {
-    let target = bits(ip(target)).to_be_bytes();
+    let target = Tuple::bits(ip(target)).to_be_bytes();
     icmp(addresses, kind, &[&[flags, 0, 0, 0][..], &target, options].concat())
 }
 
