@@ -90,6 +90,8 @@ pub enum Skip {
     Encrypted,
     StreamDepth,
     Memory,
+    /// Policy lets the flow bypass inspection because of its size.
+    Elephant,
 }
 
 /// What an alert event says about its rule.

@@ -33,6 +33,7 @@ counters! {
     SkippedStreamDepth "skipped_bytes.stream_depth",
     SkippedBodyDepth "skipped_bytes.body_depth",
     SkippedMemory "skipped_bytes.memory",
+    SkippedElephant "skipped_bytes.elephant",
     SkippedGap "skipped_bytes.gap",
     SkippedUnparsed "skipped_bytes.unparsed",
     LimitMemory "limits.memory",
@@ -70,6 +71,7 @@ impl From<Skip> for Counter {
             Skip::Encrypted => Self::SkippedEncrypted,
             Skip::StreamDepth => Self::SkippedStreamDepth,
             Skip::Memory => Self::SkippedMemory,
+            Skip::Elephant => Self::SkippedElephant,
         }
     }
 }

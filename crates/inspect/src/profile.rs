@@ -81,11 +81,35 @@ struct Running {
     ledger: Arc<Ledger>,
     stage: Stage,
     since: Instant,
+    away: Absence,
+}
+
+/// The nanoseconds of the current stage that went to the caller's own work.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Absence(Arc<AtomicU64>);
+
+impl Absence {
+    #[cold]
+    pub(crate) fn during(&self, other_work: impl FnOnce()) {
+        let start = Instant::now();
+        other_work();
+        self.0.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+    }
 }
 
 impl Profiler {
     pub(crate) fn new(ledger: Option<Arc<Ledger>>) -> Self {
-        Self(ledger.map(|ledger| Running { ledger, stage: Stage::Outside, since: Instant::now() }))
+        Self(ledger.map(|ledger| Running {
+            ledger,
+            stage: Stage::Outside,
+            since: Instant::now(),
+            away: Absence::default(),
+        }))
+    }
+
+    /// `None` while nothing is timed.
+    pub(crate) fn absence(&self) -> Option<Absence> {
+        self.0.as_ref().map(|running| running.away.clone())
     }
 
     #[inline]
@@ -112,7 +136,8 @@ impl Running {
     #[cold]
     fn enter(&mut self, stage: Stage) -> u64 {
         let since = std::mem::replace(&mut self.since, Instant::now());
-        let nanos = (self.since - since).as_nanos() as u64;
+        let away = self.away.0.swap(0, Relaxed);
+        let nanos = ((self.since - since).as_nanos() as u64).saturating_sub(away);
         self.ledger.stages[self.stage as usize].fetch_add(nanos, Relaxed);
         self.stage = stage;
         nanos

@@ -68,5 +68,8 @@ pub trait Sink {
     /// Brackets a stretch of decompression, for profiles.
     fn decompressing(&mut self, _begins: bool) {}
 
+    /// Some microseconds of work are done, and more may follow: the sink may attend to other things.
+    fn pause(&mut self) {}
+
     fn announce(&mut self, announcement: Announcement<'_>);
 }

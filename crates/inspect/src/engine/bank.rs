@@ -15,10 +15,11 @@ use crate::Error;
 use crate::ffi::hyperscan::Mode;
 use crate::rule::{Carrier, Header, RangeSet, Rule, Source, Transform};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Crossing {
     Outbound,
     Inbound,
+    #[default]
     Any,
 }
 

@@ -26,6 +26,13 @@ pub(crate) struct Group {
     pub(crate) gates: Gates,
 }
 
+impl Group {
+    /// `None` when no rule for a flow with this mask has a literal to scan for.
+    pub(crate) fn scanner_for(&self, mask: HeaderMask) -> Option<&Scanner> {
+        self.scanner.as_ref().filter(|scanner| scanner.headers.meets(mask))
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Scanner {
     /// Its place in [`Engine::databases`](super::Engine::databases).

@@ -38,7 +38,7 @@ impl std::fmt::Debug for Database {
 }
 
 /// Scanning was refused: the scratch space was not sized for the database, or the mode is wrong.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct ScanFailed;
 
 /// Names everything besides its literals that a compiled database depends on.

@@ -8,6 +8,7 @@ use std::time::Duration;
 use pcre2_sys::*;
 
 use super::stopwatch::Stopwatch;
+use crate::pause::Pause;
 
 const STACK_BYTES: usize = 1 << 20;
 
@@ -109,6 +110,7 @@ impl Regex {
         from: usize,
         state: &mut MatchState,
         work: &mut u64,
+        pause: Pause<'_>,
     ) -> Found {
         if subject.len().saturating_sub(from) <= UNTIMED as usize {
             *work += 100;
@@ -132,6 +134,9 @@ impl Regex {
             }
             if spent >= MAX_SEARCH_TIME {
                 break Found::GaveUp;
+            }
+            if pause.offer() {
+                state.stopwatch.start();
             }
         };
         *work += spent.as_nanos() as u64;

@@ -11,6 +11,7 @@ use ngfwd_wire::Time;
 
 pub(crate) use self::transform::is_space;
 use crate::ffi::pcre::MatchState;
+use crate::pause::Pause;
 use crate::rule::{MAX_VARIABLES, Section, Transform};
 use crate::shared::Table;
 
@@ -62,6 +63,7 @@ pub(crate) struct Surroundings<'a> {
     pub(crate) source: u128,
     pub(crate) dce_big_endian: bool,
     pub(crate) learned: &'a Table,
+    pub(crate) pause: Pause<'a>,
 }
 
 /// One worker's state for matching.
@@ -91,6 +93,7 @@ impl Matcher {
             return steps::run(self, &section.ops, view, floor, around);
         }
         let outcome = self.transformed(&section.transforms, view.bytes, |matcher, bytes| {
+            around.pause.offer_after(view.bytes.len());
             steps::run(matcher, &section.ops, View { bytes, ..view }, None, around)
         });
         match outcome {

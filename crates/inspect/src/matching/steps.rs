@@ -8,6 +8,8 @@ use crate::rule::{Bounds, Content, Dataset, Op, Operand, SetTest, address_key};
 
 /// The nanoseconds, by estimate, after which one section gives up on one buffer.
 const MAX_WORK: u64 = 2_000_000;
+/// And those between its pauses.
+const PAUSE_EVERY: u64 = 4_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Step {
@@ -25,8 +27,8 @@ pub(super) fn run(
     floor: Option<Floor>,
     around: &Surroundings<'_>,
 ) -> Outcome {
-    let deadline = matcher.work + MAX_WORK;
-    let mut search = Search { matcher, ops, view, floor, around, deadline, waiting: 0 };
+    let (deadline, checkpoint) = (matcher.work + MAX_WORK, matcher.work + PAUSE_EVERY);
+    let mut search = Search { matcher, ops, view, floor, around, deadline, checkpoint, waiting: 0 };
     match search.step(0, 0) {
         Step::Matched => Outcome::Matched,
         Step::Retry | Step::Hopeless => Outcome::Failed(search.waiting),
@@ -41,6 +43,8 @@ struct Search<'a> {
     floor: Option<Floor>,
     around: &'a Surroundings<'a>,
     deadline: u64,
+    /// When to pause next; never after the deadline.
+    checkpoint: u64,
     waiting: u64,
 }
 
@@ -49,7 +53,7 @@ impl Search<'_> {
     fn step(&mut self, index: usize, cursor: usize) -> Step {
         let Some(op) = self.ops.get(index) else { return Step::Matched };
         self.matcher.work += 5;
-        if self.matcher.work > self.deadline {
+        if self.matcher.work > self.checkpoint && !self.may_go_on() {
             return Step::GaveUp;
         }
         let data = self.view.bytes;
@@ -110,6 +114,13 @@ impl Search<'_> {
         }
     }
 
+    #[cold]
+    fn may_go_on(&mut self) -> bool {
+        self.around.pause.offer();
+        self.checkpoint = self.deadline.min(self.matcher.work + PAUSE_EVERY);
+        self.matcher.work <= self.deadline
+    }
+
     fn content(&mut self, index: usize, content: &Content, cursor: usize) -> Step {
         let (data, needle) = (self.view.bytes, &content.needle);
         let (len, origin) = (data.len() as i64, self.view.origin as i64);
@@ -154,7 +165,7 @@ impl Search<'_> {
         let mut from = 0;
         loop {
             let Matcher { regex: state, work, .. } = &mut *self.matcher;
-            match regex.find(subject, from, state, work) {
+            match regex.find(subject, from, state, work, self.around.pause) {
                 Found::GaveUp => return Step::GaveUp,
                 Found::At(_) if negated => return failure,
                 Found::At(span) => match self.step(index + 1, base + span.end.min(subject.len())) {

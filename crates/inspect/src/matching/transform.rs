@@ -4,6 +4,7 @@ use sha2::Digest;
 
 use super::{Matcher, snort};
 use crate::ffi::pcre::{Found, Regex};
+use crate::pause::Pause;
 use crate::rule::Transform;
 
 const LENIENT_BASE64: GeneralPurpose = GeneralPurpose::new(
@@ -51,7 +52,8 @@ pub(super) fn apply(
             decode_base64(input, *offset, *bytes, output);
         }
         Transform::Capture(regex) => {
-            let found = regex.find(input, 0, &mut matcher.regex, &mut matcher.work);
+            let found =
+                regex.find(input, 0, &mut matcher.regex, &mut matcher.work, Pause::default());
             let group =
                 Regex::first_group(&matcher.regex).filter(|_| matches!(found, Found::At(_)));
             // As in Suricata, a buffer that the expression does not match is left as it is.

@@ -4,6 +4,7 @@ use ngfwd_protocols::{Buffer, BufferPool, Protocol, Session, Transport};
 use ngfwd_wire::{Direction, Time, prefetch, prefetch_all};
 
 use super::candidates::Candidate;
+use super::reader::Reader;
 use super::scan::Progress;
 use super::tcp::{self, Side};
 use super::transaction::Transactions;
@@ -49,7 +50,9 @@ impl FlowState {
             scan.waiting.first().into_iter().for_each(prefetch);
             flow.facts.marks.first().into_iter().for_each(prefetch);
         }
-        flow.session.prefetch(step - 1, direction);
+        if let Reader::Own(session) = &flow.reader {
+            session.prefetch(step - 1, direction);
+        }
         flow.transactions.prefetch(step - 1, direction, len);
     }
 }
@@ -64,7 +67,7 @@ pub(super) struct Flow {
     pub(super) facts: Facts,
     pub(super) sides: [Side; 2],
     pub(super) payloads: [PayloadScan; 2],
-    pub(super) session: Session,
+    pub(super) reader: Reader,
     pub(super) transactions: Transactions,
 }
 
@@ -145,7 +148,7 @@ impl Flow {
             facts,
             sides: std::array::from_fn(|_| Side::new(&engine.settings, first)),
             payloads: Default::default(),
-            session: Session::new(transport(carrier), ends.ports[1] as u16),
+            reader: Reader::Own(Session::new(transport(carrier), ends.ports[1] as u16)),
             transactions: Transactions::default(),
         }
     }
@@ -156,13 +159,15 @@ impl Flow {
         if facts.unsure && !packet.payload.is_empty() {
             facts.unsure = false;
             let client_port = facts.ends.ports[0] as u16;
-            if self.session.is_backwards(packet.direction, packet.payload, client_port) {
+            if let Reader::Own(session) = &mut self.reader
+                && session.is_backwards(packet.direction, packet.payload, client_port)
+            {
                 (facts.swapped, facts.ends) = (true, facts.ends.reversed());
                 facts.masks.reverse();
                 facts.crossings.reverse();
                 facts.has_sent.reverse();
                 self.sides.reverse();
-                self.session = Session::new(transport(facts.carrier), client_port);
+                *session = Session::new(transport(facts.carrier), client_port);
             }
         }
         if facts.swapped { packet.direction.reverse() } else { packet.direction }

@@ -6,19 +6,20 @@ use super::candidates::{Candidate, Wait};
 use super::flow::PayloadScan;
 use super::growth::Growth;
 use super::judge::Judge;
+use super::notes::Loan;
 use super::scan::Progress;
 use super::transaction::{Contents, Transaction};
 use crate::Limit;
 use crate::counters::Counter;
-use crate::engine::{Anchors, Group, Scanner, short};
+use crate::engine::{Anchors, Group, short};
 use crate::ffi::hyperscan::ScanFailed;
 use crate::matching::View;
 use crate::profile::Stage;
 use crate::rule::Carrier;
 
 impl<'a> Judge<'a> {
-    /// Tries the rules about packets and raw payload.
-    pub(super) fn packet_rules(&mut self, scan: &mut PayloadScan) {
+    /// Tries the rules about packets and raw payload, which a scout has scanned if there is a loan.
+    pub(super) fn packet_rules(&mut self, scan: &mut PayloadScan, loan: Option<&Loan>) {
         let (engine, payload) = (self.engine, self.scene.payload);
         let (carrier, side) = (self.facts.carrier as usize, self.scene.direction.index());
         let bank = self.bank();
@@ -28,7 +29,10 @@ impl<'a> Judge<'a> {
             self.note_buffer(growth.new_bytes().bytes.len());
             if let Some(stream) = payload.stream {
                 self.resume(&mut scan.waiting, None);
-                self.scan_stream(group, &mut scan.progress, growth.new_bytes(), true);
+                match loan {
+                    None => self.scan_stream(group, &mut scan.progress, growth.new_bytes(), true),
+                    Some(loan) => self.adopt_scan(group, loan, growth.new_len()),
+                }
                 self.anchors(&group.anchors, growth, 0, None);
                 if stream.turn != 0 {
                     self.anchors(&group.anchors, growth, stream.turn, None);
@@ -151,13 +155,9 @@ impl<'a> Judge<'a> {
         }
     }
 
-    fn scanner<'g>(&self, group: &'g Group) -> Option<&'g Scanner> {
-        group.scanner.as_ref().filter(|scanner| scanner.headers.meets(self.mask()))
-    }
-
     /// This may go over old bytes on every packet, so only a flow that can pay for it has it done.
     fn scan_transformed(&mut self, group: &Group, growth: Growth<'_>) {
-        if self.scanner(group).is_none() {
+        if group.scanner_for(self.mask()).is_none() {
             return;
         }
         if self.facts.allowance < 0 {
@@ -167,10 +167,11 @@ impl<'a> Judge<'a> {
     }
 
     fn scan_block(&mut self, group: &Group, bytes: &[u8], size: Option<u16>) {
-        let Some(scanner) = self.scanner(group) else { return };
+        let Some(scanner) = group.scanner_for(self.mask()) else { return };
         self.work.profiler.enter(Stage::Scan);
-        let scans = &mut self.work.scans;
+        let (scans, pause) = (&mut self.work.scans, self.scene.pause);
         let scanned = self.work.matcher.transformed(&group.transforms, bytes, |_, bytes| {
+            pause.offer_after(bytes.len());
             (scans.block(scanner, bytes), bytes.len())
         });
         self.work.profiler.enter(Stage::Select);
@@ -178,15 +179,24 @@ impl<'a> Judge<'a> {
             self.count_scan(result, len);
             self.work.scans.trigger(scanner, self.mask(), size, true, &mut self.work.candidates);
         }
+        pause.offer();
     }
 
     fn scan_stream(&mut self, group: &Group, progress: &mut Progress, new: View<'_>, wake: bool) {
-        let Some(scanner) = self.scanner(group) else { return };
+        let Some(scanner) = group.scanner_for(self.mask()) else { return };
         self.work.profiler.enter(Stage::Scan);
-        let result = self.work.scans.stream(scanner, progress, new);
+        let result = self.work.scans.stream(scanner, progress, new, self.scene.pause);
         self.work.profiler.enter(Stage::Select);
         self.count_scan(result, new.bytes.len());
         self.work.scans.trigger(scanner, self.mask(), None, wake, &mut self.work.candidates);
+    }
+
+    fn adopt_scan(&mut self, group: &Group, loan: &Loan, len: usize) {
+        let Some(scanner) = group.scanner_for(self.mask()) else { return };
+        let (result, hits) = loan.scan();
+        self.count_scan(result, len);
+        self.work.scans.adopt_hits(hits);
+        self.work.scans.trigger(scanner, self.mask(), None, true, &mut self.work.candidates);
     }
 
     fn count_scan(&mut self, result: Result<(), ScanFailed>, len: usize) {

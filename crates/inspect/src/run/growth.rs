@@ -20,6 +20,10 @@ impl<'a> Growth<'a> {
         View { bytes: self.view.from(self.fresh), origin: self.fresh, ..self.view }
     }
 
+    pub(super) fn new_len(self) -> usize {
+        self.view.end().saturating_sub(self.fresh) as usize
+    }
+
     /// The bytes that give, once transformed, every literal that ends in the new ones.
     pub(super) fn to_transform(self, transforms: &[Transform]) -> &'a [u8] {
         let (drops_spaces, others) = match transforms {

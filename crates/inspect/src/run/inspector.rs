@@ -1,24 +1,29 @@
+use std::cell::RefCell;
 use std::sync::Arc;
 
-use ngfwd_protocols::{Phase, Pools, Protocol, Spares};
+use ngfwd_protocols::{Phase, Pools, Protocol, Session, Spares};
 use ngfwd_wire::{Direction, Time};
 
 use super::flow::{Flow, FlowState};
 use super::journal::Journal;
 use super::judge::{Judge, Payload, Scene};
+use super::notes::Loan;
 use super::pass::Pass;
+use super::reader::Reader;
+use super::scout::Kit;
 use super::verdict;
 use super::workspace::Workspace;
 use crate::counters::Counter;
 use crate::engine::Engine;
+use crate::pause::Pause;
 use crate::profile::Stage;
 use crate::rule::Carrier;
 use crate::stream::{Refusal, Storage};
-use crate::{Cause, Error, Input, Limit, RecordKind, Report, Skip, Verdict};
+use crate::{Cause, Error, Input, Limit, Notify, RecordKind, Report, Skip, Verdict};
 
 /// One worker's scratch space, buffer pools and counters.
 pub struct Inspector {
-    core: Core,
+    pub(super) core: Core,
     spare_flows: Spares<Flow>,
     has_flows: bool,
 }
@@ -33,7 +38,22 @@ pub(super) struct Core {
     pub(super) engine: Arc<Engine>,
     pub(super) work: Workspace,
     pub(super) storage: Storage,
-    pools: Pools,
+    pub(super) pools: Pools,
+    pub(super) spare_kits: Spares<Kit, 2>,
+    pub(super) spare_loans: Spares<Loan, 2>,
+}
+
+/// When a visit to a flow takes place, and how it gives way to other work.
+#[derive(Clone, Copy)]
+pub(super) struct Moment<'a> {
+    now: Time,
+    pause: Pause<'a>,
+}
+
+impl Moment<'_> {
+    fn unbroken(now: Time) -> Self {
+        Self { now, pause: Pause::default() }
+    }
 }
 
 /// What a visit to a flow is about.
@@ -53,7 +73,14 @@ pub(super) enum Event {
 impl Inspector {
     pub fn new(engine: Arc<Engine>) -> Result<Self, Error> {
         let work = Workspace::new(&engine)?;
-        let core = Core { engine, work, storage: Storage::default(), pools: Pools::default() };
+        let core = Core {
+            engine,
+            work,
+            storage: Storage::default(),
+            pools: Pools::default(),
+            spare_kits: Spares::default(),
+            spare_loans: Spares::default(),
+        };
         Ok(Self { core, spare_flows: Spares::default(), has_flows: false })
     }
 
@@ -69,8 +96,45 @@ impl Inspector {
         packet: &Input<'_>,
         report: &mut dyn Report,
     ) -> Verdict {
+        self.inspect_at(state, packet, report, Moment::unbroken(packet.now))
+    }
+
+    /// As [`inspect`](Self::inspect), but calls `pause` every few microseconds of a costly
+    /// packet's work. The time spent there is charged to neither the flow nor a rule.
+    pub fn inspect_pausing(
+        &mut self,
+        state: &mut FlowState,
+        packet: &Input<'_>,
+        report: &mut dyn Report,
+        pause: &mut dyn FnMut(),
+    ) -> Verdict {
+        let (pause, absence) = (RefCell::new(pause), self.core.work.profiler.absence());
+        let pause = || match &absence {
+            None => pause.borrow_mut()(),
+            Some(absence) => absence.during(&mut **pause.borrow_mut()),
+        };
+        self.inspect_at(
+            state,
+            packet,
+            report,
+            Moment { now: packet.now, pause: Pause::new(&pause) },
+        )
+    }
+
+    fn inspect_at(
+        &mut self,
+        state: &mut FlowState,
+        packet: &Input<'_>,
+        report: &mut dyn Report,
+        moment: Moment<'_>,
+    ) -> Verdict {
         let core = &mut self.core;
-        if let Some(verdict) = core.refuse(packet) {
+        if let Some(Flow { reader: Reader::Lent(loan), facts, .. }) = state.flow.as_deref_mut() {
+            if !loan.turn_to(packet) {
+                facts.is_decided = true;
+                return Verdict::DropFlow(Cause::Limit, Notify::Nobody);
+            }
+        } else if let Some(verdict) = core.refuse(packet) {
             return verdict;
         }
         let flow = state.flow.get_or_insert_with(|| match self.spare_flows.take() {
@@ -86,7 +150,7 @@ impl Inspector {
         core.work.counters.add(Counter::PayloadBytes, packet.payload.len());
         core.work.profiler.enter(Stage::Reassemble);
         let finished = if carrier == Carrier::Tcp {
-            core.segment(flow, packet)
+            core.segment(flow, packet, moment)
         } else {
             let event = if carrier == Carrier::Udp && !packet.payload.is_empty() {
                 Event::Datagram
@@ -94,8 +158,8 @@ impl Inspector {
                 Event::Packet
             };
             let payload = Payload { packet: packet.payload, alone: true, stream: None };
-            core.visit(flow, packet.direction, packet.now, Some(packet), payload, event);
-            Ok((flow.session.phase() == Phase::Encrypted).then_some(Skip::Encrypted))
+            core.visit(flow, packet.direction, moment, Some(packet), payload, event);
+            Ok((flow.reader.phase() == Phase::Encrypted).then_some(Skip::Encrypted))
         };
         flow.facts.has_sent[packet.direction.index()] = true;
         core.work.profiler.enter(Stage::Outside);
@@ -123,7 +187,7 @@ impl Inspector {
         core.visit(
             &mut flow,
             packet.direction,
-            now,
+            Moment::unbroken(now),
             Some(packet),
             Payload::default(),
             Event::Packet,
@@ -136,6 +200,7 @@ impl Inspector {
 
     /// Ends a flow's inspection, which can still raise alerts, and takes back its buffers.
     /// Call it after `Bypass` and `DropFlow` too; it returns the flow's application protocol.
+    /// While a scout is out, the parser cannot say what it held of an unfinished message.
     pub fn end(
         &mut self,
         state: &mut FlowState,
@@ -147,8 +212,8 @@ impl Inspector {
         core.work.profiler.enter(Stage::Reassemble);
         if !flow.facts.is_decided {
             for direction in Direction::BOTH {
-                core.skip_gaps(&mut flow, direction, true, now);
-                core.close(&mut flow, direction, false, now);
+                core.skip_gaps(&mut flow, direction, true, Moment::unbroken(now));
+                core.close(&mut flow, direction, false, Moment::unbroken(now));
             }
             verdict::decide(&core.engine, &mut core.work, &mut flow.facts, false, now, report);
         }
@@ -181,12 +246,12 @@ impl Core {
         &mut self,
         flow: &mut Flow,
         direction: Direction,
-        now: Time,
+        Moment { now, pause }: Moment<'_>,
         packet: Option<&Input<'_>>,
         payload: Payload<'_>,
         event: Event,
     ) {
-        let Flow { facts, sides, payloads, session, transactions } = flow;
+        let Flow { facts, sides, payloads, reader, transactions } = flow;
         let sent = sides.each_ref().map(|side| side.stream.sent());
         let is_first_data = matches!(event, Event::Grown(0))
             && sides[direction.reverse().index()].stream.window.end() == 0;
@@ -196,11 +261,18 @@ impl Core {
             }
             _ => payload,
         };
-        let scene = Scene { now, direction, packet, payload, sent, undecided: false };
+        let scene = Scene { now, pause, direction, packet, payload, sent, undecided: false };
         self.work.profiler.enter(Stage::Parse);
         let judge = Judge { engine: &self.engine, work: &mut self.work, facts, scene };
         let mut pass = Pass::new(judge, &mut payloads[direction.index()], transactions);
         let pools = &mut self.pools;
+        let session = match reader {
+            Reader::Own(session) => session,
+            Reader::Lent(_) => {
+                pass.finish_from_notes(reader);
+                return self.work.profiler.enter(Stage::Reassemble);
+            }
+        };
         if is_first_data {
             pass.look_for_announcement(session, pools);
         }
@@ -213,8 +285,12 @@ impl Core {
             (Event::Closed { whole }, _) => session.close(direction, whole, pools, &mut pass),
             _ => {}
         }
-        pass.finish(session);
+        pass.finish(reader);
         self.work.profiler.enter(Stage::Reassemble);
+    }
+
+    pub(super) fn is_out_of_memory(&self) -> bool {
+        self.storage.buffers.in_use() > self.engine.settings.memory
     }
 
     /// The verdict on a packet that cannot be inspected at all.
@@ -222,7 +298,7 @@ impl Core {
         let settings = &self.engine.settings;
         let why = if self.engine.rules.is_empty() && !self.work.journal.is_on() {
             Skip::NoRules
-        } else if !packet.payload.is_empty() && self.storage.buffers.in_use() > settings.memory {
+        } else if !packet.payload.is_empty() && self.is_out_of_memory() {
             self.work.counters.add(Limit::Memory, 1);
             if settings.drop_at.contains(&Limit::Memory) && !settings.alert_only {
                 return Some(Verdict::DropPacket(Cause::Limit));
@@ -250,7 +326,10 @@ impl Core {
     }
 
     fn release(&mut self, flow: &mut Flow) {
-        flow.session.release(&mut self.pools);
+        match &mut flow.reader {
+            Reader::Own(session) => session.release(&mut self.pools),
+            lent => self.end_loan(lent, Session::default()),
+        }
         flow.facts.marks.release(&mut self.work.buffers);
         flow.sides.iter_mut().for_each(|side| side.stream.release(&mut self.storage));
         for scan in &mut flow.payloads {

@@ -10,6 +10,7 @@ use super::workspace::{Match, Workspace};
 use crate::counters::Counter;
 use crate::engine::{Bank, Engine, HeaderMask};
 use crate::matching::{Floor, Outcome, Surroundings, View, packet};
+use crate::pause::Pause;
 use crate::profile::Stage;
 use crate::rule::{Action, Apps, Carrier, RawScope, Rule, Section, Source, Test};
 use crate::{Input, Limit};
@@ -21,6 +22,7 @@ const MAX_MATCHES: usize = 256;
 #[derive(Clone, Copy)]
 pub(super) struct Scene<'a> {
     pub(super) now: Time,
+    pub(super) pause: Pause<'a>,
     pub(super) direction: Direction,
     /// `None` when bytes come to light without a packet of their own, as after a gap.
     pub(super) packet: Option<&'a Input<'a>>,
@@ -86,6 +88,7 @@ impl<'a> Judge<'a> {
             let failure = self.try_rule(rule, &mut candidate, contents).err();
             self.work.profiler.leave_rule(Stage::Select, index, true, failure.is_none());
             self.charge();
+            self.scene.pause.offer();
             if failure.is_none() {
                 changed_state |= !rule.effects.is_empty();
                 self.record(index, rule);
@@ -173,7 +176,7 @@ impl<'a> Judge<'a> {
         floor: Option<Floor>,
         contents: Option<&Contents>,
     ) -> Result<(Outcome, Option<u64>), Wait> {
-        let Scene { direction, packet, payload, now, .. } = self.scene;
+        let Scene { direction, packet, payload, now, pause, .. } = self.scene;
         let around = Surroundings {
             now,
             source: self.facts.ends.addresses[direction.index()],
@@ -182,6 +185,7 @@ impl<'a> Judge<'a> {
                     c.values(Field::DceByteOrder, direction).any(|order| order == b"big")
                 }),
             learned: &self.engine.shared.learned,
+            pause,
         };
         let mut run = |view, floor| self.work.matcher.section(section, view, floor, &around);
         match section.source {

@@ -4,6 +4,9 @@
 //! to the parser and receives its fields. For each buffer that grew, `gather` finds the rules that
 //! could match, the `judge` tries them, and `waiting` keeps those that need more data.
 //! `verdict` turns the matches into alerts and an action.
+//!
+//! A `scout` can borrow the parser and run it ahead on another core, where a `recorder` writes
+//! the `notes` that a pass is later given instead.
 
 mod candidates;
 mod conditions;
@@ -13,10 +16,15 @@ mod growth;
 mod inspector;
 mod journal;
 mod judge;
+mod notes;
 mod pairs;
 mod pass;
 mod probing;
+mod reader;
+mod recorder;
 mod scan;
+mod scout;
+mod tape;
 mod tcp;
 mod transaction;
 mod verdict;
@@ -25,3 +33,4 @@ mod workspace;
 
 pub use flow::FlowState;
 pub use inspector::Inspector;
+pub use scout::Scout;

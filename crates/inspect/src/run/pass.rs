@@ -1,23 +1,45 @@
 //! One visit to a flow's parser: receives what it finds, and has that judged.
 
 use ngfwd_protocols::{Announcement, Field, Pools, Protocol, Session, Shape, Sink, Tx};
+use ngfwd_wire::Direction;
 
 use super::candidates::Wait;
-use super::flow::PayloadScan;
+use super::flow::{Facts, PayloadScan};
+use super::journal::Journal;
 use super::judge::Judge;
+use super::notes::Loan;
+use super::reader::Reader;
 use super::transaction::{MAX_OPEN, Transactions};
 use crate::Limit;
 use crate::counters::Counter;
+use crate::engine::Engine;
 use crate::profile::Stage;
 use crate::rule::{Carrier, address_key};
 
 /// A body is judged once per packet, or when this much of it is new.
 const MAX_UNINSPECTED: u64 = 64 << 10;
 
+/// Whether a rule or a log reads a field of this flow.
+pub(super) fn wants(
+    engine: &Engine,
+    journal: &Journal,
+    facts: &Facts,
+    direction: Direction,
+    field: Field,
+) -> bool {
+    let side = direction.index();
+    journal.wants(field)
+        || engine.banks[facts.crossings[side] as usize].fields[field as usize][side]
+            .readers
+            .meets(facts.masks[side])
+}
+
 pub(super) struct Pass<'a> {
     judge: Judge<'a>,
     /// Taken when the rules about packets have been tried.
     payload_scan: Option<&'a mut PayloadScan>,
+    /// Holds the outcome of the raw scan, if a scout has done it.
+    loan: Option<&'a Loan>,
     transactions: &'a mut Transactions,
     /// The transaction that holds something that rules have not seen.
     changed: Option<Tx>,
@@ -33,6 +55,7 @@ impl<'a> Pass<'a> {
         Self {
             judge,
             payload_scan: Some(payload_scan),
+            loan: None,
             transactions,
             changed: None,
             judged_a_transaction: false,
@@ -51,11 +74,22 @@ impl<'a> Pass<'a> {
         }
     }
 
-    pub(super) fn finish(mut self, session: &Session) {
+    /// Takes a scout's notes in place of the parser's calls and the raw scan.
+    pub(super) fn finish_from_notes(mut self, reader: &'a Reader) {
+        if let Reader::Lent(loan) = reader
+            && self.judge.scene.payload.stream.is_some()
+        {
+            self.loan = Some(loan);
+            loan.play(&mut self);
+        }
+        self.finish(reader);
+    }
+
+    pub(super) fn finish(mut self, reader: &Reader) {
         let direction = self.judge.scene.direction;
         let facts = &self.judge.facts;
         self.judge.scene.undecided =
-            facts.app.is_none() && facts.carrier != Carrier::Udp && session.undecided(direction);
+            facts.app.is_none() && facts.carrier != Carrier::Udp && reader.undecided(direction);
         self.flush();
         // A rule on a transaction may be waiting for raw bytes that gave no field.
         if !self.judged_a_transaction
@@ -75,7 +109,7 @@ impl<'a> Pass<'a> {
     fn flush(&mut self) {
         self.judge.work.profiler.enter(Stage::Select);
         if let Some(scan) = self.payload_scan.take() {
-            self.judge.packet_rules(scan);
+            self.judge.packet_rules(scan, self.loan);
         }
         if let Some(transaction) = self.changed.take().and_then(|tx| self.transactions.get(tx)) {
             let earlier = self.judge.work.matches.len();
@@ -120,13 +154,12 @@ impl Sink for Pass<'_> {
     }
 
     fn wants(&self, field: Field) -> bool {
-        self.judge.work.journal.wants(field)
-            || self.judge.bank().fields[field as usize][self.judge.scene.direction.index()]
-                .readers
-                .meets(self.judge.mask())
+        let Judge { engine, work, facts, scene } = &self.judge;
+        wants(engine, &work.journal, facts, scene.direction, field)
     }
 
     fn begin(&mut self) -> Tx {
+        self.pause();
         if self.transactions.open.len() >= MAX_OPEN {
             self.flush();
             self.transactions.end(0, self.judge.work);
@@ -222,6 +255,10 @@ impl Sink for Pass<'_> {
 
     fn decompressing(&mut self, begins: bool) {
         self.judge.work.profiler.enter(if begins { Stage::Decompress } else { Stage::Parse });
+    }
+
+    fn pause(&mut self) {
+        self.judge.scene.pause.offer();
     }
 
     fn announce(&mut self, announcement: Announcement<'_>) {

@@ -64,6 +64,7 @@ impl Judge<'_> {
                 growth.find(needle, &mut self.work.matcher.work)
             });
             self.work.profiler.leave_rule(Stage::Select, rule, false, false);
+            self.scene.pause.offer_after(probe.map_or(0, |(_, growth)| growth.new_len()));
             if let Some(hit) = hit {
                 self.work.candidates.trigger(
                     rule,

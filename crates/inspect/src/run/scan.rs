@@ -3,6 +3,7 @@
 use super::candidates::Candidates;
 use crate::engine::{Bank, Engine, HeaderMask, Scanner};
 use crate::ffi::hyperscan::{ScanFailed, Scratch, Stream};
+use crate::pause::Pause;
 use crate::{Error, matching::View};
 
 const MAX_SPARE_STREAMS: usize = 4096;
@@ -26,7 +27,7 @@ struct OpenStream {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Hit {
+pub(super) struct Hit {
     literal: u32,
     first_end: u64,
     last_end: u64,
@@ -84,6 +85,7 @@ impl Scans {
         scanner: &Scanner,
         progress: &mut Progress,
         new: View<'_>,
+        pause: Pause<'_>,
     ) -> Result<(), ScanFailed> {
         let open = match &mut progress.0 {
             Some(open) => open,
@@ -94,9 +96,21 @@ impl Scans {
                 unopened.insert(OpenStream { scanner: scanner.id as u32, base: new.origin, stream })
             }
         };
-        open.stream.scan(new.bytes, &mut self.scratch, |literal, end| {
-            self.hits.add(literal, open.base + end)
+        pause.in_pieces(new.bytes, |piece| {
+            open.stream.scan(piece, &mut self.scratch, |literal, end| {
+                self.hits.add(literal, open.base + end)
+            })
         })
+    }
+
+    /// Moves out what has just been found, for another worker to act on.
+    pub(super) fn take_hits(&mut self, into: &mut Vec<Hit>) {
+        into.append(&mut self.hits.list);
+    }
+
+    /// Takes another worker's hits as just found.
+    pub(super) fn adopt_hits(&mut self, hits: &[Hit]) {
+        self.hits.list.extend_from_slice(hits);
     }
 
     pub(super) fn close(&mut self, progress: &mut Progress) {

@@ -1,14 +1,14 @@
 //! Puts a TCP segment in its stream, and has the bytes that this brings in order inspected.
 
 use ngfwd_protocols::Phase;
+use ngfwd_wire::Direction;
 use ngfwd_wire::tcp::{ACK, FIN, Header, RST, SYN};
-use ngfwd_wire::{Direction, Time};
 
 use super::flow::Flow;
-use super::inspector::{Core, Event};
+use super::inspector::{Core, Event, Moment};
 use super::judge::{Payload, Stream};
 use crate::counters::Counter;
-use crate::stream::{Arrival, Reassembly, Refusal, Storage};
+use crate::stream::{Arrival, Forecast, Reassembly, Refusal, Storage};
 use crate::{Input, Limit, Settings, Skip};
 
 /// How far before a packet's own bytes a match can be confirmed: Suricata's window.
@@ -33,7 +33,7 @@ pub(super) struct Side {
 }
 
 /// Sequence number, acknowledgement number and flags.
-fn header(packet: &Input<'_>) -> (u32, u32, u8) {
+pub(super) fn header(packet: &Input<'_>) -> (u32, u32, u8) {
     Header::new(packet.transport)
         .map_or((0, 0, 0), |it| (it.sequence(), it.acknowledgement(), it.flags()))
 }
@@ -69,6 +69,11 @@ impl Side {
         self.stream.shrink(self.keep(end), factor.into(), storage);
     }
 
+    /// `None` unless the next segment in order would do nothing but add to the stream.
+    pub(super) fn forecast(&self) -> Option<Forecast> {
+        self.stream.forecast().filter(|_| self.fin.is_none())
+    }
+
     pub(super) fn grown(&self, fresh: u64) -> Stream<'_> {
         Stream { window: self.stream.window.view(self.keep(fresh), false), fresh, turn: self.turn }
     }
@@ -80,6 +85,7 @@ impl Core {
         &mut self,
         flow: &mut Flow,
         packet: &Input<'_>,
+        moment: Moment<'_>,
     ) -> Result<Option<Skip>, Refusal> {
         let (direction, (seq, ack, flags)) = (packet.direction, header(packet));
         let seq = seq.wrapping_add((flags & SYN != 0).into());
@@ -92,7 +98,7 @@ impl Core {
             peer.shrink(&mut self.storage);
             peer.fin_acknowledged |=
                 peer.fin.is_some_and(|fin| peer.stream.offset_of(ack) > fin as i64);
-            self.skip_gaps(flow, direction.reverse(), false, packet.now);
+            self.skip_gaps(flow, direction.reverse(), false, moment);
         }
 
         let side = &mut flow.sides[direction.index()];
@@ -127,8 +133,8 @@ impl Core {
         let payload =
             Payload { packet: packet_bytes, alone: arrival == Arrival::Outside, stream: None };
         let event = if arrival == Arrival::InOrder { Event::Grown(fresh) } else { Event::Packet };
-        self.advance(flow, direction, packet.now, Some(packet), payload, event);
-        self.skip_gaps(flow, direction, false, packet.now);
+        self.advance(flow, direction, moment, Some(packet), payload, event);
+        self.skip_gaps(flow, direction, false, moment);
         Ok(flow.sides.iter().all(|side| side.stream.is_settled()).then(|| Self::why_stopped(flow)))
     }
 
@@ -138,7 +144,7 @@ impl Core {
         flow: &mut Flow,
         direction: Direction,
         forced: bool,
-        now: Time,
+        moment: Moment<'_>,
     ) {
         while let Some(len) =
             flow.sides[direction.index()].stream.skip_gap(forced, &mut self.storage)
@@ -149,17 +155,23 @@ impl Core {
             self.work.scans.close(&mut scan.progress);
             scan.waiting.clear();
             flow.sides[direction.index()].turn = fresh;
-            self.visit(flow, direction, now, None, Payload::default(), Event::Gap(len));
-            self.advance(flow, direction, now, None, Payload::default(), Event::Grown(fresh));
+            self.visit(flow, direction, moment, None, Payload::default(), Event::Gap(len));
+            self.advance(flow, direction, moment, None, Payload::default(), Event::Grown(fresh));
         }
     }
 
     /// Tells the parser that nothing more will come this way.
-    pub(super) fn close(&mut self, flow: &mut Flow, direction: Direction, whole: bool, now: Time) {
+    pub(super) fn close(
+        &mut self,
+        flow: &mut Flow,
+        direction: Direction,
+        whole: bool,
+        moment: Moment<'_>,
+    ) {
         if !std::mem::replace(&mut flow.sides[direction.index()].closed, true)
-            && flow.session.phase() == Phase::Parsing
+            && flow.reader.phase() == Phase::Parsing
         {
-            self.visit(flow, direction, now, None, Payload::default(), Event::Closed { whole });
+            self.visit(flow, direction, moment, None, Payload::default(), Event::Closed { whole });
         }
     }
 
@@ -167,18 +179,18 @@ impl Core {
         &mut self,
         flow: &mut Flow,
         direction: Direction,
-        now: Time,
+        moment: Moment<'_>,
         packet: Option<&Input<'_>>,
         payload: Payload<'_>,
         event: Event,
     ) {
-        self.visit(flow, direction, now, packet, payload, event);
+        self.visit(flow, direction, moment, packet, payload, event);
         let end = flow.sides[direction.index()].stream.window.end();
         if matches!(event, Event::Grown(_)) {
             let peer = &mut flow.sides[direction.reverse().index()];
             let answers = std::mem::replace(&mut peer.turn, peer.stream.window.end()) != peer.turn;
             // Without a parser, an answer is the only sign that a message has ended.
-            if answers && flow.session.phase() == Phase::Unknown {
+            if answers && flow.reader.phase() == Phase::Unknown {
                 let waiting = &flow.payloads[direction.reverse().index()].waiting;
                 let needed =
                     waiting.iter().fold(peer.turn, |first, rule| first.min(rule.first_hit));
@@ -187,10 +199,10 @@ impl Core {
                 // A dialogue that goes on would shrink and grow again at every turn.
                 peer.slack = 8;
             }
-            if flow.session.between_messages(direction) {
+            if flow.reader.between_messages(direction) {
                 flow.sides[direction.index()].floor = end.saturating_sub(IDLE_LOOKBACK);
             }
-            if flow.session.phase() == Phase::Encrypted {
+            if flow.reader.phase() == Phase::Encrypted {
                 flow.sides.iter_mut().for_each(|side| side.stream.stop(&mut self.storage));
             }
         }
@@ -199,11 +211,11 @@ impl Core {
         if whole || side.stream.is_stopped() {
             // The receiver may ignore a FIN, so a little stays for a match that goes on past it.
             side.floor = side.floor.max(end.saturating_sub(IDLE_LOOKBACK));
-            self.close(flow, direction, whole, now);
+            self.close(flow, direction, whole, moment);
         }
     }
 
     fn why_stopped(flow: &Flow) -> Skip {
-        if flow.session.phase() == Phase::Encrypted { Skip::Encrypted } else { Skip::StreamDepth }
+        if flow.reader.phase() == Phase::Encrypted { Skip::Encrypted } else { Skip::StreamDepth }
     }
 }

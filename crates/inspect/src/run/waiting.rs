@@ -50,7 +50,9 @@ impl Judge<'_> {
                 Wait::Field => has_new_fields,
                 Wait::Steps { section: at, mask } => {
                     let section = &rule.sections[usize::from(at)];
-                    let news = growth_of(section.source)
+                    let growth = growth_of(section.source);
+                    self.scene.pause.offer_after(growth.map_or(0, Growth::new_len));
+                    let news = growth
                         .and_then(|growth| growth.news(section, mask, &mut self.work.matcher.work));
                     let resumes = |&(op, _): &(u8, u64)| {
                         section.source != Source::Payload

@@ -6,11 +6,11 @@
 
 use ngfwd_protocols::{BufferPool, Spares};
 
-use super::Window;
 use super::held::{Held, differ};
+use super::{Forecast, Window};
 
 /// Bytes in order that may await their acknowledgement.
-const MAX_UNACKNOWLEDGED: u64 = 8 << 20;
+pub(super) const MAX_UNACKNOWLEDGED: u64 = 8 << 20;
 
 /// One worker's spare storage.
 #[derive(Debug, Default)]
@@ -95,6 +95,15 @@ impl Reassembly {
 
     pub(crate) fn sent(&self) -> u64 {
         self.sent
+    }
+
+    /// `None` unless the stream is in order, goes on, and is sure of its sequence numbers.
+    pub(crate) fn forecast(&self) -> Option<Forecast> {
+        let (end, acknowledged, limit) = (self.window.end(), self.acknowledged, self.limit);
+        let next_seq = self.first_seq?.wrapping_add(end as u32);
+        let is_sure = self.first_offer.is_none() || end != 0;
+        (is_sure && self.held.is_none() && self.sent == end && !self.is_stopped())
+            .then_some(Forecast { next_seq, end, acknowledged, limit })
     }
 
     /// Bytes from `keep` on stay in the window, acknowledged or not.

@@ -126,6 +126,7 @@ fn decode(
         cx.sink.decompressing(true);
         let step = codec.step(rest, &mut buffer[..]);
         cx.sink.decompressing(false);
+        cx.sink.pause();
         rest = &rest[step.read..];
         let ended_member = step.written < OUTPUT_BYTES && step.read != 0 && !rest.is_empty();
         if !budget.spend(step.written + if ended_member { MEMBER_COST } else { 0 }) {

@@ -8,6 +8,8 @@ use crate::parser::Context;
 use crate::text::{LOWER, Text};
 use crate::{Field, Sink, Tx};
 
+const BYTES_PER_PAUSE: usize = 4 << 10;
+
 #[derive(Default)]
 pub(super) struct Digests {
     md5: Option<Md5>,
@@ -32,10 +34,16 @@ impl Digests {
         self.md5.is_some() || self.sha1.is_some() || self.sha256.is_some()
     }
 
-    pub(super) fn update(&mut self, data: &[u8]) {
-        self.md5.iter_mut().for_each(|digest| digest.update(data));
-        self.sha1.iter_mut().for_each(|digest| digest.update(data));
-        self.sha256.iter_mut().for_each(|digest| digest.update(data));
+    pub(super) fn update(&mut self, data: &[u8], sink: &mut dyn Sink) {
+        if !self.any() {
+            return;
+        }
+        for piece in data.chunks(BYTES_PER_PAUSE) {
+            self.md5.iter_mut().for_each(|digest| digest.update(piece));
+            self.sha1.iter_mut().for_each(|digest| digest.update(piece));
+            self.sha256.iter_mut().for_each(|digest| digest.update(piece));
+            sink.pause();
+        }
     }
 
     /// Gives the digests, that of SHA-256 as the field `sha256`.

@@ -76,7 +76,7 @@ impl File {
     pub(crate) fn write(&mut self, data: &[u8], cx: &mut Context<'_>) -> bool {
         let Some(file) = &mut self.0 else { return false };
         file.size += data.len() as u64;
-        file.digests.update(data);
+        file.digests.update(data, cx.sink);
         if file.wants_type {
             file.sniff(data, cx);
         }

@@ -196,6 +196,7 @@ impl Reader {
         let corrupt = loop {
             let step = inflater.step(data, &mut buffer[..]);
             *data = &data[step.read..];
+            cx.sink.pause();
             if !shared.budget.spend(step.written) {
                 shared.stop(Limit::Decompression, cx);
                 break false;
@@ -217,7 +218,7 @@ impl Reader {
     }
 
     fn content(&mut self, data: &[u8], shared: &mut Shared, cx: &mut Context<'_>) {
-        self.digests.update(data);
+        self.digests.update(data, cx.sink);
         let Some(inner) = &mut self.inner else { return };
         // An inner archive's members stand for it, or their bytes would be interleaved.
         let undecided = inner.undecided();

@@ -38,6 +38,13 @@ pub struct Session {
     sides: [Side; 2],
 }
 
+/// What is left where a session has been taken from.
+impl Default for Session {
+    fn default() -> Self {
+        Self::new(Transport::Tcp, 0)
+    }
+}
+
 impl Session {
     pub fn new(transport: Transport, server_port: u16) -> Self {
         let (phase, sides) = (Phase::Recognising, Default::default());
