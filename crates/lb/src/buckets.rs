@@ -12,6 +12,7 @@ enum Place<B> {
 /// One worker's view of all buckets: the state of its own, and the owners of the rest.
 pub struct Buckets<B> {
     places: Box<[Place<B>]>,
+    owned: usize,
 }
 
 impl<B: Default> Buckets<B> {
@@ -21,7 +22,8 @@ impl<B: Default> Buckets<B> {
             owner if owner == worker => Place::Here(Box::default()),
             owner => Place::With(owner),
         };
-        Self { places: (0..count).map(place).collect() }
+        let owned = (0..count).filter(|&bucket| first_owner(bucket, workers) == worker).count();
+        Self { places: (0..count).map(place).collect(), owned }
     }
 }
 
@@ -33,6 +35,28 @@ impl<B> Buckets<B> {
             Place::Here(state) => Ok(state),
             Place::With(owner) => Err(*owner),
         }
+    }
+
+    /// How many are here.
+    #[inline]
+    pub fn owned(&self) -> usize {
+        self.owned
+    }
+
+    pub fn put(&mut self, bucket: usize, state: Box<B>) {
+        self.owned += 1;
+        let before = std::mem::replace(&mut self.places[bucket], Place::Here(state));
+        debug_assert!(matches!(before, Place::With(_)), "a bucket has one state");
+    }
+
+    /// Notes that `owner` has the bucket, and returns its state if that was here.
+    pub fn cede(&mut self, bucket: usize, owner: usize) -> Option<Box<B>> {
+        let Place::Here(state) = std::mem::replace(&mut self.places[bucket], Place::With(owner))
+        else {
+            return None;
+        };
+        self.owned -= 1;
+        Some(state)
     }
 
     /// This worker's buckets, from `first` round to the one before it.
