@@ -1,21 +1,9 @@
-//! The processor's timestamp counter. Arm's runs at its own, much lower rate (`CNTFRQ_EL0`).
+//! Times work in cycles.
 #![allow(unsafe_code)]
 
 use std::time::{Duration, Instant};
 
-#[cfg(target_arch = "x86_64")]
-pub fn now() -> u64 {
-    // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
-    unsafe { std::arch::x86_64::_rdtsc() }
-}
-
-#[cfg(target_arch = "aarch64")]
-pub fn now() -> u64 {
-    let ticks;
-    // SAFETY: Linux lets every process read this register, and that touches no memory.
-    unsafe { std::arch::asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nostack)) };
-    ticks
-}
+pub use ngfwd_wire::cycles::now;
 
 /// The cycles that `work` takes for each of its `packets`.
 pub fn per_packet(packets: usize, work: impl FnOnce()) -> f64 {

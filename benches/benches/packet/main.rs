@@ -56,10 +56,14 @@ fn lookup(flows: usize, mut random: Rng) -> impl FnMut() -> f64 {
     impl Value for FlowSized {}
     let hasher = KeyHasher::secret();
     let locate = move |tuple: &_| {
-        (rss::bucket(rss::hash(tuple)), hasher.hash(FlowKey::new(tuple, 0, [0; 3]).0))
+        (
+            rss::BucketCount::LEAST.bucket(rss::hash(tuple)),
+            hasher.hash(FlowKey::new(tuple, 0, [0; 3]).0),
+        )
     };
     let tuples: Vec<_> = (0..flows).map(|_| Conversation::new(UDP, &mut random).tuple).collect();
-    let mut tables: Vec<Table<FlowSized>> = (0..rss::BUCKETS).map(|_| Table::default()).collect();
+    let mut tables: Vec<Table<FlowSized>> =
+        (0..rss::BucketCount::LEAST.get()).map(|_| Table::default()).collect();
     for (bucket, key) in tuples.iter().map(&locate) {
         tables[bucket].insert(&key, FlowSized::default(), 0, false);
     }

@@ -6,11 +6,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ngfwd_wire::rss::BucketCount;
+
 use crate::{ConnectionLimit, Diagnostic, Floods, Gateway, Ips, NatRule, Neighbor, Route, Routed};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Config {
     pub dataplane: Dataplane,
+    pub elephants: Elephants,
     /// In the file's order, but with VLANs last. A port's index is its number everywhere else.
     pub ports: Vec<Port>,
     /// Names, indexed by [`ZoneId`].
@@ -45,17 +48,68 @@ pub struct Dataplane {
     /// The CPU of each worker. Empty means one worker, on a CPU chosen at start.
     pub cores: Vec<usize>,
     pub verify_checksums: bool,
+    pub balance: Balance,
+    /// The entries of the smallest RSS table in use. Only a started device knows.
+    pub rss_entries: Option<usize>,
+}
+
+/// How flows are shared between workers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Balance {
+    /// Buckets move to idle workers, slow flows yield, and elephants are spread.
+    #[default]
+    Steal,
+    Static,
+    /// An event device schedules every packet.
+    Eventdev,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Elephants {
+    /// A flow is an elephant once it has taken this much of a core for this long.
+    pub core_percent: u8,
+    pub after: Duration,
+    pub action: ElephantAction,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ElephantAction {
+    /// All of it, with the help of an idle core.
+    Inspect,
+    Bypass,
+    /// It gets `core_percent` and no more.
+    Throttle,
+}
+
+impl ElephantAction {
+    pub const NAMES: [(&'static str, Self); 3] =
+        [("inspect", Self::Inspect), ("bypass", Self::Bypass), ("throttle", Self::Throttle)];
+}
+
+impl Default for Elephants {
+    fn default() -> Self {
+        Self { core_percent: 50, after: Duration::from_secs(1), action: ElephantAction::Inspect }
+    }
 }
 
 impl Dataplane {
     pub fn workers(&self) -> usize {
         self.cores.len().max(1)
     }
+
+    pub fn buckets(&self) -> BucketCount {
+        BucketCount::new(self.workers(), self.rss_entries)
+    }
 }
 
 impl Default for Dataplane {
     fn default() -> Self {
-        Self { cores: Vec::new(), verify_checksums: true }
+        Self {
+            cores: Vec::new(),
+            verify_checksums: true,
+            balance: Balance::Steal,
+            rss_entries: None,
+        }
     }
 }
 
@@ -246,10 +300,11 @@ pub enum EventKind {
     Quic,
     Ssh,
     Fileinfo,
+    Elephant,
 }
 
 impl EventKind {
-    pub const NAMES: [(&'static str, Self); 9] = [
+    pub const NAMES: [(&'static str, Self); 10] = [
         ("alert", Self::Alert),
         ("drop", Self::Drop),
         ("flow", Self::Flow),
@@ -259,6 +314,7 @@ impl EventKind {
         ("quic", Self::Quic),
         ("ssh", Self::Ssh),
         ("fileinfo", Self::Fileinfo),
+        ("elephant", Self::Elephant),
     ];
 }
 

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use ngfwd_config::ElephantAction;
 use ngfwd_inspect::{Record, RecordKind, Signature};
 use ngfwd_wire::{Datagram, Direction, DropReason, Time, Tuple, Vlans};
 
@@ -34,10 +35,23 @@ pub struct Event {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Detail {
-    Alert { signature: Arc<Signature>, blocked: bool },
-    Drop { reason: DropReason, packet: PacketSummary },
-    Flow { end: FlowEnd },
+    Alert {
+        signature: Arc<Signature>,
+        blocked: bool,
+    },
+    Drop {
+        reason: DropReason,
+        packet: PacketSummary,
+    },
+    Flow {
+        end: FlowEnd,
+    },
     Record(RecordKind),
+    /// The flow has been taking this much of a core.
+    Elephant {
+        action: ElephantAction,
+        core_percent: u8,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

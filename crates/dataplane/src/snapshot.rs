@@ -4,9 +4,10 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ngfwd_config::{Config, EventKind, Timeouts, ZoneId};
+use ngfwd_config::{Balance, Config, Elephants, EventKind, Timeouts, ZoneId};
 use ngfwd_inspect::{Engine, RecordKind};
 use ngfwd_wire::protocol::TCP;
+use ngfwd_wire::rss::BucketCount;
 use ngfwd_wire::{Mac, Tuple, tunnel};
 
 use crate::floods::{Cookies, Limits, default_threshold};
@@ -61,6 +62,9 @@ impl PortPlan {
 pub struct Snapshot {
     revision: u16,
     pub(crate) ports: Vec<PortPlan>,
+    pub(crate) buckets: BucketCount,
+    pub(crate) balance: Balance,
+    pub(crate) elephants: Elephants,
     pub(crate) policy: Policy,
     pub(crate) engine: Arc<Engine>,
     pub(crate) network: Arc<Network>,
@@ -98,6 +102,9 @@ impl Snapshot {
         Self {
             revision: 0,
             ports: ports.collect(),
+            buckets: config.dataplane.buckets(),
+            balance: config.dataplane.balance,
+            elephants: config.elephants,
             policy: Policy::new(config),
             engine,
             neighbours: Arc::new(Neighbours::new(config)),
@@ -167,7 +174,7 @@ impl Snapshot {
 
     pub(crate) fn logged_records(&self) -> Vec<RecordKind> {
         let record = |kind: &EventKind| match kind {
-            EventKind::Alert | EventKind::Drop | EventKind::Flow => None,
+            EventKind::Alert | EventKind::Drop | EventKind::Flow | EventKind::Elephant => None,
             EventKind::Http => Some(RecordKind::Http),
             EventKind::Dns => Some(RecordKind::Dns),
             EventKind::Tls => Some(RecordKind::Tls),

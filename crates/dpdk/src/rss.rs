@@ -14,7 +14,7 @@ pub(crate) fn redirection_table(
     receivers: &[usize],
 ) -> Vec<sys::rte_eth_rss_reta_entry64> {
     let queue = |entry: usize| {
-        let bucket = rss::bucket(entry as u32);
+        let bucket = rss::BucketCount::LEAST.bucket(entry as u32);
         let own = receivers.iter().position(|&worker| worker == first_owner(bucket, workers));
         own.unwrap_or(bucket / workers % receivers.len()) as u16
     };
@@ -77,7 +77,7 @@ mod tests {
             for tuple in tuples() {
                 let entry = nic_hash(&tuple) as usize % entries;
                 let arrives = receivers[usize::from(table[entry / GROUP].reta[entry % GROUP])];
-                let owner = first_owner(rss::bucket(rss::hash(&tuple)), 3);
+                let owner = first_owner(rss::BucketCount::LEAST.bucket(rss::hash(&tuple)), 3);
                 assert_eq!(arrives == owner, receivers.contains(&owner));
             }
         }

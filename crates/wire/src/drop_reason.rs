@@ -77,7 +77,9 @@ drop_reasons! {
     RateLimit "rate_limit" "The source or zone opens connections faster than its limit allows.",
     FtpRefused "ftp_refused" "An FTP announcement needs translating, but is split over segments or finds no room for its data connection.",
     NoBuffer "no_buffer" "No packet buffer was free for a rewritten copy or its fragments.",
-    HandoffFull "handoff_full" "The ring to another worker is full.",
+    HandoffFull "handoff_full" "The queue to another worker, or the event device, is full.",
+    BacklogFull "backlog_full" "The flow's packets are slow to inspect, and too many of them wait.",
+    ElephantThrottled "elephant_throttled" "The flow is an elephant, and sends more than its share of a core can inspect.",
     TransmitFull "transmit_full" "The port's transmit queue is full, or its link is down.",
     Shutdown "shutdown" "The packet was still held at shutdown or at the end of the capture.",
 }

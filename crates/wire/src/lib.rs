@@ -2,6 +2,7 @@
 
 pub mod build;
 pub mod checksum;
+pub mod cycles;
 mod datagram;
 mod direction;
 mod drop_reason;

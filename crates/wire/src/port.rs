@@ -69,6 +69,12 @@ pub trait Port {
 
     /// A fresh packet that holds `frame`, for one that answers no other.
     fn allocate(&mut self, frame: &[u8]) -> Option<Self::Packet>;
+
+    /// How many packets the receive queue holds, if the device fills it by an RSS table that can
+    /// be rewritten. Its packets then have an [`rss_hash`](Packet::rss_hash).
+    fn steered_depth(&self) -> Option<usize> {
+        None
+    }
 }
 
 /// A port's carrier. These calls may be slow, so they belong on the control thread.

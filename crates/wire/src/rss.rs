@@ -5,9 +5,35 @@
 
 use crate::{Quad, Tuple};
 
-/// Buckets are the entries of the smallest common RSS table. Entry `i` of a larger table belongs
-/// to bucket `i % BUCKETS`.
-pub const BUCKETS: usize = 128;
+/// How many buckets there are: a power of two. Entry `i` of a NIC's RSS table belongs to the
+/// bucket of hash `i`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BucketCount {
+    mask: u16,
+}
+
+impl BucketCount {
+    /// The entries of the smallest common RSS table, and of the largest.
+    pub const LEAST: Self = Self { mask: 127 };
+    pub const MOST: Self = Self { mask: 2047 };
+
+    /// Enough that one bucket is a small part of a worker's load, as far as a NIC's table with
+    /// `entries` can tell them apart.
+    pub fn new(workers: usize, entries: Option<usize>) -> Self {
+        let wanted = (16 * workers).next_power_of_two().min(entries.unwrap_or(usize::MAX));
+        Self { mask: (1 << wanted.clamp(Self::LEAST.get(), Self::MOST.get()).ilog2()) - 1 }
+    }
+
+    #[inline]
+    pub const fn get(self) -> usize {
+        self.mask as usize + 1
+    }
+
+    #[inline]
+    pub const fn bucket(self, hash: u32) -> usize {
+        (hash as u16 & self.mask) as usize
+    }
+}
 
 /// The key to give a NIC, cut to the length that it asks for.
 pub const KEY: [u8; 64] = {
@@ -48,11 +74,6 @@ pub fn hash_plain(quad: Quad) -> u32 {
 /// Covers the addresses and the id, which are all that the fragments of a datagram share.
 pub fn fragment_hash(tuple: &Tuple, id: u32) -> u32 {
     hash_words(tuple.addresses[0] ^ tuple.addresses[1] ^ u128::from(id))
-}
-
-#[inline]
-pub fn bucket(hash: u32) -> usize {
-    hash as usize % BUCKETS
 }
 
 #[inline]

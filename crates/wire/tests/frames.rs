@@ -46,7 +46,7 @@ fn checksums_match_the_word_by_word_sum() {
 #[test]
 fn the_hash_is_toeplitz_and_the_key_is_symmetric() {
     let random = &mut Rng::with_seed(2);
-    let mut used = [false; rss::BUCKETS];
+    let mut used = [false; rss::BucketCount::LEAST.get()];
     for _ in 0..2000 {
         let tuple = random_tuple(random, TCP);
         let input = [address_bytes(&tuple), tuple.ports.map(u16::to_be_bytes).concat()].concat();
@@ -57,13 +57,13 @@ fn the_hash_is_toeplitz_and_the_key_is_symmetric() {
         };
         let expected = set_bits.fold(0, |hash, bit| hash ^ window(bit));
         assert_eq!([rss::hash(&tuple), rss::hash(&tuple.reverse())], [expected; 2]);
-        used[rss::bucket(expected)] = true;
+        used[rss::BucketCount::LEAST.bucket(expected)] = true;
 
         let (key, reversed) = FlowKey::new(&tuple, 3, [4, 5, 4095]);
         assert_eq!(FlowKey::new(&tuple.reverse(), 3, [4, 5, 4095]), (key, !reversed));
         assert_eq!((key.tuple(reversed), key.vlans()), (tuple, [4, 5, 4095]));
     }
-    assert_eq!(used, [true; rss::BUCKETS]);
+    assert_eq!(used, [true; rss::BucketCount::LEAST.get()]);
 }
 
 #[test]

@@ -84,6 +84,7 @@ impl Line<'_> {
             Detail::Alert { .. } => "alert",
             Detail::Drop { .. } => "drop",
             Detail::Flow { .. } => "flow",
+            Detail::Elephant { .. } => "elephant",
             Detail::Record(kind) => kind.name(),
         };
         let vlans = event.vlans.iter().rposition(|&id| id != 0).map(|last| &event.vlans[..=last]);
@@ -126,7 +127,7 @@ impl Line<'_> {
             Detail::Drop { reason, packet } => {
                 map.serialize_entry("drop", &Dropped::new(*reason, packet, event.tuple.ipv6))
             }
-            Detail::Record(_) => Ok(()),
+            Detail::Record(_) | Detail::Elephant { .. } => Ok(()),
             Detail::Flow { end } => {
                 optional(map, "flow", event.flow.map(|flow| format.flow(&flow, Some(*end))))?;
                 let tcp = event.flow.filter(|_| event.tuple.protocol == protocol::TCP);

@@ -9,14 +9,14 @@ mod prefix;
 mod rules;
 
 use ngfwd_config::{Config, ForwardPort};
-use ngfwd_wire::{DropReason, FlowKey, Tuple, rss};
+use ngfwd_wire::{DropReason, FlowKey, Tuple};
 
 use crate::cells::{Cells, Key};
 use crate::classifier::Question;
 use crate::routing::{Network, NextHop};
 use crate::snapshot::ROUTED;
 use forwards::Servers;
-use ports::{Mappings, PortSet};
+use ports::{Aim, Mappings, PortSet};
 use rules::{NewDestination, NewSource, Rules};
 
 const UNPRIVILEGED: PortSet = PortSet(1024..=u16::MAX);
@@ -28,6 +28,7 @@ pub(crate) struct Nat {
     /// Every far tuple in use, with one more than the bucket of its flow. Claiming one here makes
     /// it unique among all workers, and lets a reply that hashes elsewhere find its flow.
     claims: Cells,
+    aim: Aim,
     mappings: Mappings,
     servers: Servers,
     is_on: bool,
@@ -64,6 +65,7 @@ impl Nat {
         let is_on = !config.nat.is_empty();
         Self {
             claims: Cells::new(room(is_on)),
+            aim: Aim::new(config.dataplane.buckets()),
             mappings: Mappings::new(room(rules.iter().any(Rules::has_mappings))),
             servers: Servers::new(config),
             rules,
@@ -111,7 +113,8 @@ impl Nat {
         let (address, sharing) = match source {
             Source::Address(address) if address == real.addresses[0] => return fixed(*real),
             Source::Address(address) => {
-                let other = || UNPRIVILEGED.choose(from(address), real, applicant, claim);
+                let other =
+                    || UNPRIVILEGED.choose(from(address), real, &self.aim, applicant, claim);
                 return fixed(from(address)).or_else(|_| other().map(plain));
             }
             Source::Rule(question, hop) => {
@@ -149,7 +152,7 @@ impl Nat {
                 self.mappings.enter(from(address), real, &sharing.ports, applicant.salt, claim)?;
             return Ok(Translation { far, is_mapped: true });
         }
-        sharing.ports.choose(from(address), real, applicant, claim).map(plain)
+        sharing.ports.choose(from(address), real, &self.aim, applicant, claim).map(plain)
     }
 
     fn claim(&self, far: &Tuple, applicant: &Applicant<'_>) -> bool {
@@ -181,7 +184,7 @@ impl Nat {
     #[inline]
     pub(crate) fn redirect(&self, key: &FlowKey) -> Option<usize> {
         let home = self.claims.get(self.claim_key(key)).checked_sub(1)?;
-        Some(home as usize % rss::BUCKETS)
+        Some(home as usize)
     }
 
     #[inline]

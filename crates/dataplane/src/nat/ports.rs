@@ -2,8 +2,8 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::RangeInclusive;
-use std::sync::LazyLock;
 
+use ngfwd_wire::rss::BucketCount;
 use ngfwd_wire::{DropReason, Tuple, icmp, protocol, rss};
 
 use super::{Applicant, far_key};
@@ -17,17 +17,32 @@ const MAPPING_TRIES: usize = 32;
 /// A prime above any count of ports, so that steps of it visit each of them once.
 const STRIDE: usize = 104_729;
 
-/// The steering hash is linear, so a port's low byte moves a tuple's bucket by a fixed XOR. These
-/// are the two bytes that make each move.
-static BY_BUCKET_CHANGE: LazyLock<[[u8; 2]; rss::BUCKETS]> = LazyLock::new(|| {
-    let mut table = [[0; 2]; rss::BUCKETS];
-    for byte in 0..=u8::MAX {
+/// The steering hash is linear, so a port's low bits move a tuple's bucket by a fixed XOR. With one
+/// bit more than a bucket's number has, these are the two values that make each move.
+#[derive(Debug)]
+pub(super) struct Aim {
+    buckets: BucketCount,
+    by_change: Box<[[u16; 2]]>,
+}
+
+impl Aim {
+    pub(super) fn new(buckets: BucketCount) -> Self {
         let udp = Tuple { protocol: protocol::UDP, ..Tuple::default() };
-        let pair = &mut table[bucket(&with_port(udp, byte.into()))];
-        *pair = [pair[1], byte];
+        let mut by_change = vec![[0; 2]; buckets.get()];
+        for low in 0..2 * buckets.get() as u16 {
+            let pair = &mut by_change[buckets.bucket(rss::hash(&with_port(udp, low)))];
+            *pair = [pair[1], low];
+        }
+        Self { buckets, by_change: by_change.into() }
     }
-    table
-});
+
+    /// Gives `port` other low bits, with which `far` hashes to `home`.
+    fn steer(&self, far: Tuple, port: u16, home: usize) -> u16 {
+        let high = port & !(2 * self.buckets.get() as u16 - 1);
+        let change = self.buckets.bucket(rss::hash(&with_port(far, high))) ^ home;
+        high | self.by_change[change][usize::from(port % 2)]
+    }
+}
 
 #[derive(Debug)]
 pub(super) struct PortSet(pub(super) RangeInclusive<u16>);
@@ -39,6 +54,7 @@ impl PortSet {
         &self,
         far: Tuple,
         real: &Tuple,
+        aim: &Aim,
         applicant: &Applicant<'_>,
         claim: impl Fn(&Tuple) -> bool,
     ) -> Result<Tuple, DropReason> {
@@ -48,7 +64,7 @@ impl PortSet {
         let start = scramble((applicant.salt, far_key(real)));
         let near = self.any(start, if far.has_ports() { NEAR_TRIES } else { 0 });
         let attempt = |port| Some(with_port(far, port)).filter(&claim);
-        near.map(|port| steer(far, port, applicant.bucket))
+        near.map(|port| aim.steer(far, port, applicant.bucket))
             .filter(|port| self.0.contains(port))
             .find_map(attempt)
             .or_else(|| self.any(start, TRIES).find_map(attempt))
@@ -59,17 +75,6 @@ impl PortSet {
         let (first, count) = (*self.0.start(), self.0.len());
         (0..tries.min(count)).map(move |step| first + ((start + step * STRIDE) % count) as u16)
     }
-}
-
-/// Gives `port` another low byte, with which `far` hashes to `home`.
-fn steer(far: Tuple, port: u16, home: usize) -> u16 {
-    let high = port & 0xff00;
-    let pair = BY_BUCKET_CHANGE[bucket(&with_port(far, high)) ^ home];
-    high | u16::from(pair[usize::from(port % 2)])
-}
-
-fn bucket(tuple: &Tuple) -> usize {
-    rss::bucket(rss::hash(tuple))
 }
 
 /// SipHash, since peers see the ports that come of it. Its cost goes by the bytes hashed.
@@ -139,10 +144,14 @@ mod tests {
     #[test]
     fn steering_reaches_every_port_that_hashes_home_and_no_other() {
         let far = Tuple { addresses: [77, 1 << 30], ports: [0, 443], protocol: 6, ipv6: false };
-        for home in [0, 1, 90, rss::BUCKETS - 1] {
-            let steered = (0..=u16::MAX).map(|port| steer(far, port, home));
-            let fitting = (0..=u16::MAX).filter(|&port| bucket(&with_port(far, port)) == home);
-            assert!(std::collections::BTreeSet::from_iter(steered).into_iter().eq(fitting));
+        for workers in [1, 16, 32, 64, 128] {
+            let buckets = BucketCount::new(workers, None);
+            let (aim, bucket) = (Aim::new(buckets), |it| buckets.bucket(rss::hash(&it)));
+            for home in [0, 90, buckets.get() - 1] {
+                let steered = (0..=u16::MAX).map(|port| aim.steer(far, port, home));
+                let fitting = (0..=u16::MAX).filter(|&port| bucket(with_port(far, port)) == home);
+                assert!(std::collections::BTreeSet::from_iter(steered).into_iter().eq(fitting));
+            }
         }
     }
 }

@@ -8,6 +8,7 @@ use ngfwd_wire::{
 
 use super::Origin;
 use super::hop::Onward;
+use crate::Snapshot;
 use crate::table::{self, Second};
 
 /// A datagram that was put together. The arrival's own packet is the one that came last.
@@ -171,13 +172,13 @@ impl<P: Packet> Arrival<P> {
     /// A whole packet's bucket and flow key, and whether its tuple is the reverse of the key's.
     /// An ICMP error goes where the packet that it quotes went.
     #[inline(always)]
-    pub(super) fn identify(&self, wire: u16) -> (usize, FlowKey, bool) {
+    pub(super) fn identify(&self, snapshot: &Snapshot) -> (usize, FlowKey, bool) {
         let layout = &self.layout;
         let quoted = if layout.tuple.has_ports() { None } else { self.datagram().quoted() };
         let tuple = quoted.as_ref().map_or(&layout.tuple, |(tuple, _)| tuple);
-        let (key, reversed) = FlowKey::new(tuple, wire, layout.vlans);
+        let (key, reversed) = FlowKey::new(tuple, snapshot.port(self.port).wire, layout.vlans);
         (
-            self.redirect.map_or_else(|| rss::bucket(rss::hash(tuple)), usize::from),
+            self.redirect.map_or_else(|| snapshot.buckets.bucket(rss::hash(tuple)), usize::from),
             key.within(self.wrapping.id),
             reversed,
         )

@@ -30,7 +30,7 @@ struct Probe {
     hint: Hint,
     /// The packet's place in its burst, and its flow's bucket.
     place: u8,
-    bucket: u8,
+    bucket: u16,
     port: u16,
 }
 
@@ -140,14 +140,14 @@ impl<P: Packet> Lane<'_, P> {
                 (port, vlan) = (tagged, 0);
             }
             let (bucket, scope) = (
-                rss::bucket(rss::hash_plain(plain.quad)),
+                self.snapshot.buckets.bucket(rss::hash_plain(plain.quad)),
                 Scope::new(plain.protocol, self.ingress.wire, vlan),
             );
             let hint = hasher.hash(FlowKey::plain(plain.quad, scope)).hint;
             if let Ok(own) = self.buckets.get(bucket) {
                 own.flows.prefetch_index(hint);
                 probes[count % BURST] =
-                    Probe { plain, scope, hint, place, bucket: bucket as u8, port };
+                    Probe { plain, scope, hint, place, bucket: bucket as u16, port };
                 count += 1;
             }
         }
@@ -199,7 +199,7 @@ impl<P: Packet> Lane<'_, P> {
             && let Some(home) = self.snapshot.nat.redirect(&probe.key())
             && let Ok(bucket) = self.buckets.get(home)
         {
-            probe.bucket = home as u8;
+            probe.bucket = home as u16;
             bucket.flows.prefetch_entry(&mut probe.hint, Flow::PLAIN_BYTES);
         }
     }

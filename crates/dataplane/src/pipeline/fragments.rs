@@ -15,7 +15,8 @@ pub const MAX_HELD_FRAGMENTS: usize = 1024;
 impl<P: Packet> Pipeline<P> {
     #[inline(never)]
     pub(super) fn collect(&mut self, arrival: Arrival<P>, place: Fragment) {
-        let bucket = rss::bucket(rss::fragment_hash(&arrival.layout.tuple, place.id));
+        let bucket =
+            self.out.snapshot.buckets.bucket(rss::fragment_hash(&arrival.layout.tuple, place.id));
         if let Err(owner) = self.buckets.get(bucket) {
             return self.out.hand_off(owner, arrival);
         }

@@ -27,7 +27,6 @@ use std::sync::Arc;
 
 use ngfwd_inspect::{Error, Inspector};
 use ngfwd_lb::Buckets;
-use ngfwd_wire::rss::BUCKETS;
 use ngfwd_wire::{BURST, Packet};
 
 use crate::Snapshot;
@@ -110,7 +109,7 @@ impl<P: Packet> Pipeline<P> {
             let inspector =
                 Inspector::new(snapshot.engine.clone())?.logging(&snapshot.logged_records());
             Ok(Self {
-                buckets: Buckets::new(BUCKETS, worker, workers),
+                buckets: Buckets::new(snapshot.buckets.get(), worker, workers),
                 hasher: KeyHasher::secret(),
                 staged: Vec::with_capacity(VECTOR),
                 lookups: Vec::with_capacity(VECTOR),

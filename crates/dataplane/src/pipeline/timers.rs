@@ -1,6 +1,5 @@
 //! Ends what has been idle for too long, a bounded amount at a time.
 
-use ngfwd_wire::rss::BUCKETS;
 use ngfwd_wire::{DropReason, Packet, Time};
 
 use super::Pipeline;
@@ -25,7 +24,7 @@ impl<P: Packet> Pipeline<P> {
             if second <= self.sweep.second {
                 return true;
             }
-            self.sweep = Sweep { second, remaining: BUCKETS };
+            self.sweep = Sweep { second, remaining: self.out.snapshot.buckets.get() };
         }
         self.sweep_on(clock, budget) && second <= self.sweep.second
     }

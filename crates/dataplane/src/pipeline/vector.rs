@@ -78,7 +78,7 @@ impl<P: Packet> Pipeline<P> {
     fn look_up(&mut self, burst: &[Arrival<P>], lookups: &mut Vec<Lookup>) {
         let (first, snapshot) = (lookups.len(), &*self.out.snapshot);
         for arrival in burst {
-            let (bucket, key, reversed) = arrival.identify(snapshot.port(arrival.port).wire);
+            let (bucket, key, reversed) = arrival.identify(snapshot);
             let key = self.hasher.hash(key);
             if let Ok(bucket) = self.buckets.get(bucket) {
                 bucket.flows.prefetch_index(key.hint);

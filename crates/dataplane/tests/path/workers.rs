@@ -16,7 +16,8 @@ fn queue(lab: &mut Lab, port: usize, frames: impl Iterator<Item = Vec<u8>>) {
 fn a_full_hand_off_ring_is_a_counted_drop() {
     let mut lab = Lab::new(&config(OUTBOUND), 2, "");
     let mut tuples = (1..).map(|port| outbound(UDP, port)[0]);
-    let for_second = tuples.find(|tuple| rss::bucket(rss::hash(tuple)) % 2 == 1).unwrap();
+    let for_second =
+        tuples.find(|tuple| rss::BucketCount::LEAST.bucket(rss::hash(tuple)) % 2 == 1).unwrap();
     let frames = (0..HANDOFF_PACKETS + 5).map(|number| udp(for_second, &number.to_be_bytes()));
     queue(&mut lab, 0, frames.clone());
     while lab.team.workers[0].poll(lab.now) {}

@@ -19,7 +19,8 @@ fn source(tuple: Tuple) -> String {
 #[test]
 fn masqueraded_replies_need_no_hand_off_and_cannot_go_round() {
     let mut lab = start(&office(TRUST, MASQUERADE, ""), 4, "");
-    let bucket = |tuple: &Tuple| ngfwd_wire::rss::bucket(ngfwd_wire::rss::hash(tuple));
+    let bucket =
+        |tuple: &Tuple| ngfwd_wire::rss::BucketCount::LEAST.bucket(ngfwd_wire::rss::hash(tuple));
     for port in 1000..1100 {
         let near = datagram(&format!("10.0.0.2:{port}"), "192.0.2.9:53");
         let far = lab.converse(near, [LAN, WAN]);
