@@ -1,16 +1,14 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use ngfwd_protocols::{Phase, Pools, Protocol, Session, Spares};
+use ngfwd_protocols::{Phase, Pools, Protocol, Spares};
 use ngfwd_wire::{Direction, Time};
 
+use super::core::{Core, Event, Moment};
 use super::flow::{Flow, FlowState};
 use super::journal::Journal;
-use super::judge::{Judge, Payload, Scene};
-use super::notes::Loan;
-use super::pass::Pass;
+use super::judge::Payload;
 use super::reader::Reader;
-use super::scout::Kit;
 use super::verdict;
 use super::workspace::Workspace;
 use crate::counters::Counter;
@@ -18,8 +16,8 @@ use crate::engine::Engine;
 use crate::pause::Pause;
 use crate::profile::Stage;
 use crate::rule::Carrier;
-use crate::stream::{Refusal, Storage};
-use crate::{Cause, Error, Input, Limit, Notify, RecordKind, Report, Skip, Verdict};
+use crate::stream::Storage;
+use crate::{Cause, Error, Input, Notify, RecordKind, Report, Skip, Verdict};
 
 /// One worker's scratch space, buffer pools and counters.
 pub struct Inspector {
@@ -32,42 +30,6 @@ impl std::fmt::Debug for Inspector {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_map().entries(self.counters()).finish()
     }
-}
-
-pub(super) struct Core {
-    pub(super) engine: Arc<Engine>,
-    pub(super) work: Workspace,
-    pub(super) storage: Storage,
-    pub(super) pools: Pools,
-    pub(super) spare_kits: Spares<Kit, 2>,
-    pub(super) spare_loans: Spares<Loan, 2>,
-}
-
-/// When a visit to a flow takes place, and how it gives way to other work.
-#[derive(Clone, Copy)]
-pub(super) struct Moment<'a> {
-    now: Time,
-    pause: Pause<'a>,
-}
-
-impl Moment<'_> {
-    fn unbroken(now: Time) -> Self {
-        Self { now, pause: Pause::default() }
-    }
-}
-
-/// What a visit to a flow is about.
-#[derive(Clone, Copy)]
-pub(super) enum Event {
-    /// A packet that brings the parser nothing.
-    Packet,
-    Datagram,
-    /// The stream has new bytes from this offset.
-    Grown(u64),
-    Gap(u64),
-    Closed {
-        whole: bool,
-    },
 }
 
 impl Inspector {
@@ -238,107 +200,5 @@ impl Inspector {
     /// Every counter by name, in a fixed order.
     pub fn counters(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
         self.core.work.counters.iter()
-    }
-}
-
-impl Core {
-    pub(super) fn visit(
-        &mut self,
-        flow: &mut Flow,
-        direction: Direction,
-        Moment { now, pause }: Moment<'_>,
-        packet: Option<&Input<'_>>,
-        payload: Payload<'_>,
-        event: Event,
-    ) {
-        let Flow { facts, sides, payloads, reader, transactions } = flow;
-        let sent = sides.each_ref().map(|side| side.stream.sent());
-        let is_first_data = matches!(event, Event::Grown(0))
-            && sides[direction.reverse().index()].stream.window.end() == 0;
-        let payload = match event {
-            Event::Grown(fresh) => {
-                Payload { stream: Some(sides[direction.index()].grown(fresh)), ..payload }
-            }
-            _ => payload,
-        };
-        let scene = Scene { now, pause, direction, packet, payload, sent, undecided: false };
-        self.work.profiler.enter(Stage::Parse);
-        let judge = Judge { engine: &self.engine, work: &mut self.work, facts, scene };
-        let mut pass = Pass::new(judge, &mut payloads[direction.index()], transactions);
-        let pools = &mut self.pools;
-        let session = match reader {
-            Reader::Own(session) => session,
-            Reader::Lent(_) => {
-                pass.finish_from_notes(reader);
-                return self.work.profiler.enter(Stage::Reassemble);
-            }
-        };
-        if is_first_data {
-            pass.look_for_announcement(session, pools);
-        }
-        match (event, payload.stream) {
-            (Event::Datagram, _) => session.feed(direction, payload.packet, pools, &mut pass),
-            (Event::Grown(fresh), Some(stream)) => {
-                session.feed(direction, stream.window.from(fresh), pools, &mut pass)
-            }
-            (Event::Gap(len), _) => session.gap(direction, len, pools, &mut pass),
-            (Event::Closed { whole }, _) => session.close(direction, whole, pools, &mut pass),
-            _ => {}
-        }
-        pass.finish(reader);
-        self.work.profiler.enter(Stage::Reassemble);
-    }
-
-    pub(super) fn is_out_of_memory(&self) -> bool {
-        self.storage.buffers.in_use() > self.engine.settings.memory
-    }
-
-    /// The verdict on a packet that cannot be inspected at all.
-    fn refuse(&mut self, packet: &Input<'_>) -> Option<Verdict> {
-        let settings = &self.engine.settings;
-        let why = if self.engine.rules.is_empty() && !self.work.journal.is_on() {
-            Skip::NoRules
-        } else if !packet.payload.is_empty() && self.is_out_of_memory() {
-            self.work.counters.add(Limit::Memory, 1);
-            if settings.drop_at.contains(&Limit::Memory) && !settings.alert_only {
-                return Some(Verdict::DropPacket(Cause::Limit));
-            }
-            Skip::Memory
-        } else {
-            return None;
-        };
-        self.work.counters.add(Counter::PayloadBytes, packet.payload.len());
-        self.work.counters.add(why, packet.payload.len());
-        Some(Verdict::Bypass(why))
-    }
-
-    fn refused(&mut self, refusal: Refusal) -> Verdict {
-        let (counter, cause) = match refusal {
-            Refusal::Conflict => (Counter::ConflictingSegments, Cause::StreamConflict),
-            Refusal::Full => (Counter::RefusedSegments, Cause::StreamBufferFull),
-        };
-        self.work.counters.add(counter, 1);
-        match refusal {
-            _ if !self.engine.settings.alert_only => Verdict::DropPacket(cause),
-            Refusal::Conflict => Verdict::Forward,
-            Refusal::Full => Verdict::Bypass(Skip::Memory),
-        }
-    }
-
-    fn release(&mut self, flow: &mut Flow) {
-        match &mut flow.reader {
-            Reader::Own(session) => session.release(&mut self.pools),
-            lent => self.end_loan(lent, Session::default()),
-        }
-        flow.facts.marks.release(&mut self.work.buffers);
-        flow.sides.iter_mut().for_each(|side| side.stream.release(&mut self.storage));
-        for scan in &mut flow.payloads {
-            self.work.scans.close(&mut scan.progress);
-            scan.waiting.clear();
-        }
-        while !flow.transactions.open.is_empty() {
-            flow.transactions.end(0, &mut self.work);
-        }
-        flow.transactions.next_id = 0;
     }
 }

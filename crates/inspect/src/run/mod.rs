@@ -10,6 +10,7 @@
 
 mod candidates;
 mod conditions;
+mod core;
 mod flow;
 mod gather;
 mod growth;

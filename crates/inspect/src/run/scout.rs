@@ -9,8 +9,9 @@ use ngfwd_protocols::{Phase, Session};
 use ngfwd_wire::Direction;
 use ngfwd_wire::tcp::{ACK, PSH};
 
+use super::core::Core;
 use super::flow::{Flow, FlowState};
-use super::inspector::{Core, Inspector};
+use super::inspector::Inspector;
 use super::notes::{Batch, Loan, Note, Segment, Standing};
 use super::pass;
 use super::reader::Reader;

@@ -4,8 +4,8 @@ use ngfwd_protocols::Phase;
 use ngfwd_wire::Direction;
 use ngfwd_wire::tcp::{ACK, FIN, Header, RST, SYN};
 
+use super::core::{Core, Event, Moment};
 use super::flow::Flow;
-use super::inspector::{Core, Event, Moment};
 use super::judge::{Payload, Stream};
 use crate::counters::Counter;
 use crate::stream::{Arrival, Forecast, Reassembly, Refusal, Storage};

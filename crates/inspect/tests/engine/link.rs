@@ -10,6 +10,9 @@ pub(crate) const SYN: u8 = 0x02;
 pub(crate) const ACK: u8 = 0x10;
 pub(crate) const FIN: u8 = 0x01;
 
+const CLIENT: Ipv4Addr = Ipv4Addr::new(10, 0, 0, 2);
+const START: u64 = 1000;
+
 pub(crate) fn load_files(files: &[(&str, &[u8])]) -> RuleSet {
     let folder = tempfile::tempdir().unwrap();
     files.iter().for_each(|(name, bytes)| std::fs::write(folder.path().join(name), bytes).unwrap());
@@ -39,6 +42,54 @@ impl Report for Sids {
     }
 }
 
+#[derive(Clone)]
+pub(crate) struct Packet {
+    now: Time,
+    client: Ipv4Addr,
+    port: u16,
+    is_tcp: bool,
+    pub(crate) direction: Direction,
+    /// Its own, and the one that it acknowledges. Sequence numbers wrap soon after the start.
+    pub(crate) offsets: [u32; 2],
+    pub(crate) flags: u8,
+    pub(crate) payload: Vec<u8>,
+}
+
+impl Packet {
+    pub(crate) fn new(direction: Direction, offsets: [u32; 2], flags: u8, payload: &[u8]) -> Self {
+        let (now, payload) = (Time::from_secs(START), payload.to_vec());
+        Self { now, client: CLIENT, port: 80, is_tcp: true, direction, offsets, flags, payload }
+    }
+
+    pub(crate) fn with<R>(&self, take: impl FnOnce(&Input<'_>) -> R) -> R {
+        let &Self { now, direction, flags, .. } = self;
+        let mut ends = [(self.client, 40000), (Ipv4Addr::new(198, 51, 100, 7), self.port)];
+        ends.rotate_left(direction.index());
+        let protocol = if self.is_tcp { 6 } else { 17 };
+        let network = [
+            &[0x45, 0, 0, 0, 0x12, 0x34, 0x40, 0, 64, protocol, 0, 0][..],
+            &ends[0].0.octets(),
+            &ends[1].0.octets(),
+        ];
+        let [seq, ack] = self.offsets.map(|n| n.wrapping_sub(9).to_be_bytes());
+        let ports = ends.map(|end| end.1.to_be_bytes()).concat();
+        let transport = [&ports[..], &seq, &ack, &[0x50, flags, 0xff, 0xff, 0, 0, 0, 0]].concat();
+        take(&Input {
+            now,
+            direction,
+            established: flags & SYN == 0,
+            reassembled: false,
+            source: ends[0].0.into(),
+            destination: ends[1].0.into(),
+            ports: ends.map(|end| end.1),
+            protocol,
+            network: &network.concat(),
+            transport: &transport[..if self.is_tcp { 20 } else { 8 }],
+            payload: &self.payload,
+        })
+    }
+}
+
 pub(crate) struct Link {
     inspector: Inspector,
     flow: FlowState,
@@ -56,9 +107,9 @@ impl Link {
             inspector: Inspector::new(engine.clone()).unwrap(),
             flow: FlowState::default(),
             alerts: Sids::default(),
-            client: Ipv4Addr::new(10, 0, 0, 2),
+            client: CLIENT,
             port: 53,
-            now: Time::from_secs(1000),
+            now: Time::from_secs(START),
             is_tcp: false,
             sent: [0; 2],
         }
@@ -103,7 +154,7 @@ impl Link {
         self.sent[direction.index()] += 1;
     }
 
-    /// One packet at `offset` of its stream. Sequence numbers wrap soon after the start.
+    /// One packet at `offset` of its stream.
     pub(crate) fn packet(
         &mut self,
         direction: Direction,
@@ -111,32 +162,15 @@ impl Link {
         flags: u8,
         payload: &[u8],
     ) -> Verdict {
-        let mut ends = [(self.client, 40000), (Ipv4Addr::new(198, 51, 100, 7), self.port)];
-        ends.rotate_left(direction.index());
-        let protocol = if self.is_tcp { 6 } else { 17 };
-        let network = [
-            &[0x45, 0, 0, 0, 0x12, 0x34, 0x40, 0, 64, protocol, 0, 0][..],
-            &ends[0].0.octets(),
-            &ends[1].0.octets(),
-        ];
-        let [seq, ack] = [offset, self.sent[direction.reverse().index()]]
-            .map(|n| n.wrapping_sub(9).to_be_bytes());
-        let ports = ends.map(|end| end.1.to_be_bytes()).concat();
-        let transport = [&ports[..], &seq, &ack, &[0x50, flags, 0xff, 0xff, 0, 0, 0, 0]].concat();
-        let input = Input {
+        let acknowledged = self.sent[direction.reverse().index()];
+        let packet = Packet {
             now: self.now,
-            direction,
-            established: flags & SYN == 0,
-            reassembled: false,
-            source: ends[0].0.into(),
-            destination: ends[1].0.into(),
-            ports: ends.map(|end| end.1),
-            protocol,
-            network: &network.concat(),
-            transport: &transport[..if self.is_tcp { 20 } else { 8 }],
-            payload,
+            client: self.client,
+            port: self.port,
+            is_tcp: self.is_tcp,
+            ..Packet::new(direction, [offset, acknowledged], flags, payload)
         };
-        self.inspector.inspect(&mut self.flow, &input, &mut self.alerts)
+        packet.with(|input| self.inspector.inspect(&mut self.flow, input, &mut self.alerts))
     }
 
     pub(crate) fn take_alerts(&mut self) -> Vec<u32> {

@@ -1,11 +1,15 @@
 //! The engine through its public interface: rule text in, packets in, verdicts and alerts out.
 
 mod actions;
+mod ahead;
 mod dialects;
 mod fields;
 mod keywords;
 mod limits;
 mod link;
 mod loading;
+mod pauses;
 mod segmentation;
+mod traffic;
 mod tuning;
+mod worker;
