@@ -91,6 +91,14 @@ fn single(value: Value<'_>) -> Checked<Device> {
     Ok(device)
 }
 
+pub(crate) fn event_device(value: Value<'_>) -> Checked<Device> {
+    let text = value.text()?;
+    let vdev = || text.starts_with("event_").then(|| Device::Vdev(text.to_owned()));
+    pci_address(text).map(Device::Pci).or_else(vdev).ok_or_else(|| {
+        value.expected(r#"a PCI address, or a DPDK event device such as "event_sw0""#)
+    })
+}
+
 /// Spells the address as DPDK and sysfs do. `lspci` leaves out the domain, so users may too.
 fn pci_address(text: &str) -> Option<String> {
     let (address, arguments) = text.split_at(text.find(',').unwrap_or(text.len()));

@@ -41,6 +41,13 @@ impl Config {
         let count = self.ports.partition_point(|port| !matches!(port.device, Device::Vlan { .. }));
         &self.ports[..count]
     }
+
+    /// The `chosen` kinds, and elephants if they get less than other flows do.
+    pub fn events_to_log(&self, chosen: &[EventKind]) -> Vec<EventKind> {
+        let is_owed = self.elephants.action != ElephantAction::Inspect
+            && !chosen.contains(&EventKind::Elephant);
+        chosen.iter().copied().chain(is_owed.then_some(EventKind::Elephant)).collect()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,6 +56,8 @@ pub struct Dataplane {
     pub cores: Vec<usize>,
     pub verify_checksums: bool,
     pub balance: Balance,
+    /// A PCI or virtual device. Only [`Balance::Eventdev`] uses it.
+    pub event_device: Device,
     /// The entries of the smallest RSS table in use. Only a started device knows.
     pub rss_entries: Option<usize>,
 }
@@ -93,6 +102,8 @@ impl Default for Elephants {
 }
 
 impl Dataplane {
+    pub const MAX_WORKERS: usize = 128;
+
     pub fn workers(&self) -> usize {
         self.cores.len().max(1)
     }
@@ -108,6 +119,7 @@ impl Default for Dataplane {
             cores: Vec::new(),
             verify_checksums: true,
             balance: Balance::Steal,
+            event_device: Device::Vdev("event_sw0".into()),
             rss_entries: None,
         }
     }
@@ -284,7 +296,7 @@ pub struct Log {
 
 impl Default for Log {
     fn default() -> Self {
-        let events = vec![EventKind::Alert, EventKind::Drop, EventKind::Flow];
+        let events = vec![EventKind::Alert, EventKind::Drop, EventKind::Flow, EventKind::Elephant];
         Self { eve: None, events, community_id_seed: 0 }
     }
 }

@@ -16,6 +16,7 @@ const MAX_FILE_MIB: u64 = 64;
 const KEYS: &[&str] = &[
     "version",
     "dataplane",
+    "elephants",
     "ports",
     "wires",
     "routes",
@@ -67,6 +68,8 @@ fn read(text: &str, path: &Path, warnings: &mut Vec<Fault>) -> Checked<Config> {
 
     let mut config = Config::default();
     root.set("dataplane", &mut config.dataplane, settings::dataplane)?;
+    let balance = config.dataplane.balance;
+    root.set("elephants", &mut config.elephants, |table| settings::elephants(table, balance))?;
     (config.ports, config.zones) =
         ports::read(root.required("ports")?, &config.dataplane, warnings)?;
     root.set("wires", &mut config.wires, settings::wires)?;
@@ -88,6 +91,7 @@ fn read(text: &str, path: &Path, warnings: &mut Vec<Fault>) -> Checked<Config> {
     config.policy = policy::read(&root, &objects, &config.ports, warnings)?;
     root.set("ips", &mut config.ips, |table| ips::read(table, &objects.addresses, path, text))?;
     root.set("log", &mut config.log, |table| settings::log(table, folder))?;
+    config.log.events = config.events_to_log(&config.log.events);
     root.set("control", &mut config.control, |table| settings::control(table, folder, warnings))?;
     warnings.extend(objects.unused());
     Ok(config)

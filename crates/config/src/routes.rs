@@ -168,7 +168,7 @@ fn probe(value: Value<'_>, gateway: IpAddr) -> Checked<Option<Probe>> {
     } else if value.is_table() {
         let table = value.table(&["target", "interval", "count"], &[])?;
         table.set("target", &mut probe.target, |target| target.parsed(literals::host))?;
-        table.set("interval", &mut probe.interval, units::interval)?;
+        table.set("interval", &mut probe.interval, |time| units::interval(time, 100))?;
         table.set("count", &mut probe.count, |count| count.number(1..=100))?;
     } else {
         let forms = "true, an address to ping, or { target, interval, count }";

@@ -4,16 +4,40 @@ use std::path::Path;
 
 use crate::document::Value;
 use crate::error::{Checked, Fault};
-use crate::{Control, Dataplane, EventKind, Flows, Log, Timeouts, Wires, units};
+use crate::{
+    Balance, Control, Dataplane, ElephantAction, Elephants, EventKind, Flows, Log, Timeouts, Wires,
+    devices, units,
+};
 
-const MAX_WORKERS: usize = 64;
+const BALANCES: &[(&str, Balance)] =
+    &[("steal", Balance::Steal), ("static", Balance::Static), ("eventdev", Balance::Eventdev)];
 
 pub(crate) fn dataplane(value: Value<'_>) -> Checked<Dataplane> {
-    let table = value.table(&["cores", "verify_checksums"], &[])?;
+    let table = value.table(&["cores", "verify_checksums", "balance", "event_device"], &[])?;
     let mut dataplane = Dataplane::default();
     table.set("cores", &mut dataplane.cores, cores)?;
     table.set("verify_checksums", &mut dataplane.verify_checksums, Value::flag)?;
+    table.set("balance", &mut dataplane.balance, |word| word.word("balance", BALANCES))?;
+    if dataplane.balance != Balance::Eventdev {
+        table.refuse(&["event_device"], r#"needs balance = "eventdev""#)?;
+    }
+    table.set("event_device", &mut dataplane.event_device, devices::event_device)?;
     Ok(dataplane)
+}
+
+pub(crate) fn elephants(value: Value<'_>, balance: Balance) -> Checked<Elephants> {
+    let table = value.table(&["action", "core_percent", "after"], &[])?;
+    let mut elephants = Elephants::default();
+    table.set("action", &mut elephants.action, |word| {
+        let action = word.word("action", &ElephantAction::NAMES)?;
+        if action != ElephantAction::Inspect && balance != Balance::Steal {
+            return Err(word.fault(r#"this action needs [dataplane] balance = "steal""#));
+        }
+        Ok(action)
+    })?;
+    table.set("core_percent", &mut elephants.core_percent, |percent| percent.number(5..=95))?;
+    table.set("after", &mut elephants.after, |time| units::interval(time, 10))?;
+    Ok(elephants)
 }
 
 pub(crate) fn cores(list: Value<'_>) -> Checked<Vec<usize>> {
@@ -22,8 +46,8 @@ pub(crate) fn cores(list: Value<'_>) -> Checked<Vec<usize>> {
         let core = item.number(0..=1023)?;
         if cores.contains(&core) {
             return Err(item.fault(format!("core {core} is listed twice")));
-        } else if cores.len() == MAX_WORKERS {
-            return Err(item.expected(&format!("at most {MAX_WORKERS} cores")));
+        } else if cores.len() == Dataplane::MAX_WORKERS {
+            return Err(item.expected(&format!("at most {} cores", Dataplane::MAX_WORKERS)));
         }
         cores.push(core);
     }

@@ -28,11 +28,12 @@ pub(crate) fn timeout(value: Value<'_>) -> Checked<Duration> {
         .ok_or_else(|| value.expected(r#"a time from "1s" to "7d", such as 90, "5m" or "2h""#))
 }
 
-pub(crate) fn interval(value: Value<'_>) -> Checked<Duration> {
+pub(crate) fn interval(value: Value<'_>, least_ms: u64) -> Checked<Duration> {
+    let expected = || format!(r#"a time from "{least_ms}ms" to "10m", such as 2 or "500ms""#);
     quantity(value, MILLISECONDS)
-        .filter(|milliseconds| (100..=600_000).contains(milliseconds))
+        .filter(|milliseconds| (least_ms..=600_000).contains(milliseconds))
         .map(Duration::from_millis)
-        .ok_or_else(|| value.expected(r#"a time from "100ms" to "10m", such as 2 or "500ms""#))
+        .ok_or_else(|| value.expected(&expected()))
 }
 
 pub(crate) fn depth(value: Value<'_>) -> Checked<u64> {

@@ -2,7 +2,10 @@ use std::net::IpAddr;
 use std::path::Path;
 use std::time::Duration;
 
-use ngfwd_config::{Action, AddressRange, Config, Device, Error, EventKind, Service, ZoneId};
+use ngfwd_config::{
+    Action, AddressRange, Balance, Config, Device, ElephantAction, Elephants, Error, EventKind,
+    Service, ZoneId,
+};
 
 const PORTS: &str = r#"[ports.lan]
 interface = "eth1"
@@ -108,6 +111,48 @@ socket = "control.sock"
 }
 
 #[test]
+fn both_depths_can_be_unlimited() {
+    let ips =
+        with_ports("[ips]\nstream_depth = 'Unlimited'\nbody_depth = 'unlimited'").unwrap().ips;
+    assert_eq!([ips.stream_depth, ips.body_depth], [Some(u64::MAX); 2]);
+}
+
+#[test]
+fn a_balance_is_chosen_with_its_device() {
+    let read = |keys: &str| with_ports(&format!("[dataplane]\n{keys}")).unwrap().dataplane;
+    assert_eq!(read("").balance, Balance::Steal);
+    assert_eq!(read("balance = 'Static'").balance, Balance::Static);
+    for (key, device) in [
+        ("", Device::Vdev("event_sw0".into())),
+        ("event_device = 'event_sw1,min_burst=8'", Device::Vdev("event_sw1,min_burst=8".into())),
+        ("event_device = '6D:00.0,cos=1'", Device::Pci("0000:6d:00.0,cos=1".into())),
+    ] {
+        let dataplane = read(&format!("balance = 'eventdev'\n{key}"));
+        assert_eq!((dataplane.balance, dataplane.event_device), (Balance::Eventdev, device));
+    }
+}
+
+#[test]
+fn there_can_be_128_workers() {
+    let read = |count| with_ports(&format!("[dataplane]\ncores = {:?}", Vec::from_iter(0..count)));
+    assert_eq!(read(128).unwrap().dataplane.buckets().get(), 2048);
+    assert!(read(129).unwrap_err().to_string().contains("at most 128 cores"));
+}
+
+#[test]
+fn elephants_that_get_less_are_always_logged() {
+    assert!(with_ports("").unwrap().log.events.contains(&EventKind::Elephant));
+    for (name, action) in ElephantAction::NAMES {
+        let keys = format!("action = '{name}'\ncore_percent = 95\nafter = '10ms'");
+        let config = with_ports(&format!("[elephants]\n{keys}\n[log]\nevents = []")).unwrap();
+        let after = Duration::from_millis(10);
+        assert_eq!(config.elephants, Elephants { core_percent: 95, after, action });
+        let owed = if name == "inspect" { &[][..] } else { &[EventKind::Elephant] };
+        assert_eq!(config.log.events, owed);
+    }
+}
+
+#[test]
 fn a_file_saved_on_windows_means_the_same() {
     let text = format!("{PORTS}[[policy]]\naction = \"allow\"\n");
     let saved = format!("\u{feff}{}", text.replace('\n', " \t\r\n"));
@@ -161,6 +206,13 @@ fn each_mistake_is_named_on_its_line() {
         ("[ports.dmz]\nwire = \"wan\"".into(), 9, r#"already wired to "lan""#),
         ("[ports.a]\npci = \"0000:3d:00.1\"\nwire = \"b\"\n[ports.b]".into(), 9, "already uses"),
         ("[dataplane]\ncores = [1, 1]".into(), 9, "listed twice"),
+        ("[dataplane]\nbalance = 'steel'".into(), 9, r#"did you mean "steal"?"#),
+        ("[dataplane]\nevent_device = 'event_sw0'".into(), 9, r#"needs balance = "eventdev""#),
+        ("[dataplane]\nbalance = 'eventdev'\nevent_device = 'net_null0'".into(), 10, "PCI address"),
+        ("[dataplane]\nbalance = 'static'\n[elephants]\naction = 'bypass'".into(), 11, "steal"),
+        ("[elephants]\naction = 'throttle'\n[dataplane]\nbalance = 'eventdev'".into(), 9, "steal"),
+        ("[elephants]\ncore_percent = 96".into(), 9, "from 5 to 95"),
+        ("[elephants]\nafter = '9ms'".into(), 9, r#"from "10ms""#),
         ("[wires]\nallow_ethertypes = 0x86dd".into(), 9, "always judged by policy"),
         ("[flows.timeouts]\nicmp = \"8d\"".into(), 9, "a time from"),
         ("[log\n".into(), 8, "expected `]`"),

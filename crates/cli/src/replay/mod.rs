@@ -13,7 +13,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use ngfwd_config::EventKind;
+use ngfwd_config::{Dataplane, EventKind};
 use ngfwd_dataplane::{Counter, Replay, Snapshot};
 
 use self::capture::Capture;
@@ -34,14 +34,14 @@ pub(crate) struct Arguments {
     /// Write events to this file, replacing it
     #[arg(long, value_name = "FILE")]
     eve: Option<PathBuf>,
-    /// The kinds of event to write [default: the configuration's, or alert,drop,flow]
+    /// The kinds of event to write [default: the configuration's, or alert,drop,flow,elephant]
     #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = event_kind(), ignore_case = true)]
     events: Option<Vec<EventKind>>,
     /// Write the frames that would be sent to this pcap file, replacing it
     #[arg(long, short, value_name = "FILE.pcap")]
     write: Option<PathBuf>,
     /// Threads to share the flows between
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=64))]
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=Dataplane::MAX_WORKERS as i64))]
     workers: u8,
     /// Show the time taken by each stage and by the dearest rules; measuring slows the replay
     #[arg(long)]
@@ -69,7 +69,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     }
 
     let logged = match arguments.eve {
-        Some(_) => arguments.events.as_ref().unwrap_or(&config.log.events).clone(),
+        Some(_) => config.events_to_log(arguments.events.as_ref().unwrap_or(&config.log.events)),
         None => Vec::new(),
     };
     // The summary lists alerts whether or not they are logged.
