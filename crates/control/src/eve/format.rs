@@ -1,6 +1,6 @@
 //! The fields of each kind of event.
 
-use ngfwd_config::Config;
+use ngfwd_config::{Config, ElephantAction};
 use ngfwd_dataplane::{Detail, Event, FlowEnd, FlowSummary, PacketSummary, Tunnel};
 use ngfwd_wire::{Direction, DropReason, Time, Tuple, protocol};
 use serde::ser::SerializeMap;
@@ -127,7 +127,13 @@ impl Line<'_> {
             Detail::Drop { reason, packet } => {
                 map.serialize_entry("drop", &Dropped::new(*reason, packet, event.tuple.ipv6))
             }
-            Detail::Record(_) | Detail::Elephant { .. } => Ok(()),
+            Detail::Record(_) => Ok(()),
+            &Detail::Elephant { action, core_percent } => {
+                let named = ElephantAction::NAMES.into_iter().find(|&(_, it)| it == action);
+                let action = named.map(|(name, _)| name);
+                map.serialize_entry("elephant", &Elephant { action, core_percent })?;
+                optional(map, "flow", event.flow.map(|flow| format.flow(&flow, None)))
+            }
             Detail::Flow { end } => {
                 optional(map, "flow", event.flow.map(|flow| format.flow(&flow, Some(*end))))?;
                 let tcp = event.flow.filter(|_| event.tuple.protocol == protocol::TCP);
@@ -183,6 +189,12 @@ struct Alert<'a> {
     signature: &'a str,
     category: &'a str,
     severity: u8,
+}
+
+#[derive(Serialize)]
+struct Elephant {
+    action: Option<&'static str>,
+    core_percent: u8,
 }
 
 #[derive(Serialize)]

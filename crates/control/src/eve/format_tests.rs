@@ -120,3 +120,16 @@ fn a_tunnel_is_named_by_its_outermost_packet() {
     });
     assert_eq!((&line["tunnel"], &line["vlan"]), (&expected, &json!([1, 0, 3])));
 }
+
+#[test]
+fn an_elephant_has_its_share_its_fate_and_its_counts_so_far() {
+    let detail = Detail::Elephant { action: ElephantAction::Throttle, core_percent: 83 };
+    let line = written(&Event { detail, ..flow_event() });
+    assert_eq!(line["event_type"], "elephant");
+    assert_eq!(line["elephant"], json!({"action": "throttle", "core_percent": 83}));
+    let so_far = json!({
+        "pkts_toserver": 3, "pkts_toclient": 2, "bytes_toserver": 300, "bytes_toclient": 200,
+        "start": "2024-02-29T23:59:59.000001+0000"
+    });
+    assert_eq!(line["flow"], so_far);
+}
