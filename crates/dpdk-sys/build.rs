@@ -12,11 +12,14 @@ const FUNCTIONS: &[&str] = &[
     "rte_eth_(rx|tx)_queue_setup",
     "rte_eth_dev_(adjust_nb_rx_tx_desc|close|configure|get_mtu|get_port_by_name|info_get)",
     "rte_eth_dev_(default_mac_addr_set|mac_addr_add)",
-    "rte_eth_dev_(rss_reta_update|set_link_down|set_link_up|socket_id|start|stop)",
+    "rte_eth_dev_(rss_reta_query|rss_reta_update|set_link_down|set_link_up|socket_id|start|stop)",
     "rte_eth_(allmulticast_enable|macaddr_get|promiscuous_enable|stats_get)",
     "rte_eth_from_rings",
+    "rte_event_dev_(close|configure|get_dev_id|info_get|service_id_get|start)",
+    "rte_event_(port_link|port_setup|queue_setup)",
     "rte_pktmbuf_pool_create",
     "rte_ring_create",
+    "rte_service_(runstate_set|set_runstate_mapped_check)",
     "rte_socket_id",
     "rte_strerror",
     "rte_thread_register",
@@ -53,6 +56,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .clang_args(flags.split_whitespace())
         .allowlist_function(FUNCTIONS.join("|"))
         .allowlist_var("NGFWD_.*|RTE_EAL_PMD_PATH|RTE_PKTMBUF_HEADROOM|RTE_ETH_RETA_GROUP_SIZE")
+        .allowlist_var("RTE_SCHED_TYPE_ATOMIC|RTE_EVENT_DEV_PRIORITY_NORMAL")
         .blocklist_type("rte_mbuf.*|rte_mempool.*|rte_ring.*")
         .prepend_enum_name(false)
         .derive_default(true)

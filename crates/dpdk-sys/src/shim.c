@@ -89,3 +89,77 @@ bool ngfwd_bond_uses(uint16_t bond, uint16_t member)
 	return rte_eth_bond_8023ad_member_info(bond, member, &info) == 0 &&
 	       (info.actor_state & both) == both;
 }
+
+struct rte_mempool *ngfwd_items_create(const char *name, unsigned count, unsigned size,
+				       unsigned cache)
+{
+	return rte_mempool_create(name, count, size, cache, 0, NULL, NULL, NULL, NULL,
+				  SOCKET_ID_ANY, RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+}
+
+void *ngfwd_item_get(struct rte_mempool *pool)
+{
+	void *item;
+
+	return rte_mempool_get(pool, &item) == 0 ? item : NULL;
+}
+
+void ngfwd_item_put(struct rte_mempool *pool, void *item)
+{
+	rte_mempool_put(pool, item);
+}
+
+uint16_t ngfwd_event_submit(uint8_t device, uint8_t port, void *const *items, uint16_t count)
+{
+	struct rte_event events[NGFWD_EVENT_BURST];
+
+	count = RTE_MIN(count, NGFWD_EVENT_BURST);
+	for (uint16_t i = 0; i < count; i++)
+		events[i] = (struct rte_event){
+			.flow_id = *(const uint32_t *)items[i],
+			.event_type = RTE_EVENT_TYPE_CPU,
+			.op = RTE_EVENT_OP_NEW,
+			.sched_type = RTE_SCHED_TYPE_ATOMIC,
+			.priority = RTE_EVENT_DEV_PRIORITY_NORMAL,
+			.event_ptr = items[i],
+		};
+	return rte_event_enqueue_new_burst(device, port, events, count);
+}
+
+uint16_t ngfwd_event_take(uint8_t device, uint8_t port, void **items, uint16_t count)
+{
+	struct rte_event events[NGFWD_EVENT_BURST];
+
+	count = rte_event_dequeue_burst(device, port, events, RTE_MIN(count, NGFWD_EVENT_BURST), 0);
+	for (uint16_t i = 0; i < count; i++)
+		items[i] = events[i].event_ptr;
+	return count;
+}
+
+uint16_t ngfwd_event_release(uint8_t device, uint8_t port, uint16_t count)
+{
+	struct rte_event events[NGFWD_EVENT_BURST];
+
+	count = RTE_MIN(count, NGFWD_EVENT_BURST);
+	for (uint16_t i = 0; i < count; i++)
+		events[i] = (struct rte_event){.op = RTE_EVENT_OP_RELEASE};
+	return rte_event_enqueue_burst(device, port, events, count);
+}
+
+static void discard_event(uint8_t device __rte_unused, struct rte_event event, void *discard)
+{
+	((void (*)(void *))discard)(event.event_ptr);
+}
+
+void ngfwd_event_stop(uint8_t device, void (*discard)(void *item))
+{
+	rte_event_dev_stop_flush_callback_register(device, discard_event, (void *)discard);
+	rte_event_dev_stop(device);
+}
+
+void ngfwd_service_run(uint32_t service)
+{
+	/* DPDK indexes a table by the id without checking it. */
+	if (rte_lcore_id() != LCORE_ID_ANY)
+		rte_service_run_iter_on_app_lcore(service, true);
+}

@@ -18,7 +18,7 @@ pub(crate) fn create(_: &Eal, serial: usize, members: Vec<Ethdev>) -> Result<Eth
     // SAFETY: the name is terminated and copied.
     let id = unsafe { sys::ngfwd_bond_create(name.as_ptr(), socket) };
     check("create the bond", id)?;
-    let bond = Ethdev { id: id as u16, members };
+    let bond = Ethdev { id: id as u16, members, rss: None };
     for member in &bond.members {
         // SAFETY: takes only the ids of open ports.
         check("add a member to the bond", unsafe { sys::ngfwd_bond_add(bond.id, member.id) })?;

@@ -166,6 +166,7 @@ impl Builder {
             is_interface,
             mishaps: nic.mishaps.clone(),
             relays: None,
+            steered_depth: None,
         };
         let queues = receivers.into_iter().zip(tx).map(queue).collect();
         Ok((nic, queues))

@@ -16,9 +16,13 @@ pub fn default_core() -> Result<usize> {
 /// Pins the calling thread and gives it its own cache in every buffer pool.
 pub fn attach_worker(core: usize) -> Result<()> {
     pin(&[core])?;
-    // SAFETY: takes no arguments, and fails cleanly before the EAL has started.
-    match unsafe { sys::rte_thread_register() } {
-        0 => Ok(()),
+    // SAFETY: neither takes arguments, and the first fails cleanly before the EAL has started.
+    match unsafe { (sys::rte_thread_register(), sys::ngfwd_errno()) } {
+        (0, _) => Ok(()),
+        (_, libc::ENOMEM) => {
+            tracing::warn!("DPDK is built for fewer threads: core {core} has no buffer cache");
+            Ok(())
+        }
         _ => Err(Error::last("register a worker with DPDK")),
     }
 }

@@ -56,9 +56,18 @@ impl Eal {
         Ok(Self(()))
     }
 
+    /// The one that all of a process's tests share.
+    #[cfg(test)]
+    pub(crate) fn for_tests() -> &'static Self {
+        static EAL: std::sync::OnceLock<Eal> = std::sync::OnceLock::new();
+        EAL.get_or_init(|| Self::start(&[], &[cpu::default_core().unwrap()], 256 << 20).unwrap())
+    }
+
     /// Adding virtual devices one by one gives each its own error; `--vdev` fails in silence.
     pub(crate) fn add_vdev(&self, device: &str) -> Result<()> {
         let arguments = c_string(device)?;
+        #[cfg(test)]
+        let _one_at_a_time = tests::PROBING.lock();
         // SAFETY: the string is terminated, and DPDK copies it.
         check(&format!("create {device:?}"), unsafe { sys::rte_dev_probe(arguments.as_ptr()) })
     }
@@ -89,6 +98,8 @@ fn arguments(pci: &[&str], core: usize, heap: usize, installed: fn(&str) -> bool
 #[cfg(test)]
 mod tests {
     use super::arguments;
+
+    pub(super) static PROBING: std::sync::Mutex<()> = std::sync::Mutex::new(());
 
     #[test]
     fn without_a_pci_port_neither_the_bus_nor_hugepages_are_used() {

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::ffi::CStr;
 use std::ptr;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -11,7 +12,6 @@ use ngfwd_wire::{Burst, Mac, rss};
 use crate::eal::Eal;
 use crate::error::{Result, c_string, check};
 use crate::mbuf::{self, Mbuf, Pool};
-use crate::rss::redirection_table;
 
 pub(crate) const DESCRIPTORS: u16 = 1024;
 
@@ -20,6 +20,17 @@ pub(crate) struct Ethdev {
     pub(crate) id: u16,
     /// A bond's, which must outlive it.
     pub(crate) members: Vec<Ethdev>,
+    /// Of a started device that spreads packets by RSS.
+    pub(crate) rss: Option<Rss>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Rss {
+    /// Of its table, which may be hidden and so have none.
+    pub(crate) entries: u16,
+    pub(crate) queues: u16,
+    /// Of each queue.
+    pub(crate) descriptors: u16,
 }
 
 /// A MAC address as DPDK keeps it.
@@ -39,7 +50,7 @@ pub(crate) struct Request<'a> {
 
 impl Ethdev {
     pub(crate) fn new(id: u16) -> Self {
-        Self { id, members: Vec::new() }
+        Self { id, members: Vec::new(), rss: None }
     }
 
     /// `device` may end in driver arguments.
@@ -59,7 +70,7 @@ impl Ethdev {
 
     /// Returns receive queues in the order of `receivers`, and a transmit queue for each worker.
     pub(crate) fn start(
-        self,
+        mut self,
         request: &Request<'_>,
     ) -> Result<(Arc<Self>, Vec<RxQueue>, Vec<TxQueue>)> {
         let info = self.info()?;
@@ -79,6 +90,7 @@ impl Ethdev {
         if use_rss {
             // Drivers that give no key size take the original 40 bytes.
             let size = if info.hash_key_size == 0 { 40 } else { info.hash_key_size };
+            conf.rxmode.offloads |= info.rx_offload_capa & sys::NGFWD_RX_OFFLOAD_RSS_HASH;
             conf.rxmode.mq_mode = sys::RTE_ETH_MQ_RX_RSS;
             conf.rx_adv_conf.rss_conf.rss_key = key.as_mut_ptr();
             conf.rx_adv_conf.rss_conf.rss_key_len = size.min(key.len() as u8);
@@ -88,11 +100,11 @@ impl Ethdev {
         check("configure the device", unsafe {
             sys::rte_eth_dev_configure(self.id, rx, tx, &conf)
         })?;
-        self.set_up_queues(rx, tx, request.pool)?;
+        let descriptors = self.set_up_queues(rx, tx, request.pool)?;
         // SAFETY: the device is configured, and every queue is set up.
         check("start the device", unsafe { sys::rte_eth_dev_start(self.id) })?;
         if use_rss {
-            self.steer(info.reta_size, request.workers, &request.receivers[..rx.into()]);
+            self.rss = Some(Rss { entries: self.info()?.reta_size, queues: rx, descriptors });
         }
 
         let device = Arc::new(self);
@@ -117,7 +129,8 @@ impl Ethdev {
         self.info().map(|info| [info.nb_rx_queues, info.nb_tx_queues].map(usize::from))
     }
 
-    fn set_up_queues(&self, rx: u16, tx: u16, pool: Pool) -> Result<()> {
+    /// Returns how many packets a receive queue holds.
+    fn set_up_queues(&self, rx: u16, tx: u16, pool: Pool) -> Result<u16> {
         let (id, socket) = (self.id, self.socket() as u32);
         let (mut rx_size, mut tx_size) = (DESCRIPTORS, DESCRIPTORS);
         // SAFETY: the device is configured with this many queues and not started, the pool lives
@@ -136,18 +149,15 @@ impl Ethdev {
                 check("set up a transmit queue", result)?;
             }
         }
-        Ok(())
+        Ok(rx_size)
     }
 
-    /// A refusal, usual for virtual functions, costs hand-offs and nothing else.
-    fn steer(&self, entries: u16, workers: usize, receivers: &[usize]) {
-        let mut table = redirection_table(entries.into(), workers, receivers);
-        // SAFETY: the table has a group for every 64 of `entries`.
-        let result =
-            unsafe { sys::rte_eth_dev_rss_reta_update(self.id, table.as_mut_ptr(), entries) };
-        if let Err(error) = check("set the RSS table", result) {
-            tracing::warn!("{error}; more packets will be handed between workers");
-        }
+    /// NVIDIA's driver stops and starts the port to do it, which no worker may see.
+    pub(crate) fn can_write_rss_while_polled(&self) -> bool {
+        let Ok(info) = self.info() else { return false };
+        // SAFETY: every device has a driver, whose name is terminated and static.
+        let driver = unsafe { CStr::from_ptr(info.driver_name) }.to_string_lossy();
+        !driver.contains("mlx5") && self.members.iter().all(Self::can_write_rss_while_polled)
     }
 
     pub(crate) fn accept_all_frames(&self) -> Result<()> {

@@ -6,6 +6,7 @@ mod cpu;
 mod eal;
 mod error;
 mod ethdev;
+mod eventdev;
 mod found;
 mod interface;
 mod mbuf;
@@ -17,8 +18,10 @@ mod start;
 
 pub use cpu::{attach_worker, cycles, default_core};
 pub use error::Error;
+pub use eventdev::EventDevice;
 pub use interface::Doorbell;
 pub use mbuf::Mbuf;
 pub use nic::Nic;
 pub use queue::Queue;
+pub use rss::RssTables;
 pub use start::{Ports, start};

@@ -154,6 +154,15 @@ impl Packet for Mbuf {
     }
 
     #[inline]
+    fn rss_hash(&self) -> Option<u32> {
+        // SAFETY: these are `ol_flags` and `hash.rss`.
+        unsafe {
+            let flags = *self.field::<u64>(sys::NGFWD_MBUF_OL_FLAGS);
+            (flags & sys::NGFWD_RX_RSS_HASH != 0).then(|| *self.field(sys::NGFWD_MBUF_RSS_HASH))
+        }
+    }
+
+    #[inline]
     fn rx_checksum(&self) -> RxChecksum {
         // SAFETY: this is `ol_flags`.
         let flags = unsafe { *self.field::<u64>(sys::NGFWD_MBUF_OL_FLAGS) };

@@ -19,6 +19,7 @@ pub struct Queue {
     pub(crate) mishaps: Arc<Mishaps>,
     /// Only a bond has this: a relay for each member that is a Linux interface.
     pub(crate) relays: Option<Vec<Relay>>,
+    pub(crate) steered_depth: Option<usize>,
 }
 
 pub(crate) enum Receiver {
@@ -78,5 +79,9 @@ impl Port for Queue {
 
     fn allocate(&mut self, frame: &[u8]) -> Option<Mbuf> {
         self.pool.allocate(&[frame])
+    }
+
+    fn steered_depth(&self) -> Option<usize> {
+        self.steered_depth
     }
 }

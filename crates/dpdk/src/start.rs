@@ -1,26 +1,31 @@
 //! From the configured ports to running queues.
 
-use ngfwd_config::{Config, Device, Port};
+use ngfwd_config::{Balance, Config, Device, Port};
 
 use crate::builder::Builder;
 use crate::eal::Eal;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ethdev::DESCRIPTORS;
+use crate::eventdev::{self, EventDevice};
 use crate::found::Found;
 use crate::interface::{self, Doorbell, Interface};
 use crate::mbuf::PoolSize;
 use crate::nic::Nic;
 use crate::queue::Queue;
+use crate::rss::RssTables;
 
 pub struct Ports {
     /// One for each of the config's devices.
     pub nics: Vec<Nic>,
     /// By worker: its queue on every port, and what wakes it when it sleeps.
     pub workers: Vec<(Vec<Queue>, Doorbell)>,
+    pub rss: RssTables,
+    /// If the config balances with one.
+    pub event_device: Option<EventDevice>,
 }
 
 /// Starts DPDK, which works once in a process, with a worker for each of `cores`.
-/// `held` is the most packets that the workers keep at one time.
+/// `held` is the most packets that the workers keep at one time, outside any device.
 pub fn start(config: &Config, cores: &[usize], held: usize) -> Result<Ports> {
     let ports = config.devices();
     let find =
@@ -29,15 +34,23 @@ pub fn start(config: &Config, cores: &[usize], held: usize) -> Result<Ports> {
     let singles = || found.iter().flat_map(Found::singles);
     let interfaces = || singles().filter_map(Found::interface);
 
+    let on_event_device = |error| Error(format!("event_device: {error}"));
+    let scheduler = (config.dataplane.balance == Balance::Eventdev)
+        .then(|| Found::new(&config.dataplane.event_device, None).map_err(on_event_device))
+        .transpose()?;
+    let held = held + scheduler.as_ref().map_or(0, |_| eventdev::capacity(cores.len()));
+
     let mtus = ports.iter().filter_map(|port| port.mtu);
     let mtu = mtus.chain(interfaces().map(Interface::mtu)).max().unwrap_or_default();
     let queues =
         |(port, found): (&Port, &Found)| (port.workers.len() + cores.len()) * found.singles().len();
     let size = pool_size(ports.iter().zip(&found).map(queues).sum(), cores.len(), held, mtu);
     let staging = interface::staging_size(cores.len()).bytes() * interfaces().count();
-    let pci: Vec<&str> = singles().filter_map(Found::pci).collect();
+    let pci: Vec<&str> = singles().chain(&scheduler).filter_map(Found::pci).collect();
     const DPDK_OWN_NEEDS: usize = 64 << 20;
     let eal = Eal::start(&pci, cores, size.bytes() + staging + DPDK_OWN_NEEDS)?;
+    let open = |found| EventDevice::open(&eal, &found, cores.len()).map_err(on_event_device);
+    let event_device = scheduler.map(open).transpose()?;
 
     let mut builder = Builder::new(eal, size, narrowest_route(config, &found), cores.len());
     let (mut nics, mut queues) = (Vec::new(), cores.iter().map(|_| Vec::new()).collect::<Vec<_>>());
@@ -54,7 +67,18 @@ pub fn start(config: &Config, cores: &[usize], held: usize) -> Result<Ports> {
             tracing::warn!("port {name:?} has MTU {near}, but only {far} bytes can cross its wire");
         }
     }
-    Ok(Ports { nics, workers: queues.into_iter().zip(builder.doorbells).collect() })
+    let rss = RssTables::fill(ports.iter().zip(nics.iter().map(|nic| &nic.device)), cores.len());
+    for (worker, own) in queues.iter_mut().enumerate() {
+        for (queue, nic) in own.iter_mut().zip(&nics) {
+            queue.steered_depth = rss.depth(&nic.device, worker);
+        }
+    }
+    Ok(Ports {
+        nics,
+        workers: queues.into_iter().zip(builder.doorbells).collect(),
+        rss,
+        event_device,
+    })
 }
 
 /// Linux's TCP hands over segments merged, and they may be bound for any routed port.

@@ -8,6 +8,7 @@ use ngfwd_dpdk::Ports;
 pub(super) fn start(config: &mut Config, cores: &[usize]) -> Result<Ports> {
     let held = cores.len() * (VECTOR + HANDOFF_PACKETS + MAX_HELD_FRAGMENTS + MAX_AWAITING);
     let started = ngfwd_dpdk::start(config, cores, held)?;
+    config.dataplane.rss_entries = started.rss.fewest_entries();
     for (port, nic) in config.ports.iter_mut().zip(&started.nics) {
         port.mtu = Some(nic.mtu());
         if let Mode::Routed(routed) = &mut port.mode {

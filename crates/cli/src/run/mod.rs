@@ -44,7 +44,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 
     // Ports are changed from here on, so a signal must lead to an orderly end.
     let controller = Controller::new().context("cannot start the control thread")?;
-    let Ports { mut nics, workers } = devices::start(&mut config, &cores)?;
+    let Ports { mut nics, workers, .. } = devices::start(&mut config, &cores)?;
     let log = open_log(&config)?;
     let logged = if log.is_some() { &config.log.events[..] } else { &[] };
     let (queues, doorbells): (Vec<_>, Vec<_>) = workers.into_iter().unzip();
