@@ -1,7 +1,9 @@
 //! What the benchmarks share.
 
+pub mod cpus;
 pub mod cycles;
 pub mod firewall;
+pub mod html;
 pub mod memory;
 pub mod rules;
 pub mod traffic;

@@ -20,22 +20,33 @@ pub fn none() -> Arc<Engine> {
 }
 
 pub fn compile(rules: &str) -> Arc<Engine> {
-    let file = tempfile::NamedTempFile::with_suffix(".rules").unwrap();
-    std::fs::write(&file, rules).unwrap();
-    let rules = load(vec![file.path().into()]).unwrap();
+    let rules = load_with(None, rules).unwrap();
     assert!(rules.rejected().is_empty(), "{:?}", rules.rejected());
     Engine::compile(rules, Settings::default()).unwrap()
 }
 
+fn load_with(path: Option<PathBuf>, text: &str) -> Result<RuleSet, Error> {
+    let file = tempfile::NamedTempFile::with_suffix(".rules").unwrap();
+    std::fs::write(&file, text).unwrap();
+    load(path.into_iter().chain((!text.is_empty()).then(|| file.path().into())).collect())
+}
+
 /// The user's rules or else made-up ones, with a line that says which.
 pub fn chosen() -> Result<Arc<Engine>, Error> {
+    chosen_with("", Settings::default())
+}
+
+/// As [`chosen`], with the rules in `more` added.
+pub fn chosen_with(more: &str, settings: Settings) -> Result<Arc<Engine>, Error> {
     let Some(path) = std::env::var_os(VARIABLE) else {
         println!("rules: made up (set {VARIABLE} to the absolute path of others)");
-        return Ok(compile(&mixed(&mut Rng::with_seed(1), 300)));
+        let rules = load_with(None, &(mixed(&mut Rng::with_seed(1), 300) + more))?;
+        assert!(rules.rejected().is_empty(), "{:?}", rules.rejected());
+        return Engine::compile(rules, settings);
     };
-    let rules = load(vec![path.clone().into()])?;
+    let rules = load_with(Some(path.clone().into()), more)?;
     println!("rules: {} from {}", rules.loaded(), path.display());
-    Engine::compile(rules, Settings::default())
+    Engine::compile(rules, settings)
 }
 
 /// Rules on raw streams, HTTP and TLS. Some have a regular expression that backtracks.

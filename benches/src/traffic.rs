@@ -63,6 +63,11 @@ impl Conversation {
             .map(|(side, flags)| (side, self.send(side, flags, b"")))
     }
 
+    pub fn close(&mut self) -> [(usize, HeapPacket); 3] {
+        [(0, FIN | ACK), (1, FIN | ACK), (0, ACK)]
+            .map(|(side, flags)| (side, self.send(side, flags, b"")))
+    }
+
     /// A frame of 64 bytes with its FCS.
     pub fn smallest(&mut self, side: usize) -> HeapPacket {
         let length = if self.tuple.protocol == TCP { 6 } else { 18 };
@@ -108,7 +113,11 @@ pub fn post(body: &[u8]) -> Vec<u8> {
 
 /// Each of `headers` ends in CRLF.
 pub fn response(headers: &str, body: &[u8]) -> Vec<u8> {
-    message(&format!("HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n{headers}"), body)
+    response_of("text/html", headers, body)
+}
+
+pub fn response_of(media_type: &str, headers: &str, body: &[u8]) -> Vec<u8> {
+    message(&format!("HTTP/1.1 200 OK\r\nContent-Type: {media_type}\r\n{headers}"), body)
 }
 
 fn message(head: &str, body: &[u8]) -> Vec<u8> {
@@ -116,8 +125,24 @@ fn message(head: &str, body: &[u8]) -> Vec<u8> {
 }
 
 pub fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
+    gzip_at(Compression::best(), bytes)
+}
+
+pub fn gzip_at(level: Compression, bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), level);
     encoder.write_all(bytes).and_then(|()| encoder.finish()).unwrap()
+}
+
+/// A query for the address of a made-up host, and its answer.
+pub fn dns_lookup(random: &mut Rng) -> [Vec<u8>; 2] {
+    let (id, host) = (random.u16(..).to_be_bytes(), word(random, 3..12));
+    let question = [&[host.len() as u8], host.as_bytes(), b"\x07example\x03com\0\0\x01\0\x01"];
+    let question = question.concat();
+    let record = [0xc0, 12, 0, 1, 0, 1, 0, 0, 1, 44, 0, 4, 198, 18, 0, 1];
+    [
+        [&id[..], &[1, 0, 0, 1, 0, 0, 0, 0, 0, 0], &question].concat(),
+        [&id[..], &[0x81, 0x80, 0, 1, 0, 1, 0, 0, 0, 0], &question, &record].concat(),
+    ]
 }
 
 /// What a TLS 1.3 client and server first send.

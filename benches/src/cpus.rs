@@ -1,0 +1,27 @@
+//! Keeps a thread on one CPU.
+#![allow(unsafe_code)]
+
+use std::{io, mem};
+
+/// The CPUs that this thread may run on.
+pub fn allowed() -> io::Result<Vec<usize>> {
+    // SAFETY: an all-zero set is valid, its size is passed with it, and indexes stay within it.
+    unsafe {
+        let mut set: libc::cpu_set_t = mem::zeroed();
+        check(libc::sched_getaffinity(0, size_of_val(&set), &mut set))?;
+        Ok((0..libc::CPU_SETSIZE as usize).filter(|&cpu| libc::CPU_ISSET(cpu, &set)).collect())
+    }
+}
+
+pub fn pin(cpu: usize) -> io::Result<()> {
+    // SAFETY: an all-zero set is valid, its size is passed with it, and `CPU_SET` checks bounds.
+    check(unsafe {
+        let mut set: libc::cpu_set_t = mem::zeroed();
+        libc::CPU_SET(cpu, &mut set);
+        libc::sched_setaffinity(0, size_of_val(&set), &set)
+    })
+}
+
+fn check(status: libc::c_int) -> io::Result<()> {
+    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
