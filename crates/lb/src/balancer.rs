@@ -45,7 +45,7 @@ impl Temper {
     /// Moves buckets all the time and for no reason, to show that moving is safe.
     pub fn restless() -> Self {
         let any = f32::NEG_INFINITY;
-        Self { period: 0, stay: 0, lasting: 0, behind: any, margin: any, least_cost: any }
+        Self { period: 0, stay: 1, lasting: 0, behind: any, margin: any, least_cost: any }
     }
 }
 

@@ -6,7 +6,8 @@
 //! 3. With every fence in, the old owner has seen all earlier work. It stops serving the bucket.
 //! 4. Serving one bucket can make work for another. Once others have taken all that it has sent
 //!    them, so that the thief cannot overtake any of that, the old owner sends the state.
-//! 5. The thief serves what it held, and carries on.
+//! 5. The thief waits until it has stopped serving any bucket that is leaving it, since the old
+//!    owner's work for that one may be held elsewhere. Then it serves what it held, and carries on.
 //!
 //! The ledger is read after the rings, so a worker knows of every move that a sender knew of.
 
@@ -294,7 +295,8 @@ impl<B, M> Exchange<B, M> {
     /// One at a time, since what it held may make work for another that is on its way.
     #[inline]
     fn welcome(&mut self, mover: &mut impl Mover<B, M>) -> bool {
-        let Some((bucket, state)) = self.states.pop() else { return false };
+        let may_come = |_: &mut _| self.leaving.iter().all(|leaving| leaving.state.is_some());
+        let Some((bucket, state)) = self.states.pop_if(may_come) else { return false };
         let bucket = usize::from(bucket);
         let at = self.coming.iter().position(|coming| coming.bucket == bucket);
         let held = at.map(|at| self.coming.swap_remove(at).held).unwrap_or_default();
