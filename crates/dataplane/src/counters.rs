@@ -7,10 +7,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use ngfwd_inspect::Inspector;
 use ngfwd_wire::DropReason;
 
+use crate::meter::{CELLS, FIRST_BOUND};
+
 macro_rules! counters {
     ($($variant:ident $name:literal $description:literal,)*) => {
         /// Over all workers, received + injected = sent + dropped + consumed + held + awaiting +
-        /// those on hand-off rings.
+        /// backlog + those on their way between workers.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Counter {
             $(#[doc = $description] $variant,)*
@@ -29,6 +31,8 @@ counters! {
     Sent "packets.sent" "Packets that a port accepted.",
     Held "packets.held" "Fragments waiting for the rest of their datagram, now.",
     Awaiting "packets.awaiting" "Packets waiting for their next hop to be resolved, now.",
+    Backlog "packets.backlog" "Packets of yielded flows that wait for their turn, now.",
+    ReadAhead "packets.read_ahead" "Packets of heavy flows that were parsed, inflated and scanned ahead, by a worker with time to spare.",
     Consumed "packets.consumed" "ARP, neighbour discovery and answers to probes, and packets that were sent on as new fragments.",
     HandedOff "packets.handed_off" "Packets passed to another worker.",
     RssMismatch "packets.rss_mismatch" "Handed-off packets whose NIC hash differs from ours.",
@@ -42,16 +46,28 @@ counters! {
     FlowsOpened "flows.opened" "Flows ever tracked.",
     FlowsEvicted "flows.evicted" "Half-open or closed flows that gave way in a full table.",
     FlowsBlocked "flows.blocked" "Flows whose every later packet is dropped.",
+    Yields "flows.yields" "Times that a flow overspent its budget, and had its packets queued.",
+    Elephants "flows.elephants" "Flows found to be elephants.",
+    Steals "buckets.stolen" "Buckets taken from another worker.",
+    Resteered "buckets.resteered" "Moves that were written to RSS tables.",
     CookiesRedeemed "cookies.redeemed" "Connections whose client answered a SYN cookie.",
     Pinholes "ftp.announcements" "FTP announcements that opened a way for a data connection.",
     Alerts "alerts" "Rule matches, logged or not.",
     RejectsSuppressed "rejects.suppressed" "Resets and ICMP errors not sent: over the rate, no buffer, or inside a tunnel.",
     EventsLost "events.lost" "Events that found the ring to the control thread full.",
+    Buckets "worker.buckets" "Buckets owned now.",
+    QueueDepth "worker.queue_depth" "Packets that wait for the worker now, other than at its ports.",
+    LoadPercent "worker.load_percent" "The share of the last few milliseconds that its own work took.",
+    BusyCycles "worker.busy_cycles" "Cycles in polls that found work, its own or another's.",
+    Cycles "worker.cycles" "Cycles since it started.",
 }
 
 const OWN: usize = Counter::NAMES.len() + DropReason::COUNT;
+/// Where inspection's counts begin, after the histogram.
+const INSPECTION: usize = OWN + CELLS;
 
 /// One worker's running counts, indexed by [`Counter`] or [`DropReason`].
+#[derive(Clone)]
 pub(crate) struct Tally([u64; OWN]);
 
 impl Default for Tally {
@@ -95,17 +111,26 @@ impl<C: Counted> IndexMut<C> for Tally {
     }
 }
 
-/// One worker's published counts, then its inspector's.
+/// One worker's published counts, then its histogram, then its inspectors' counts.
 #[derive(Clone)]
 pub(crate) struct Board(Arc<[AtomicU64]>);
 
 impl Board {
     pub(crate) fn new(inspector: &Inspector) -> Self {
-        Self((0..OWN + inspector.counters().count()).map(|_| AtomicU64::new(0)).collect())
+        Self((0..INSPECTION + inspector.counters().count()).map(|_| AtomicU64::new(0)).collect())
     }
 
-    pub(crate) fn publish(&self, tally: &Tally, inspector: &Inspector) {
-        let values = tally.0.iter().copied().chain(inspector.counters().map(|(_, value)| value));
+    pub(crate) fn publish(
+        &self,
+        tally: &Tally,
+        histogram: &[u64; CELLS],
+        inspector: &Inspector,
+        second: Option<&Inspector>,
+    ) {
+        let mut more = second.into_iter().flat_map(Inspector::counters);
+        let inspection =
+            inspector.counters().map(|(_, count)| count + more.next().map_or(0, |it| it.1));
+        let values = tally.0.iter().chain(histogram).copied().chain(inspection);
         self.0.iter().zip(values).for_each(|(cell, value)| cell.store(value, Relaxed));
     }
 }
@@ -132,8 +157,10 @@ impl Counters {
     }
 
     fn sum(&self, boards: &[Board]) -> Totals {
-        let values = (0..OWN + self.inspection_names.len())
-            .map(|slot| boards.iter().map(|board| board.0[slot].load(Relaxed)).sum());
+        let values = (0..INSPECTION + self.inspection_names.len())
+            .map(|slot| boards.iter().map(|board| board.0[slot].load(Relaxed).cast_signed()).sum())
+            // With an event device one worker ends flows that another began, and may say so first.
+            .map(|sum: i64| sum.max(0).cast_unsigned());
         Totals { values: values.collect(), inspection_names: self.inspection_names.clone() }
     }
 }
@@ -160,11 +187,19 @@ impl Totals {
         self.drops().map(|(_, count)| count).sum()
     }
 
-    /// Everything by name, with `drops.` and `inspect.` before those two families.
+    /// How many packets took up to so many cycles, and more than the bound before.
+    pub fn cycles_per_packet(&self) -> impl Iterator<Item = (u64, u64)> {
+        let bounds = (0..CELLS - 1).map(|cell| FIRST_BOUND << cell).chain([u64::MAX]);
+        bounds.zip(self.values[OWN..INSPECTION].iter().copied())
+    }
+
+    /// All that can be summed over workers, by name, with `drops.` and `inspect.` before those
+    /// two families.
     pub fn named(&self) -> impl Iterator<Item = (String, u64)> {
         let own = Counter::NAMES.iter().map(|name| name.to_string());
         let drops = DropReason::ALL.iter().map(|reason| format!("drops.{}", reason.name()));
         let inspection = self.inspection_names.iter().map(|name| format!("inspect.{name}"));
-        own.chain(drops).chain(inspection).zip(self.values.iter().copied())
+        let values = self.values[..OWN].iter().chain(&self.values[INSPECTION..]).copied();
+        own.chain(drops).chain(inspection).zip(values).filter(|it| !it.0.starts_with("worker."))
     }
 }

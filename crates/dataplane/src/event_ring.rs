@@ -2,6 +2,8 @@
 //! their own, so that the worker keeps its buffers.
 
 use std::io::{Read, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use rtrb::{Consumer, Producer, RingBuffer};
 
@@ -10,15 +12,27 @@ use crate::Event;
 const EVENTS: usize = 8192;
 const RECORD_BYTES: usize = 4 << 20;
 
-pub(crate) fn ring() -> (Sender, Receiver) {
-    let (events, bytes) = (RingBuffer::new(EVENTS), RingBuffer::new(RECORD_BYTES));
-    (Sender { events: events.0, bytes: bytes.0 }, Receiver { events: events.1, bytes: bytes.1 })
+/// Numbers the batches of all workers. A worker sends a flow's events before it gives the flow
+/// away, so the numbers put them in order wherever they were raised.
+#[derive(Clone, Default)]
+pub(crate) struct Tickets(Arc<AtomicU64>);
+
+impl Tickets {
+    pub(crate) fn draw(&self) -> u64 {
+        self.0.fetch_add(1, Ordering::AcqRel)
+    }
+}
+
+struct Parcel {
+    event: Event,
+    ticket: u64,
+    record_length: usize,
 }
 
 pub(crate) struct Sender {
-    /// Each with the length of its record.
-    events: Producer<(Event, usize)>,
+    events: Producer<Parcel>,
     bytes: Producer<u8>,
+    tickets: Tickets,
 }
 
 impl Sender {
@@ -26,41 +40,65 @@ impl Sender {
         self.events.slots()
     }
 
-    /// False if the event is lost. Either way, its record's buffer goes to `spares`.
-    pub(crate) fn send(&mut self, mut event: Event, spares: &mut Vec<Vec<u8>>) -> bool {
-        let packed = event.record.as_mut().map(|record| std::mem::take(&mut record.packed));
-        let bytes = packed.as_deref().unwrap_or_default();
-        let sent = !self.events.is_full()
-            && (bytes.is_empty() || self.bytes.slots() >= bytes.len())
-            && self.bytes.write_all(bytes).is_ok()
-            && self.events.push((event, bytes.len())).is_ok();
-        spares.extend(packed);
-        sent
+    /// Returns how many are lost. Either way, their records' buffers go to `spares`.
+    pub(crate) fn send(&mut self, events: &mut Vec<Event>, spares: &mut Vec<Vec<u8>>) -> u64 {
+        let (ticket, mut lost) = (self.tickets.draw(), 0);
+        for mut event in events.drain(..) {
+            let packed = event.record.as_mut().map(|record| std::mem::take(&mut record.packed));
+            let bytes = packed.as_deref().unwrap_or_default();
+            let sent = !self.events.is_full()
+                && (bytes.is_empty() || self.bytes.slots() >= bytes.len())
+                && self.bytes.write_all(bytes).is_ok()
+                && self.events.push(Parcel { event, ticket, record_length: bytes.len() }).is_ok();
+            spares.extend(packed);
+            lost += u64::from(!sent);
+        }
+        lost
     }
 }
 
-pub(crate) struct Receiver {
-    events: Consumer<(Event, usize)>,
+struct Receiver {
+    events: Consumer<Parcel>,
     bytes: Consumer<u8>,
 }
 
 impl Receiver {
-    fn receive(&mut self) -> Option<Event> {
-        let (mut event, length) = self.events.pop().ok()?;
-        if let Some(record) = &mut event.record {
-            record.packed.resize(length, 0);
+    fn receive(&mut self, before: u64) -> Option<Parcel> {
+        self.events.peek().ok().filter(|parcel| parcel.ticket < before)?;
+        let mut parcel = self.events.pop().ok()?;
+        if let Some(record) = &mut parcel.event.record {
+            record.packed.resize(parcel.record_length, 0);
             self.bytes.read_exact(&mut record.packed).expect("a record is sent before its event");
         }
-        Some(event)
+        Some(parcel)
     }
 }
 
 /// The reading end of every worker's event ring.
-pub struct Events(pub(crate) Vec<Receiver>);
+pub struct Events {
+    rings: Vec<Receiver>,
+    tickets: Tickets,
+}
 
 impl Events {
+    pub(crate) fn from_workers(count: usize) -> (Vec<Sender>, Self) {
+        let tickets = Tickets::default();
+        let ring = |_| {
+            let (events, bytes) = (RingBuffer::new(EVENTS), RingBuffer::new(RECORD_BYTES));
+            let sender = Sender { events: events.0, bytes: bytes.0, tickets: tickets.clone() };
+            (sender, Receiver { events: events.1, bytes: bytes.1 })
+        };
+        let (senders, rings) = (0..count).map(ring).unzip();
+        (senders, Self { rings, tickets })
+    }
+
     /// The events that are waiting now. One flow's are in order.
     pub fn drain(&mut self) -> impl Iterator<Item = Event> {
-        self.0.iter_mut().flat_map(|ring| (0..ring.events.slots()).map_while(|_| ring.receive()))
+        let (before, mut parcels) = (self.tickets.0.load(Ordering::Acquire), Vec::new());
+        for ring in &mut self.rings {
+            parcels.extend(std::iter::from_fn(|| ring.receive(before)));
+        }
+        parcels.sort_by_key(|parcel| parcel.ticket);
+        parcels.into_iter().map(|parcel| parcel.event)
     }
 }

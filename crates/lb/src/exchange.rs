@@ -75,6 +75,7 @@ pub struct Exchange<B, M> {
     outboxes: Vec<VecDeque<Message<B, M>>>,
     unsent: usize,
     held: usize,
+    stolen: u64,
     /// By bucket.
     fences: Box<[u16]>,
     leaving: Vec<Leaving<B>>,
@@ -96,6 +97,7 @@ impl<B, M> Exchange<B, M> {
             outboxes: (0..workers).map(|_| VecDeque::new()).collect(),
             unsent: 0,
             held: 0,
+            stolen: 0,
             fences: vec![0; buckets].into(),
             leaving: Vec::new(),
             coming: Vec::new(),
@@ -182,6 +184,11 @@ impl<B, M> Exchange<B, M> {
         self.unsent == 0 && self.leaving.is_empty() && self.coming.is_empty()
     }
 
+    /// How many buckets this worker has ever taken from another.
+    pub fn stolen(&self) -> u64 {
+        self.stolen
+    }
+
     /// How much waits for this worker, on rings or for its bucket.
     pub fn depth(&self) -> usize {
         self.mesh.depth() + self.held
@@ -244,6 +251,7 @@ impl<B, M> Exchange<B, M> {
 
     /// The caller has claimed the bucket from its owner.
     pub(crate) fn steal(&mut self, bucket: usize, from: usize) {
+        self.stolen += 1;
         self.ledger.write(Move { bucket, from, to: self.me });
     }
 

@@ -7,7 +7,7 @@ struct Outgoing<M> {
 
 /// One worker's ends of a mesh of rings, one for each ordered pair of workers. Each ring has a
 /// single producer and a single consumer, so it needs no lock and keeps its sender's order.
-pub struct Handoff<M> {
+pub(crate) struct Handoff<M> {
     /// By receiver. There is no ring from a worker to itself.
     outgoing: Vec<Option<Outgoing<M>>>,
     incoming: Vec<Consumer<M>>,
@@ -16,7 +16,7 @@ pub struct Handoff<M> {
 
 impl<M> Handoff<M> {
     /// The ends for each of `workers`. Every ring holds `capacity` messages.
-    pub fn mesh(workers: usize, capacity: usize) -> Vec<Self> {
+    pub(crate) fn mesh(workers: usize, capacity: usize) -> Vec<Self> {
         let end = |_| Self { outgoing: Vec::new(), incoming: Vec::new(), capacity };
         let mut ends: Vec<_> = (0..workers).map(end).collect();
         for from in 0..workers {
@@ -31,7 +31,7 @@ impl<M> Handoff<M> {
 
     /// Gives the message back if the ring is full, or if `to` is not another worker.
     #[inline]
-    pub fn send(&mut self, to: usize, message: M) -> Result<(), M> {
+    pub(crate) fn send(&mut self, to: usize, message: M) -> Result<(), M> {
         let Some(Some(outgoing)) = self.outgoing.get_mut(to) else { return Err(message) };
         outgoing.ring.push(message).map_err(|PushError::Full(message)| message)?;
         outgoing.pushed += 1;
@@ -56,7 +56,7 @@ impl<M> Handoff<M> {
 
     /// Takes up to `limit` messages from each sender, so that none starves. Returns how many.
     #[inline]
-    pub fn receive(&mut self, limit: usize, mut take: impl FnMut(M)) -> usize {
+    pub(crate) fn receive(&mut self, limit: usize, mut take: impl FnMut(M)) -> usize {
         let mut total = 0;
         for ring in &mut self.incoming {
             let count = ring.slots().min(limit);

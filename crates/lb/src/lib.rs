@@ -17,5 +17,4 @@ pub use balancer::{Balancer, Temper};
 pub use buckets::{Buckets, first_owner};
 pub use depot::{Depot, Scheduler};
 pub use exchange::{Exchange, Mover, Room};
-pub use handoff::Handoff;
 pub use steering::Steering;

@@ -49,7 +49,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let logged = if log.is_some() { &config.log.events[..] } else { &[] };
     let (queues, doorbells): (Vec<_>, Vec<_>) = workers.into_iter().unzip();
     let snapshot = Snapshot::new(&config, engine, logged);
-    let Team { workers, events, counters } = Team::new(&snapshot, queues)?;
+    let Team { workers, events, counters, .. } = Team::new(&snapshot, queues)?;
 
     let clock = Clock::start();
     let crew = Crew::new(&config, clock);

@@ -36,6 +36,11 @@ impl Value for Flow {
         let far = self.far_of(near);
         (far != near).then(|| nat::far_key(&far))
     }
+
+    #[inline]
+    fn is_marked(&self) -> bool {
+        self.is_half_open()
+    }
 }
 
 impl Entry<Flow> {

@@ -79,7 +79,7 @@ pub(crate) struct Flow {
     pub(crate) app: Option<Protocol>,
     pub(crate) transport: Transport,
     pub(crate) rule: Option<RuleNumber>,
-    start: Time,
+    pub(crate) start: Time,
     pub(crate) inspection: FlowState,
 }
 

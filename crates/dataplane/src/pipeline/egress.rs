@@ -5,7 +5,7 @@ use ngfwd_wire::{DropReason, Frame, Layout, Mac, Packet, build, ether_type, rewr
 
 use super::arrival::Whole;
 use super::hop::Neighbour;
-use super::{Arrival, Fate, Output, push};
+use super::{Addressee, Arrival, Fate, Output, push};
 use crate::Counter;
 use crate::snapshot::PortPlan;
 
@@ -28,9 +28,11 @@ impl<P: Packet> Output<P> {
                 Fate::Open => self.tunnelled.extend(arrivals.next()),
                 Fate::Keep => self.for_keeper.extend(arrivals.next()),
                 Fate::Drop => drop(arrivals.next()),
-                Fate::HandOff { owner } => {
-                    arrivals.next().into_iter().for_each(|it| self.hand_off(owner.into(), it))
+                Fate::HandOff { bucket } => {
+                    let addressee = Addressee::Bucket(bucket);
+                    arrivals.next().into_iter().for_each(|it| self.hand_off(addressee, it))
                 }
+                Fate::Wait { lane } => self.yielded.extend(arrivals.next().map(|it| (lane, it))),
             }
         }
         self.sent.append(&mut self.injected);

@@ -13,6 +13,7 @@ use ngfwd_wire::{
 use super::egress::relink;
 use super::{Bucket, Origin, Pipeline, push};
 use crate::flow::{Flow, Treatment};
+use crate::meter::Meter;
 use crate::snapshot::PortPlan;
 use crate::table::{self, Hint, KeyHasher};
 use crate::{Counter, Snapshot};
@@ -43,10 +44,11 @@ enum Miss {
 }
 
 /// One burst's view of a pipeline.
-struct Lane<'a, P> {
+struct Express<'a, P> {
     snapshot: &'a Snapshot,
     buckets: &'a mut Buckets<Bucket<P>>,
     inspector: &'a mut Inspector,
+    meter: &'a mut Meter,
     origin: Origin,
     ingress: PortPlan,
     epoch: u32,
@@ -65,15 +67,16 @@ impl<P: Packet> Pipeline<P> {
         clock: impl Fn(usize) -> Time,
     ) {
         let (mut devices, mut detoured) = ([MISSED; BURST], 0);
-        let Self { buckets, inspector, hasher, out, .. } = self;
+        let Self { buckets, inspector, meter, hasher, out, .. } = self;
         if let Some(&ingress) =
             out.snapshot.ports.get(usize::from(origin.port)).filter(|_| out.has_uninspected)
         {
             let (snapshot, epoch) = (&*out.snapshot, out.snapshot.epoch());
-            let mut lane = Lane {
+            let mut lane = Express {
                 snapshot,
                 buckets,
                 inspector,
+                meter,
                 origin,
                 ingress,
                 epoch,
@@ -88,6 +91,8 @@ impl<P: Packet> Pipeline<P> {
             }
             detoured = if is_cut_short { u64::MAX } else { lane.detoured };
             out.tally[Counter::TrustedBytes] += lane.trusted_bytes;
+            meter
+                .add(devices.iter().map(|&device| u16::from(device != MISSED)).sum::<u16>().into());
         }
         let (received, mut bytes) = (burst.len() as u64, 0);
         for ((at, &device), packet) in devices.iter().enumerate().zip(burst.drain(..)) {
@@ -117,7 +122,7 @@ impl Probe {
     }
 }
 
-impl<P: Packet> Lane<'_, P> {
+impl<P: Packet> Express<'_, P> {
     /// Returns how many packets may have their flows here, and whether it stopped at one that
     /// must not be overtaken.
     #[inline(never)]
@@ -174,7 +179,10 @@ impl<P: Packet> Lane<'_, P> {
                 .filter(|_| self.detoured == 0 || self.detoured & probe.bit() == 0)
             {
                 match self.forward::<ROUTED>(packet, probe, clock(place)) {
-                    Ok(device) => devices[place] = device,
+                    Ok(device) => {
+                        devices[place] = device;
+                        self.meter.count(probe.bucket.into());
+                    }
                     Err(Miss::Packet) => self.detoured |= probe.bit(),
                     Err(Miss::Flow) => {}
                 }

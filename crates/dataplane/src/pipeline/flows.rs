@@ -15,13 +15,36 @@ use crate::{Counter, FlowEnd, Snapshot};
 #[derive(Clone, Copy, Default)]
 pub(super) struct Before {
     /// To go back to if inspection drops that packet alone, so that its receiver never sees it.
-    transport: Option<Transport>,
+    pub(super) transport: Option<Transport>,
     was_half_open: bool,
+}
+
+impl Before {
+    #[inline(always)]
+    pub(super) fn of(flow: &Flow, snapshot: &Snapshot) -> Self {
+        // In a capture, the ends go on as if they had received what inspection drops.
+        let revocable = flow.treatment == Treatment::Inspect && !snapshot.is_tolerant();
+        Self { transport: revocable.then_some(flow.transport), was_half_open: flow.is_half_open() }
+    }
 }
 
 impl<P: Packet> Pipeline<P> {
     #[inline(always)]
     pub(super) fn judge(
+        &mut self,
+        arrival: &mut Arrival<P>,
+        lookup: &Lookup,
+    ) -> Result<Fate, Dropped> {
+        if self.backlog.has_lanes()
+            && let Some(lane) = self.lane_for(lookup)
+        {
+            return Ok(Fate::Wait { lane });
+        }
+        self.judge_now(arrival, lookup)
+    }
+
+    #[inline(always)]
+    pub(super) fn judge_now(
         &mut self,
         arrival: &mut Arrival<P>,
         lookup: &Lookup,
@@ -42,12 +65,7 @@ impl<P: Packet> Pipeline<P> {
             return Err(self.fail_hop(arrival, lookup, at, direction, trouble));
         }
         let flow = &mut entry.value;
-        // In a capture, the ends go on as if they had received what inspection drops.
-        let revocable = flow.treatment == Treatment::Inspect && !out.snapshot.is_tolerant();
-        let before = Before {
-            transport: revocable.then_some(flow.transport),
-            was_half_open: flow.is_half_open(),
-        };
+        let before = Before::of(flow, &out.snapshot);
         let step = flow
             .splice()
             .map_or(Ok(()), |splice| out.arrive_spliced(arrival, splice, direction))
@@ -102,7 +120,7 @@ impl<P: Packet> Pipeline<P> {
         arrival.redirect = Some(bucket as u16);
         Some(match self.buckets.get(bucket) {
             Ok(_) => judge(self, arrival, &Lookup { bucket, ..*lookup }),
-            Err(owner) => Ok(Fate::HandOff { owner: owner as u16 }),
+            Err(_) => Ok(Fate::HandOff { bucket: bucket as u16 }),
         })
     }
 
@@ -168,9 +186,13 @@ impl<P: Packet> Pipeline<P> {
         }
         let dropped =
             refusal.map(|it| out.refuse(arrival, Some((Context::Flow(entry), direction)), it));
-        out.tally[Counter::FlowsHalfOpen] += u64::from(entry.value.is_half_open());
-        out.tally[Counter::FlowsHalfOpen] -= u64::from(before.was_half_open);
         let (timeout, evictable) = entry.value.lease(&out.snapshot);
+        let is_half_open = entry.value.is_half_open();
+        if is_half_open != before.was_half_open {
+            out.tally[Counter::FlowsHalfOpen] += u64::from(is_half_open);
+            out.tally[Counter::FlowsHalfOpen] -= u64::from(before.was_half_open);
+            flows.count_mark(is_half_open);
+        }
         flows.reschedule(at, table::deadline(arrival.second(), timeout), evictable);
         dropped.map_or(Ok(if cargo == Ok(Cargo::Plain) { Fate::Forward } else { Fate::Open }), Err)
     }

@@ -1,24 +1,26 @@
 //! Holds fragments until their datagram is whole, then sends it down the ordinary path.
 
-use ngfwd_config::EventKind;
+use ngfwd_config::{Balance, EventKind};
 use ngfwd_wire::{DropReason, Fragment, Packet, Time, rss};
 
 use super::arrival::{Arrival, Whole};
 use super::defrag::{self, Partial, Piece};
-use super::{Bucket, Output, Pipeline, report};
+use super::{Addressee, Bucket, Output, Pipeline, report};
 use crate::table;
 use crate::{Counter, Detail, PacketSummary};
 
 /// For each worker. Held fragments pin receive buffers, which a port must not run out of.
 pub const MAX_HELD_FRAGMENTS: usize = 1024;
+/// With an event device, a worker has one bucket at a time. This holds 64 KiB over Ethernet.
+const MAX_HELD_BY_BUCKET: usize = 48;
 
 impl<P: Packet> Pipeline<P> {
     #[inline(never)]
     pub(super) fn collect(&mut self, arrival: Arrival<P>, place: Fragment) {
         let bucket =
             self.out.snapshot.buckets.bucket(rss::fragment_hash(&arrival.layout.tuple, place.id));
-        if let Err(owner) = self.buckets.get(bucket) {
-            return self.out.hand_off(owner, arrival);
+        if self.buckets.get(bucket).is_err() {
+            return self.out.hand_off(Addressee::Bucket(bucket as u16), arrival);
         }
         if self.out.screen(&arrival).is_err() {
             return;
@@ -83,7 +85,11 @@ impl<P: Packet> Pipeline<P> {
 
     /// Gives up the oldest datagrams, since a sender's fragments come close together or never.
     fn make_room(&mut self, bucket: usize, now: Time) {
-        while self.out.tally[Counter::Held].max(self.out.partials) >= MAX_HELD_FRAGMENTS as u64 {
+        let limit = match self.out.snapshot.balance {
+            Balance::Eventdev => MAX_HELD_BY_BUCKET,
+            Balance::Steal | Balance::Static => MAX_HELD_FRAGMENTS,
+        };
+        while self.out.tally[Counter::Held].max(self.out.partials) >= limit as u64 {
             // Starting past this bucket spares the datagram that is arriving.
             let mut buckets = self.buckets.owned_from(bucket + 1);
             let Some(oldest) = buckets.find_map(|bucket| bucket.datagrams.evict()) else { return };

@@ -72,6 +72,21 @@ impl<P: Packet> Output<P> {
         Ok(())
     }
 
+    /// The same where nothing can go wrong, or else false with nothing done.
+    pub(super) fn plan_known_hop(
+        &mut self,
+        arrival: &mut Arrival<P>,
+        entry: &mut Entry<Flow>,
+        direction: Direction,
+    ) -> bool {
+        let (flow, neighbours) = (&entry.value, &self.snapshot.neighbours);
+        let mtu = self.snapshot.port(flow.ingress[direction.reverse().index()]).mtu;
+        neighbours.mac(flow.adjacency[direction.index()]).is_some()
+            && arrival.datagram().ttl() > 1
+            && arrival.longest_packet() <= mtu.into()
+            && self.plan_hop(arrival, entry, direction).is_ok()
+    }
+
     /// A flow keeps its port while that has a route. It may move within the zone, unless it
     /// `is_tied` to the port by the address that NAT gave it.
     #[inline(never)]

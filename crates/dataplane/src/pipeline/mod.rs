@@ -4,6 +4,7 @@
 mod admission;
 mod agenda;
 mod arrival;
+mod backlog;
 mod defrag;
 mod egress;
 mod express;
@@ -14,6 +15,7 @@ mod hop;
 mod icmp;
 mod ingress;
 mod local;
+mod moving;
 mod opening;
 mod output;
 mod proxy;
@@ -25,6 +27,7 @@ mod vector;
 
 use std::sync::Arc;
 
+use ngfwd_config::Balance;
 use ngfwd_inspect::{Error, Inspector};
 use ngfwd_lb::Buckets;
 use ngfwd_wire::{BURST, Packet};
@@ -32,26 +35,41 @@ use ngfwd_wire::{BURST, Packet};
 use crate::Snapshot;
 use crate::counters::{Board, Counters};
 use crate::flow::Flow;
+use crate::meter::{Meter, Stopwatch};
 use crate::neighbours::Keeper;
 use crate::table::{Hashed, KeyHasher, Table};
 use agenda::Agenda;
 pub use agenda::VECTOR;
 pub(crate) use arrival::Arrival;
+use backlog::{Backlog, Errands, Lane};
+pub(crate) use backlog::{MAX_BACKLOG, Turn};
 use defrag::Partial;
 pub use fragments::MAX_HELD_FRAGMENTS;
 pub(crate) use ingress::Origin;
-pub(crate) use output::{Output, Traffic};
+use moving::STOCK;
+pub(crate) use output::{Addressee, Output, Traffic};
+pub(crate) use resolution::KEEPING_WORKER;
 use timers::Sweep;
 
 /// Everything that one hash value's traffic needs, and that only its owner touches.
-struct Bucket<P> {
+pub(crate) struct Bucket<P> {
     flows: Table<Flow>,
     datagrams: Table<Partial<P>>,
+    lanes: Vec<Lane<P>>,
+    lanes_opened: u32,
+    /// Its last owner had flows for the express lane.
+    has_uninspected: bool,
 }
 
 impl<P> Default for Bucket<P> {
     fn default() -> Self {
-        Self { flows: Table::default(), datagrams: Table::default() }
+        Self {
+            flows: Table::default(),
+            datagrams: Table::default(),
+            lanes: Vec::new(),
+            lanes_opened: 0,
+            has_uninspected: false,
+        }
     }
 }
 
@@ -70,7 +88,11 @@ enum Fate {
     Open,
     Drop,
     HandOff {
-        owner: u16,
+        bucket: u16,
+    },
+    /// Its flow has yielded, and has this one of its bucket's lanes.
+    Wait {
+        lane: u16,
     },
     /// It is for the keeper of neighbours.
     Keep,
@@ -88,9 +110,12 @@ pub(crate) struct Pipeline<P> {
     inspector: Inspector,
     /// Only one worker has it.
     keeper: Option<Box<Keeper<Arrival<P>>>>,
-    /// This worker's shares.
-    max_flows: u64,
-    cookie_threshold: u64,
+    backlog: Backlog<P>,
+    pub(crate) meter: Meter,
+    /// A device has yet to take some packets, which a bucket's next owner must not overtake.
+    pub(crate) is_transmitting: bool,
+    /// With an event device: how much more [`STOCK`] it has given back than borrowed, wrapping.
+    pub(crate) parked: [u64; STOCK.len()],
     sweep: Sweep,
     board: Board,
     pub(crate) out: Output<P>,
@@ -102,12 +127,16 @@ impl<P: Packet> Pipeline<P> {
         snapshot: &Arc<Snapshot>,
         workers: usize,
         traffic: Traffic,
+        stopwatch: Stopwatch,
     ) -> Result<(Vec<Self>, Counters), Error> {
         let workers = workers.max(1);
-        let share = |total: usize| total.div_ceil(workers) as u64;
-        let member = |worker| {
-            let inspector =
-                Inspector::new(snapshot.engine.clone())?.logging(&snapshot.logged_records());
+        let new_inspector =
+            || Ok(Inspector::new(snapshot.engine.clone())?.logging(&snapshot.logged_records()));
+        // Alone with a capture, a worker has no latency to guard and no help to get.
+        let yields =
+            snapshot.balance == Balance::Steal && (traffic == Traffic::Live || workers > 1);
+        let member = |(worker, errands)| {
+            let (inspector, second) = (new_inspector()?, yields.then(new_inspector).transpose()?);
             Ok(Self {
                 buckets: Buckets::new(snapshot.buckets.get(), worker, workers),
                 hasher: KeyHasher::secret(),
@@ -118,13 +147,16 @@ impl<P: Packet> Pipeline<P> {
                 board: Board::new(&inspector),
                 inspector,
                 keeper: resolution::keeper(snapshot, worker),
-                max_flows: share(snapshot.max_flows),
-                cookie_threshold: share(snapshot.cookie_threshold.unwrap_or(usize::MAX)),
+                backlog: Backlog::new(second, stopwatch, errands),
+                meter: Meter::new(stopwatch, snapshot.buckets.get()),
+                is_transmitting: false,
+                parked: [0; STOCK.len()],
                 sweep: Sweep::default(),
                 out: Output::new(snapshot.clone(), worker, traffic),
             })
         };
-        let team = (0..workers).map(member).collect::<Result<Vec<_>, Error>>()?;
+        let team =
+            Errands::team(workers).enumerate().map(member).collect::<Result<Vec<_>, Error>>()?;
         let boards = team.iter().map(|pipeline| pipeline.board.clone()).collect();
         let counters = Counters::new(boards, &team[0].inspector);
         Ok((team, counters))
@@ -138,7 +170,16 @@ impl<P: Packet> Pipeline<P> {
     }
 
     pub(crate) fn publish(&self) {
-        self.board.publish(&self.out.tally, &self.inspector);
+        let mut tally = self.out.tally.clone();
+        for (counter, parked) in STOCK.into_iter().zip(self.parked) {
+            tally[counter] = tally[counter].wrapping_add(parked);
+        }
+        self.board.publish(
+            &tally,
+            &self.meter.histogram,
+            &self.inspector,
+            self.backlog.inspector(),
+        );
     }
 }
 

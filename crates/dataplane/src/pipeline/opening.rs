@@ -8,7 +8,7 @@ use super::admission::{self, Admission, Plan};
 use super::flows::Before;
 use super::output::Dropped;
 use super::report::Context;
-use super::{Arrival, Fate, Lookup, Pipeline, own};
+use super::{Arrival, Fate, Lookup, Output, Pipeline, own};
 use crate::floods::Tickets;
 use crate::flow::{Flow, Proxied, Splice, Treatment};
 use crate::nat::{Applicant, Source, Translation};
@@ -130,12 +130,12 @@ impl<P: Packet> Pipeline<P> {
     }
 
     fn wants_cookie(&self, arrival: &Arrival<P>) -> bool {
-        let tally = &self.out.tally;
+        let Output { tally, snapshot, .. } = &self.out;
+        let Some(threshold) = snapshot.cookie_threshold else { return false };
         let half_open = tally[Counter::FlowsHalfOpen];
-        let is_flooded = half_open >= self.cookie_threshold
-            || half_open > 0 && tally[Counter::FlowsActive] >= self.max_flows;
+        let is_flooded = half_open >= self.share_of(threshold)
+            || half_open > 0 && tally[Counter::FlowsActive] >= self.share_of(snapshot.max_flows);
         is_flooded
-            && self.out.snapshot.cookie_threshold.is_some()
             && self.out.is_live()
             && !arrival.wrapping.is_wrapped
             && arrival.datagram().tcp().is_some_and(|header| header.flags() & (SYN | ACK) == SYN)
@@ -199,7 +199,7 @@ impl<P: Packet> Pipeline<P> {
         arrival: &Arrival<P>,
         lookup: &Lookup,
     ) -> Result<(), DropReason> {
-        if self.out.tally[Counter::FlowsActive] >= self.max_flows {
+        if self.out.tally[Counter::FlowsActive] >= self.share_of(self.out.snapshot.max_flows) {
             // Its own bucket pays first, so that a flood aimed at one bucket spares the others.
             let mut buckets = self.buckets.owned_from(lookup.bucket);
             let victim =

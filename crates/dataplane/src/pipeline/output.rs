@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use ngfwd_config::EventKind;
-use ngfwd_inspect::Notify;
+use ngfwd_inspect::{Notify, Verdict};
 use ngfwd_wire::{Direction, DropReason, Frame, Packet, Tuple, normalise};
 
 use super::VECTOR;
@@ -26,14 +26,24 @@ pub(crate) enum Traffic {
     Captured,
 }
 
+/// Whom a packet is handed to. A bucket's owner is looked up only as the packet leaves.
+#[derive(Clone, Copy)]
+pub(crate) enum Addressee {
+    Bucket(u16),
+    Keeper,
+}
+
 pub(crate) struct Output<P> {
     pub(crate) snapshot: Arc<Snapshot>,
     /// With the devices that they leave by.
     pub(crate) sent: Vec<(u16, P)>,
     /// The same, for frames that have no buffer yet.
     pub(crate) made: Vec<(u16, Vec<u8>)>,
-    /// With the workers that they are for.
-    pub(crate) handed: VecDeque<(usize, Arrival<P>)>,
+    pub(crate) handed: VecDeque<(Addressee, Arrival<P>)>,
+    /// With the lanes that they are to wait in.
+    pub(super) yielded: VecDeque<(u16, Arrival<P>)>,
+    /// The verdict on the packet in hand, if it has been inspected already.
+    pub(super) foregone: Option<Verdict>,
     /// Allowed tunnel packets whose inner packets are yet to be judged.
     pub(super) tunnelled: VecDeque<Arrival<P>>,
     pub(super) for_keeper: VecDeque<Arrival<P>>,
@@ -47,7 +57,7 @@ pub(crate) struct Output<P> {
     pub(super) partials: u64,
     /// The snapshot's, as the vector began.
     pub(super) epoch: u32,
-    pub(super) worker: usize,
+    pub(crate) worker: usize,
     traffic: Traffic,
     /// For NAT's choice of ports, which every replay of a capture makes alike.
     pub(super) salt: u64,
@@ -67,6 +77,8 @@ impl<P: Packet> Output<P> {
             sent: Vec::with_capacity(2 * VECTOR),
             made: Vec::new(),
             handed: VecDeque::with_capacity(2 * VECTOR),
+            yielded: VecDeque::with_capacity(VECTOR),
+            foregone: None,
             tunnelled: VecDeque::with_capacity(VECTOR),
             for_keeper: VecDeque::new(),
             injected: Vec::new(),
@@ -112,10 +124,10 @@ impl<P: Packet> Output<P> {
         Ok(())
     }
 
-    pub(super) fn hand_off(&mut self, owner: usize, arrival: Arrival<P>) {
+    pub(super) fn hand_off(&mut self, addressee: Addressee, arrival: Arrival<P>) {
         self.tally[Counter::RssMismatch] += u64::from(arrival.contradicts_rss());
         self.tally[Counter::HandedOff] += arrival.packets();
-        self.handed.push_back((owner, arrival));
+        self.handed.push_back((addressee, arrival));
     }
 
     /// Counts and reports the drop of a packet, which goes the given way in its flow if it has one.

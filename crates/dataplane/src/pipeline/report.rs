@@ -104,6 +104,13 @@ impl Findings {
         record.with(packed)
     }
 
+    /// Takes what another has found, and leaves it as many buffers as that used.
+    pub(super) fn take_from(&mut self, other: &mut Self) {
+        let used = other.list.iter().filter(|finding| finding.record.is_some()).count();
+        other.spares.extend(self.spares.drain(self.spares.len().saturating_sub(used)..));
+        self.list.append(&mut other.list);
+    }
+
     fn alerts(&self) -> usize {
         self.list.iter().filter(|it| matches!(it.detail, Detail::Alert { .. })).count()
     }
@@ -123,7 +130,11 @@ impl Report for Findings {
 }
 
 #[inline]
-fn input<P: Packet>(arrival: &Arrival<P>, direction: Direction, established: bool) -> Input<'_> {
+pub(super) fn input<P: Packet>(
+    arrival: &Arrival<P>,
+    direction: Direction,
+    established: bool,
+) -> Input<'_> {
     let (datagram, tuple) = (arrival.datagram(), arrival.real_tuple());
     Input {
         now: arrival.time(),
@@ -151,7 +162,9 @@ impl<P: Packet> Output<P> {
         payload: &[u8],
     ) -> Verdict {
         let input = Input { payload, ..input(arrival, direction, entry.value.is_established()) };
-        let verdict = inspector.inspect(&mut entry.value.inspection, &input, &mut self.findings);
+        let verdict = self.foregone.take().unwrap_or_else(|| {
+            inspector.inspect(&mut entry.value.inspection, &input, &mut self.findings)
+        });
         if !self.findings.list.is_empty() {
             let icmp = arrival.datagram().icmp().map(|icmp| [icmp.kind(), icmp.code()]);
             entry.value.alerted |= self.findings.alerts() > 0;
@@ -178,6 +191,30 @@ impl<P: Packet> Output<P> {
         inspector.end(&mut state, input.now, &mut self.findings);
         self.report_findings(about, |_, detail| of_packet(arrival, input.now, detail));
         verdict
+    }
+
+    /// Ends the inspection of a flow that ended while `arrival` was being inspected.
+    #[cold]
+    pub(super) fn end_orphan(
+        &mut self,
+        inspector: &mut Inspector,
+        state: &mut FlowState,
+        arrival: &Arrival<P>,
+    ) {
+        inspector.end(state, arrival.time(), &mut self.findings);
+        self.report_findings(None, |_, detail| of_packet(arrival, arrival.time(), detail));
+    }
+
+    pub(super) fn report_elephant(&mut self, entry: &Entry<Flow>, detail: Detail) {
+        if self.snapshot.logs(EventKind::Elephant) {
+            self.report_flow(entry, entry.value.last, detail);
+        }
+    }
+
+    fn report_flow(&mut self, entry: &Entry<Flow>, time: Time, detail: Detail) {
+        let mut event = of_flow(entry, Direction::ToServer, time, detail);
+        Context::Flow(entry).describe(&mut event, Direction::ToServer, &self.snapshot);
+        self.events.push(event);
     }
 
     /// Tries the rules about IP headers on one fragment.
@@ -250,9 +287,7 @@ impl<P: Packet> Output<P> {
         if self.snapshot.logs(EventKind::Flow) {
             // When a timeout is noticed depends on load; when it fell due does not.
             let time = if end == FlowEnd::Timeout { entry.deadline() } else { now };
-            let mut event = of_flow(entry, Direction::ToServer, time, Detail::Flow { end });
-            Context::Flow(entry).describe(&mut event, Direction::ToServer, &self.snapshot);
-            self.events.push(event);
+            self.report_flow(entry, time, Detail::Flow { end });
         }
     }
 

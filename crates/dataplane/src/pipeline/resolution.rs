@@ -3,12 +3,12 @@
 use ngfwd_wire::{DropReason, Mac, Packet, Time};
 
 use super::hop::Neighbour;
-use super::{Arrival, Output, Pipeline};
+use super::{Addressee, Arrival, Output, Pipeline};
 use crate::neighbours::{Keeper, Outlet};
 use crate::reject::Problem;
 use crate::{Counter, Snapshot};
 
-const KEEPING_WORKER: usize = 0;
+pub(crate) const KEEPING_WORKER: usize = 0;
 
 pub(super) fn keeper<P>(snapshot: &Snapshot, worker: usize) -> Option<Box<Keeper<Arrival<P>>>> {
     let (network, table) = (&snapshot.network, snapshot.neighbours.clone());
@@ -25,7 +25,7 @@ impl<P: Packet> Pipeline<P> {
     pub(super) fn keep(&mut self, arrival: Arrival<P>) {
         let (out, now) = (&mut self.out, arrival.clock);
         let Some(keeper) = &mut self.keeper else {
-            return out.hand_off(KEEPING_WORKER, Arrival { is_for_keeper: true, ..arrival });
+            return out.hand_off(Addressee::Keeper, Arrival { is_for_keeper: true, ..arrival });
         };
         if let Some((port, Neighbour::Unresolved(address))) =
             arrival.onward.map(|it| (it.port, it.neighbour))

@@ -30,24 +30,29 @@ impl<P: Packet> Pipeline<P> {
     }
 
     fn sweep_on(&mut self, clock: Time, mut budget: usize) -> bool {
-        let second = table::second(clock);
         while let Some(next) = self.sweep.remaining.checked_sub(1) {
-            if let Ok(bucket) = self.buckets.get(next) {
-                while let Some(at) = bucket.flows.next_expired(second, &mut budget) {
-                    self.out.snapshot.nat.prefetch_release(&bucket.flows.entry(at).far());
-                    let entry = bucket.flows.remove(at);
-                    self.out.end_flow(&mut self.inspector, entry, FlowEnd::Timeout, clock);
-                }
-                while let Some(entry) = bucket.datagrams.expire(second, &mut budget) {
-                    self.out.end_datagram(entry.value, DropReason::FragmentTimeout, clock);
-                }
-            }
-            if budget == 0 {
+            if !self.expire_bucket(next, clock, &mut budget) {
                 return false;
             }
             self.sweep.remaining = next;
         }
         true
+    }
+
+    /// The same for one bucket, if it is here.
+    pub(crate) fn expire_bucket(&mut self, bucket: usize, clock: Time, budget: &mut usize) -> bool {
+        let second = table::second(clock);
+        if let Ok(bucket) = self.buckets.get(bucket) {
+            while let Some(at) = bucket.flows.next_expired(second, budget) {
+                self.out.snapshot.nat.prefetch_release(&bucket.flows.entry(at).far());
+                let entry = bucket.flows.remove(at);
+                self.out.end_flow(&mut self.inspector, entry, FlowEnd::Timeout, clock);
+            }
+            while let Some(entry) = bucket.datagrams.expire(second, budget) {
+                self.out.end_datagram(entry.value, DropReason::FragmentTimeout, clock);
+            }
+        }
+        *budget > 0
     }
 
     /// Ends up to `budget` flows and datagrams for good. True if none is left.

@@ -28,12 +28,21 @@ impl<P: Packet> Pipeline<P> {
     pub(crate) fn run(&mut self) {
         while !self.staged.is_empty() {
             self.run_vector();
-            if !self.out.tunnelled.is_empty() {
-                self.open_tunnels();
-            }
-            while let Some(arrival) = self.out.for_keeper.pop_front() {
-                self.keep(arrival);
-            }
+            self.follow_up();
+        }
+    }
+
+    /// Sees to the packets whose fate is to go on to something else, which may stage them again.
+    #[inline]
+    pub(super) fn follow_up(&mut self) {
+        if !self.out.yielded.is_empty() {
+            self.queue_yielded();
+        }
+        if !self.out.tunnelled.is_empty() {
+            self.open_tunnels();
+        }
+        while let Some(arrival) = self.out.for_keeper.pop_front() {
+            self.keep(arrival);
         }
     }
 
@@ -49,8 +58,8 @@ impl<P: Packet> Pipeline<P> {
             for (place, ((arrival, lookup), fate)) in (first..).zip(packets) {
                 let entry = match self.buckets.get(lookup.bucket) {
                     Ok(bucket) => bucket.flows.likely(lookup.key.hint).map(|(_, entry)| &*entry),
-                    Err(owner) => {
-                        *fate = Fate::HandOff { owner: owner as u16 };
+                    Err(_) => {
+                        *fate = Fate::HandOff { bucket: lookup.bucket as u16 };
                         continue;
                     }
                 };
@@ -61,10 +70,12 @@ impl<P: Packet> Pipeline<P> {
                 };
                 if !self.agenda.defers(place, hosts, kind) {
                     *fate = self.process(arrival, lookup);
+                    self.meter.count(lookup.bucket);
                 }
             }
         }
         let deferred = self.agenda.take();
+        self.meter.add((lookups.len() - deferred.len()) as u64);
         if !deferred.is_empty() {
             self.run_deferred(&deferred, &mut staged, &lookups, &mut fates);
         }
@@ -73,17 +84,22 @@ impl<P: Packet> Pipeline<P> {
         (self.staged, self.lookups, self.detoured) = (staged, lookups, 0);
     }
 
+    #[inline(always)]
+    pub(super) fn look_up_one(&self, arrival: &Arrival<P>) -> Lookup {
+        let (bucket, key, reversed) = arrival.identify(&self.out.snapshot);
+        Lookup { key: self.hasher.hash(key), reversed, bucket }
+    }
+
     /// Each pass starts the memory loads that the next one needs, so that cache misses overlap.
     #[inline(always)]
     fn look_up(&mut self, burst: &[Arrival<P>], lookups: &mut Vec<Lookup>) {
         let (first, snapshot) = (lookups.len(), &*self.out.snapshot);
         for arrival in burst {
-            let (bucket, key, reversed) = arrival.identify(snapshot);
-            let key = self.hasher.hash(key);
-            if let Ok(bucket) = self.buckets.get(bucket) {
-                bucket.flows.prefetch_index(key.hint);
+            let lookup = self.look_up_one(arrival);
+            if let Ok(bucket) = self.buckets.get(lookup.bucket) {
+                bucket.flows.prefetch_index(lookup.key.hint);
             }
-            push(lookups, Lookup { key, reversed, bucket });
+            push(lookups, lookup);
         }
         for lookup in &mut lookups[first..] {
             if let Ok(bucket) = self.buckets.get(lookup.bucket)
@@ -105,6 +121,8 @@ impl<P: Packet> Pipeline<P> {
         lookups: &[Lookup],
         fates: &mut [Fate; VECTOR],
     ) {
+        let mut mark = None;
+        self.backlog.begin_vector();
         for newest in 0..places.len() + LEAD {
             let behind =
                 |steps: usize| places.get(newest.wrapping_sub(steps)).map(|&it| usize::from(it));
@@ -119,9 +137,37 @@ impl<P: Packet> Pipeline<P> {
                 }
             }
             if let Some(place) = behind(LEAD) {
-                fates[place] = self.process(&mut staged[place], &lookups[place]);
+                fates[place] = self.process_timed(&mut staged[place], &lookups[place], &mut mark);
             }
         }
+    }
+
+    /// `mark` is the stopwatch as the packet before ended, if that was timed.
+    #[inline(always)]
+    fn process_timed(
+        &mut self,
+        arrival: &mut Arrival<P>,
+        lookup: &Lookup,
+        mark: &mut Option<u64>,
+    ) -> Fate {
+        let stopwatch = self.meter.stopwatch;
+        let has_payload = arrival.layout.payload_len() != 0;
+        let start = has_payload.then(|| mark.unwrap_or_else(|| stopwatch.now()));
+        let fate = self.process(arrival, lookup);
+        *mark = start.filter(|_| !matches!(fate, Fate::Wait { .. })).map(|_| stopwatch.now());
+        if let Some(cycles) = start.zip(*mark).map(|(start, end)| end.saturating_sub(start)) {
+            // NAT may have sent it on to another bucket.
+            let lookup =
+                &Lookup { bucket: arrival.redirect.map_or(lookup.bucket, usize::from), ..*lookup };
+            self.meter.charge(lookup.bucket, cycles);
+            if self.backlog.spend(lookup, cycles) {
+                self.open_lane(lookup, cycles);
+            }
+        } else if !matches!(fate, Fate::Wait { .. }) {
+            self.meter.count(lookup.bucket);
+            self.meter.add(1);
+        }
+        fate
     }
 
     #[inline(never)]

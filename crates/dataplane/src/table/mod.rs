@@ -95,6 +95,11 @@ pub trait Value {
     fn alias(&self, _key: &FlowKey) -> Option<FlowKey> {
         None
     }
+
+    /// A table counts such entries, if it is [told](Table::count_mark) of each change.
+    fn is_marked(&self) -> bool {
+        false
+    }
 }
 
 #[repr(C)] // The key and the start of the value are what most packets touch.
@@ -156,12 +161,38 @@ impl<T> Entry<T> {
 pub struct Table<T> {
     index: Index,
     entries: Pages<Entry<T>>,
+    marked: u64,
     wheel: Wheel,
 }
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { index: Index::default(), entries: Pages::default(), wheel: Wheel::default() }
+        Self {
+            index: Index::default(),
+            entries: Pages::default(),
+            marked: 0,
+            wheel: Wheel::default(),
+        }
+    }
+}
+
+impl<T> Table<T> {
+    pub(crate) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub(crate) fn values(&self) -> impl Iterator<Item = &T> {
+        (0..self.len()).map(|at| &self.entries[at].value)
+    }
+
+    pub(crate) fn marked(&self) -> u64 {
+        self.marked
+    }
+
+    /// An entry has become [marked](Value::is_marked), as it was inserted or since, or ceased to be.
+    #[inline]
+    pub(crate) fn count_mark(&mut self, is_marked: bool) {
+        self.marked = if is_marked { self.marked + 1 } else { self.marked - 1 };
     }
 }
 
@@ -235,6 +266,7 @@ impl<T: Value> Table<T> {
         let (own, moved) = (self.prefetch_slots(at), self.prefetch_slots(last));
         self.wheel.unfile(&mut self.entries, at);
         let entry = self.entries.swap_remove(at);
+        self.marked -= u64::from(entry.value.is_marked());
         own.each(|hash| self.index.remove(hash, at));
         if at != last {
             moved.each(|hash| self.index.repoint(hash, last, at));

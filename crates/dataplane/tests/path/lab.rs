@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ngfwd_config::{Config, EventKind};
-use ngfwd_dataplane::{Counter, Detail, Event, FlowEnd, Snapshot, Team, Totals};
+use ngfwd_dataplane::{
+    Counter, Detail, Event, FlowEnd, Options, Snapshot, Stopwatch, Team, Totals, Tuning,
+};
 use ngfwd_inspect::{Engine, RuleOptions, RuleSet, Settings};
-use ngfwd_wire::{DropReason, HeapPacket, MemoryPort, Packet, Time};
+use ngfwd_wire::{DropReason, HeapPacket, MemoryPort, Packet, Time, Tuple, rss};
 
 use crate::frames::{Connection, HANDSHAKE};
 
@@ -35,6 +37,10 @@ pub(crate) fn engine(rules: &str) -> Arc<Engine> {
     let loaded = RuleSet::load(&RuleOptions { paths, ..RuleOptions::default() }).unwrap();
     assert_eq!(loaded.loaded(), rules.lines().count(), "{:?}", loaded.rejected());
     Engine::compile(loaded, Settings::default()).unwrap()
+}
+
+pub(crate) fn first_worker(tuple: &Tuple, workers: usize) -> usize {
+    ngfwd_lb::first_owner(rss::BucketCount::LEAST.bucket(rss::hash(tuple)), workers)
 }
 
 pub(crate) fn assert_accounted(totals: &Totals) {
@@ -76,7 +82,9 @@ impl Lab {
     ) -> Self {
         let snapshot = Snapshot::new(config, engine(rules), events);
         let ports = |_| config.ports.iter().map(|_| MemoryPort::default()).collect();
-        let team = Team::new(&snapshot, (0..workers).map(ports).collect()).unwrap();
+        let tuning = Tuning { stopwatch: Stopwatch::STOPPED, is_restless: false };
+        let options = Options { tuning, schedulers: Vec::new() };
+        let team = Team::with(&snapshot, (0..workers).map(ports).collect(), options).unwrap();
         Self { team, snapshot, now: START, sent: Vec::new() }
     }
 
@@ -128,7 +136,7 @@ impl Lab {
     }
 
     #[track_caller]
-    pub(crate) fn connect(&mut self, tuple: ngfwd_wire::Tuple) -> Connection {
+    pub(crate) fn connect(&mut self, tuple: Tuple) -> Connection {
         let mut connection = Connection::new(tuple);
         self.play(&mut connection, HANDSHAKE);
         connection

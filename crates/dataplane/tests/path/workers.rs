@@ -3,7 +3,7 @@
 use ngfwd_dataplane::{Counter, HANDOFF_PACKETS};
 use ngfwd_wire::DropReason::*;
 use ngfwd_wire::protocol::UDP;
-use ngfwd_wire::{BURST, HeapPacket, rss};
+use ngfwd_wire::{BURST, HeapPacket};
 
 use crate::frames::*;
 use crate::lab::*;
@@ -13,19 +13,27 @@ fn queue(lab: &mut Lab, port: usize, frames: impl Iterator<Item = Vec<u8>>) {
 }
 
 #[test]
-fn a_full_hand_off_ring_is_a_counted_drop() {
-    let mut lab = Lab::new(&config(OUTBOUND), 2, "");
+fn packets_wait_at_the_port_for_a_busy_worker_but_not_for_a_stopped_one() {
     let mut tuples = (1..).map(|port| outbound(UDP, port)[0]);
-    let for_second =
-        tuples.find(|tuple| rss::BucketCount::LEAST.bucket(rss::hash(tuple)) % 2 == 1).unwrap();
-    let frames = (0..HANDOFF_PACKETS + 5).map(|number| udp(for_second, &number.to_be_bytes()));
-    queue(&mut lab, 0, frames.clone());
-    while lab.team.workers[0].poll(lab.now) {}
-    lab.settle();
-    assert!(lab.totals().drops().eq([(HandoffFull, 5)]));
-    assert!(lab.sent.drain(..).map(|(_, frame)| frame).eq(frames.take(HANDOFF_PACKETS)));
-    let flows = lab.team.counters.by_worker().map(|totals| totals.get(Counter::FlowsActive));
-    assert!(flows.eq([0, 1]));
+    let for_second = tuples.find(|tuple| first_worker(tuple, 2) == 1).unwrap();
+    let frames = (0..2 * HANDOFF_PACKETS).map(|number| udp(for_second, &number.to_be_bytes()));
+    for is_stopped in [false, true] {
+        let mut lab = Lab::new(&config(OUTBOUND), 2, "");
+        queue(&mut lab, 0, frames.clone());
+        for delay in [0, u64::from(is_stopped)] {
+            lab.now = lab.now + std::time::Duration::from_secs(delay);
+            while lab.team.workers[0].poll(lab.now) {}
+        }
+        assert_eq!(lab.port(0, 0).incoming.is_empty(), is_stopped);
+        lab.settle();
+        let lost = lab.totals().dropped();
+        assert!(lab.totals().drops().eq(is_stopped.then_some((HandoffFull, lost))));
+        assert_accounted(&lab.totals());
+        let kept = frames.clone().take(frames.len() - lost as usize);
+        assert!(lab.sent.drain(..).map(|(_, frame)| frame).eq(kept));
+        let flows = lab.team.counters.by_worker().map(|totals| totals.get(Counter::FlowsActive));
+        assert!(flows.eq([0, 1]));
+    }
 }
 
 #[test]

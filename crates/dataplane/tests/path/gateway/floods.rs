@@ -135,10 +135,9 @@ fn old_and_new_connections_outlive_a_flood_of_ten_tables() {
                 lab.port(0, WAN).incoming.push_back(HeapPacket::new(&syn.send(CLIENT, SYN, b"")));
             }
             lab.settle();
-            assert_eq!(
-                (lab.count(Counter::FlowsHalfOpen), lab.count(Counter::FlowsEvicted)),
-                (TABLE / 4, 0)
-            );
+            // Each worker's share is rounded down.
+            assert!((TABLE / 4 - 2..=TABLE / 4).contains(&lab.count(Counter::FlowsHalfOpen)));
+            assert_eq!(lab.count(Counter::FlowsEvicted), 0);
             exchange(&mut lab, &mut old, &mut old_server);
             let mut new = visitor(100 + round as u16);
             let mut server = redeem(&mut lab, &mut new);

@@ -1,0 +1,218 @@
+//! Joins a pipeline to its ports and rings. The caller owns the thread, the clock and idling.
+
+mod resteer;
+mod scheduled;
+mod team;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ngfwd_wire::{BURST, Burst, DropReason, Packet, Port, Time};
+
+use crate::event_ring;
+use crate::member::{Host, Member};
+use crate::pipeline::Origin;
+use crate::{Counter, Snapshot};
+use resteer::Resteer;
+pub use scheduled::Job;
+use scheduled::Scheduled;
+pub use team::{HANDOFF_PACKETS, Options, Team, most_held};
+
+/// Timers looked at in one poll, which bounds the delay that a mass timeout adds.
+const TIMERS_PER_POLL: usize = 2 * BURST;
+const PUBLISH_EVERY: Duration = Duration::from_millis(10);
+/// How long a worker waits for another, or for a device, that takes nothing.
+const PATIENCE: Duration = Duration::from_millis(50);
+
+struct Attachment<T: Port> {
+    queues: T,
+    /// Packets that the device had no room for wait here for the next try.
+    waiting: Burst<T::Packet>,
+}
+
+impl<T: Port> Attachment<T> {
+    /// Returns how many packets the device took.
+    #[inline]
+    fn transmit(&mut self) -> u64 {
+        let before = self.waiting.len();
+        if before > 0 {
+            self.queues.transmit(&mut self.waiting);
+        }
+        (before - self.waiting.len()) as u64
+    }
+}
+
+pub struct Worker<T: Port> {
+    member: Member<T::Packet>,
+    ports: Vec<Attachment<T>>,
+    events: event_ring::Sender,
+    /// Only with a port whose RSS table can be written.
+    resteer: Option<Box<Resteer<T::Packet>>>,
+    /// Only with an event device.
+    scheduled: Option<Box<Scheduled<T::Packet>>>,
+    now: Time,
+    /// When other workers, and when the devices, last had room for all that was sent to them.
+    uncongested: Time,
+    transmitted: Time,
+    publish_at: Time,
+    was_busy: bool,
+}
+
+impl<T: Port> Worker<T> {
+    /// Takes what waits at each port and ring to completion, up to a vector of it, runs timers,
+    /// and gives yielded flows a turn. `now` must not step back. Returns false if there was
+    /// nothing to do.
+    pub fn poll(&mut self, now: Time) -> bool {
+        self.now = now;
+        let busy = self.work();
+        if self.member.review()
+            && let Some(resteer) = &mut self.resteer
+        {
+            resteer.request(&mut self.member);
+        }
+        if now >= self.publish_at || self.was_busy && !busy {
+            self.member.publish();
+            self.publish_at = now + PUBLISH_EVERY;
+        }
+        self.was_busy = busy;
+        busy
+    }
+
+    /// Ends some flows, no more than the event ring has room to report, and drops what is held.
+    /// Once no worker polls any more, call it with the events being drained until it returns true.
+    pub fn shut_down(&mut self, now: Time) -> bool {
+        let Member { pipeline, exchange, .. } = &mut self.member;
+        let mut abandoned = self.resteer.take().map_or(0, |resteer| resteer.held() as u64);
+        exchange.close(pipeline, |arrival| abandoned += arrival.packets());
+        let is_drained = self.scheduled.as_mut().is_none_or(|it| it.close(pipeline));
+        pipeline.abandon_backlog();
+        // Ending a flow can raise alerts as well as its own event.
+        let done = pipeline.end_all(now, self.events.room() / 4);
+        pipeline.abandon_neighbours();
+        self.flush();
+        for attachment in &mut self.ports {
+            abandoned += attachment.waiting.drain(..).count() as u64;
+        }
+        self.member.pipeline.out.tally[DropReason::Shutdown] += abandoned;
+        self.member.publish();
+        done && is_drained
+    }
+
+    /// Moves to a later epoch, under which each flow is judged again at its next packet.
+    /// Returns the old snapshot, so that it can be freed off the worker.
+    pub fn adopt(&mut self, snapshot: Arc<Snapshot>) -> Arc<Snapshot> {
+        std::mem::replace(&mut self.member.pipeline.out.snapshot, snapshot)
+    }
+
+    /// This worker's end of `port`.
+    pub fn port(&mut self, port: usize) -> Option<&mut T> {
+        self.ports.get_mut(port).map(|attachment| &mut attachment.queues)
+    }
+
+    /// Packets that would find no room are better left at the ports, where a burst can wait. But
+    /// one worker that has stopped must not stop the rest.
+    #[inline]
+    fn may_receive(&mut self) -> bool {
+        let is_congested = self.member.exchange.is_congested()
+            || self.resteer.as_ref().is_some_and(|it| it.is_congested())
+            || self.scheduled.as_ref().is_some_and(|it| it.is_congested());
+        if !is_congested {
+            self.uncongested = self.now;
+        }
+        (!is_congested || self.now.since(self.uncongested) > PATIENCE)
+            && !self.member.pipeline.is_backlog_full()
+    }
+
+    #[inline]
+    fn receive(&mut self) -> bool {
+        let (mut burst, appetite, mut busy) =
+            (Burst::new(), self.member.pipeline.appetite(), false);
+        for port in 0..self.ports.len() {
+            let origin = Origin { port: port as u16, is_guess: false, clock: self.now };
+            for _ in 0..appetite / BURST {
+                self.ports[port].queues.receive(&mut burst);
+                let count = burst.len();
+                if let Some(resteer) = &mut self.resteer {
+                    resteer.watch(port, &mut burst, &mut self.member.pipeline.out);
+                }
+                if count == 0 {
+                    break;
+                }
+                busy = true;
+                burst.iter().for_each(Packet::prefetch);
+                self.member.pipeline.admit_burst(&mut burst, origin, |_| origin.clock);
+                if self.member.pipeline.out.sent.len() >= BURST {
+                    self.transmit();
+                }
+                if count < BURST {
+                    break;
+                }
+            }
+        }
+        busy
+    }
+
+    fn transmit(&mut self) {
+        let out = &mut self.member.pipeline.out;
+        for (device, frame) in std::mem::take(&mut out.made) {
+            let port = self.ports.get_mut(usize::from(device));
+            out.inject(device, port.and_then(|port| port.queues.allocate(&frame)));
+        }
+        for (port, packet) in out.sent.drain(..) {
+            let Some(attachment) = self.ports.get_mut(usize::from(port)) else {
+                out.tally[DropReason::NoRoute] += 1;
+                continue;
+            };
+            if attachment.waiting.is_full() {
+                out.tally[Counter::Sent] += attachment.transmit();
+            }
+            if attachment.waiting.try_push(packet).is_err() {
+                out.tally[DropReason::TransmitFull] += 1;
+            }
+        }
+        let mut any_waiting = false;
+        for attachment in &mut self.ports {
+            out.tally[Counter::Sent] += attachment.transmit();
+            any_waiting |= !attachment.waiting.is_empty();
+        }
+        if !any_waiting {
+            self.transmitted = self.now;
+        }
+        self.member.pipeline.is_transmitting =
+            any_waiting && self.now.since(self.transmitted) <= PATIENCE;
+    }
+}
+
+impl<T: Port> Host<T::Packet> for Worker<T> {
+    #[inline(always)]
+    fn member(&mut self) -> &mut Member<T::Packet> {
+        &mut self.member
+    }
+
+    fn attend(&mut self) -> bool {
+        let mut busy = self.may_receive() && self.receive();
+        busy |= self.member.receive();
+        let pipeline = &mut self.member.pipeline;
+        pipeline.run();
+        pipeline.tend_neighbours(self.now);
+        busy |= !pipeline.expire(self.now, TIMERS_PER_POLL);
+        busy |= self.settle();
+        if self.resteer.as_mut().is_some_and(|it| it.tend(&mut self.member, self.now)) {
+            self.settle();
+            busy = true;
+        }
+        busy | (self.scheduled.is_some() && self.serve_scheduled())
+    }
+
+    fn flush(&mut self) {
+        let pipeline = &mut self.member.pipeline;
+        self.scheduled.iter_mut().for_each(|scheduled| scheduled.submit(&mut pipeline.out));
+        self.member.hand_over();
+        self.transmit();
+        let out = &mut self.member.pipeline.out;
+        if !out.events.is_empty() {
+            let lost = self.events.send(&mut out.events, &mut out.findings.spares);
+            out.tally[Counter::EventsLost] += lost;
+        }
+    }
+}
