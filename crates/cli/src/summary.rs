@@ -27,7 +27,23 @@ impl Summary {
 
     pub(crate) fn line(&mut self, label: &str, text: impl Display) {
         // Writing to a string cannot fail.
-        let _ = writeln!(self.0, "{label:9}{text}");
+        let _ = writeln!(self.0, "{label:8} {text}");
+    }
+
+    pub(crate) fn worker(&mut self, label: &str, own: &Totals) {
+        let [received, busy, buckets, steals] =
+            [Counter::Received, Counter::BusyCycles, Counter::Buckets, Counter::Steals]
+                .map(|counter| number(own.get(counter)));
+        let load = own.get(Counter::BusyCycles) as f64 / own.get(Counter::Cycles).max(1) as f64;
+        let load = format!("{busy} busy cycles ({:.1}%)", 100.0 * load);
+        self.line(
+            label,
+            format!("{received} received, {load}, {buckets} buckets, {steals} steals"),
+        );
+        let histogram = Vec::from_iter(own.cycles_per_packet());
+        if let [Some(median), Some(tail)] = [50, 99].map(|it| percentile(&histogram, it)) {
+            self.line("", format!("cycles a packet: median {median}, 99th percentile {tail}"));
+        }
     }
 
     /// Leaves out rows that count nothing, and a section without rows.
@@ -55,5 +71,32 @@ impl Summary {
             .map(|(why, count)| (format!("{:20}  {}", why.name(), why.description()), count));
         self.section("drops by reason", explained);
         self.section("counters", totals.named().filter(|(name, _)| !name.starts_with("drops.")));
+    }
+}
+
+/// Describes the cell that holds it, if any holds anything. The last cell has no real bound.
+fn percentile(histogram: &[(u64, u64)], percent: u64) -> Option<String> {
+    let all: u64 = histogram.iter().map(|(_, count)| count).sum();
+    let (wanted, mut seen) = ((all * percent).div_ceil(100).max(1), 0);
+    let cell = histogram.iter().position(|(_, count)| {
+        seen += count;
+        seen >= wanted
+    })?;
+    Some(match histogram[..=cell] {
+        [.., (below, _), (u64::MAX, _)] => format!("over {}", number(below)),
+        _ => format!("up to {}", number(histogram[cell].0)),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::percentile;
+
+    #[test]
+    fn a_percentile_is_given_by_the_cell_that_holds_it() {
+        let histogram = [(64, 0), (128, 50), (256, 49), (512, 0), (u64::MAX, 1)];
+        let found = [50, 51, 99, 100].map(|percent| percentile(&histogram, percent).unwrap());
+        assert_eq!(found, ["up to 128", "up to 256", "up to 256", "over 512"]);
+        assert_eq!(percentile(&[(64, 0)], 50), None);
     }
 }

@@ -41,13 +41,6 @@ impl Config {
         let count = self.ports.partition_point(|port| !matches!(port.device, Device::Vlan { .. }));
         &self.ports[..count]
     }
-
-    /// The `chosen` kinds, and elephants if they get less than other flows do.
-    pub fn events_to_log(&self, chosen: &[EventKind]) -> Vec<EventKind> {
-        let is_owed = self.elephants.action != ElephantAction::Inspect
-            && !chosen.contains(&EventKind::Elephant);
-        chosen.iter().copied().chain(is_owed.then_some(EventKind::Elephant)).collect()
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -9,7 +9,8 @@ use crate::document::{Value, unsupported};
 use crate::error::{Checked, Fault};
 use crate::links::Links;
 use crate::{
-    Config, Error, floods, ips, nat, neighbors, policy, ports, routes, settings, text_file,
+    Config, ElephantAction, Error, EventKind, floods, ips, nat, neighbors, policy, ports, routes,
+    settings, text_file,
 };
 
 const MAX_FILE_MIB: u64 = 64;
@@ -91,7 +92,12 @@ fn read(text: &str, path: &Path, warnings: &mut Vec<Fault>) -> Checked<Config> {
     config.policy = policy::read(&root, &objects, &config.ports, warnings)?;
     root.set("ips", &mut config.ips, |table| ips::read(table, &objects.addresses, path, text))?;
     root.set("log", &mut config.log, |table| settings::log(table, folder))?;
-    config.log.events = config.events_to_log(&config.log.events);
+    // No flow gets less than the others without a word.
+    if config.elephants.action != ElephantAction::Inspect
+        && !config.log.events.contains(&EventKind::Elephant)
+    {
+        config.log.events.push(EventKind::Elephant);
+    }
     root.set("control", &mut config.control, |table| settings::control(table, folder, warnings))?;
     warnings.extend(objects.unused());
     Ok(config)

@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use ngfwd_config::Config;
-use ngfwd_dataplane::{Counter, Counters, Events, Health};
+use ngfwd_dataplane::{Counter, Counters, Events, Health, Totals};
 use ngfwd_wire::{Link, Losses};
 use tokio::runtime::{self, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -12,7 +12,7 @@ use tokio::time::{self, Interval, MissedTickBehavior};
 use tracing::{info, warn};
 
 use crate::ports::PortWatch;
-use crate::{Clock, EveLog, Load, LoadReading};
+use crate::{Clock, EveLog};
 
 pub struct Controller {
     runtime: Runtime,
@@ -31,7 +31,8 @@ pub struct Duties<'a, P> {
     pub events: Events,
     pub log: Option<EveLog>,
     pub counters: &'a Counters,
-    pub loads: &'a [Load],
+    /// Writes to the NICs the moves that workers have asked for.
+    pub steer: &'a mut dyn FnMut(),
     /// How many workers have not ended.
     pub running: &'a dyn Fn() -> usize,
     /// Asks the workers to end their flows and return.
@@ -70,29 +71,28 @@ impl Controller {
             mut events,
             mut log,
             counters,
-            loads,
+            steer,
             running,
             stop,
         } = duties;
+        let workers = config.dataplane.workers();
         let mut watch = PortWatch::new(config, ports, health, clock.now());
-        let mut statistics = Statistics {
-            counters,
-            loads,
-            earlier: loads.iter().map(Load::read).collect(),
-            received: 0,
-        };
+        let mut statistics = Statistics { counters, earlier: vec![[0; 2]; workers], received: 0 };
         let mut drain = || match &mut log {
             Some(log) => log.submit(events.drain(), clock.skew()),
             None => events.drain().for_each(drop),
         };
         self.runtime.block_on(async {
             let [mut draining, mut links, mut losses, mut reports] = [10, 100, 1000, 60_000].map(every);
-            while running() == loads.len() {
+            while running() == workers {
                 tokio::select! {
                     _ = self.terminate.recv() => break,
                     _ = self.interrupt.recv() => break,
                     _ = self.hang_up.recv() => warn!("SIGHUP ignored: restart to change the configuration"),
-                    _ = draining.tick() => drain(),
+                    _ = draining.tick() => {
+                        steer();
+                        drain();
+                    }
                     _ = links.tick() => {
                         watch.check_links(clock.now());
                         watch.check_gateways();
@@ -104,6 +104,7 @@ impl Controller {
             info!("stopping");
             stop();
             while running() > 0 {
+                steer();
                 drain();
                 time::sleep(Duration::from_millis(1)).await;
             }
@@ -123,19 +124,22 @@ fn every(milliseconds: u64) -> Interval {
 
 struct Statistics<'a> {
     counters: &'a Counters,
-    loads: &'a [Load],
-    earlier: Vec<LoadReading>,
+    /// Each worker's busy cycles and all its cycles, at the last report.
+    earlier: Vec<[u64; 2]>,
     received: u64,
 }
 
 impl Statistics<'_> {
     /// Silent while there is no traffic.
     fn report(&mut self) {
-        let load = |(load, earlier): (&Load, &mut LoadReading)| {
-            let reading = load.read();
-            format!("{:.1}%", reading.percent_since(std::mem::replace(earlier, reading)))
+        let load = |(own, earlier): (Totals, &mut [u64; 2])| {
+            let now = [Counter::BusyCycles, Counter::Cycles].map(|counter| own.get(counter));
+            let before = std::mem::replace(earlier, now);
+            let [busy, all] = [0, 1].map(|index| now[index].saturating_sub(before[index]));
+            format!("{:.1}%", 100.0 * busy as f64 / all.max(1) as f64)
         };
-        let loads: Vec<String> = self.loads.iter().zip(&mut self.earlier).map(load).collect();
+        let loads: Vec<String> =
+            self.counters.by_worker().zip(&mut self.earlier).map(load).collect();
         let totals = self.counters.totals();
         let received = totals.get(Counter::Received);
         if received != std::mem::replace(&mut self.received, received) {
@@ -145,6 +149,7 @@ impl Statistics<'_> {
                 flows = totals.get(Counter::FlowsActive),
                 alerts = totals.get(Counter::Alerts),
                 events_lost = totals.get(Counter::EventsLost),
+                steals = totals.get(Counter::Steals),
                 busy = %loads.join(","),
             );
         }

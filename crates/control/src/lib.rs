@@ -3,10 +3,8 @@
 mod clock;
 mod controller;
 mod eve;
-mod load;
 mod ports;
 
 pub use clock::Clock;
 pub use controller::{Controller, Duties, Outcome};
 pub use eve::{EveFormat, EveLog};
-pub use load::{Load, LoadReading};

@@ -1,6 +1,5 @@
 #include "shim.h"
 
-#include <rte_cycles.h>
 #include <rte_eth_bond.h>
 #include <rte_eth_bond_8023ad.h>
 #include <rte_log.h>
@@ -15,11 +14,6 @@
 int ngfwd_errno(void)
 {
 	return rte_errno;
-}
-
-uint64_t ngfwd_cycles(void)
-{
-	return rte_rdtsc();
 }
 
 uint16_t ngfwd_rx_burst(uint16_t port, uint16_t queue, struct rte_mbuf **mbufs, uint16_t count)

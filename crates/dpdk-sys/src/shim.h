@@ -41,7 +41,6 @@ static const uint64_t NGFWD_RSS_FLOWS =
 	RTE_ETH_RSS_NONFRAG_IPV6_TCP | RTE_ETH_RSS_NONFRAG_IPV6_UDP;
 
 int ngfwd_errno(void);
-uint64_t ngfwd_cycles(void);
 uint16_t ngfwd_rx_burst(uint16_t port, uint16_t queue, struct rte_mbuf **mbufs, uint16_t count);
 uint16_t ngfwd_tx_burst(uint16_t port, uint16_t queue, struct rte_mbuf **mbufs, uint16_t count);
 struct rte_mbuf *ngfwd_mbuf_alloc(struct rte_mempool *pool);

@@ -27,13 +27,6 @@ pub fn attach_worker(core: usize) -> Result<()> {
     }
 }
 
-/// The time-stamp counter, or its like on Arm.
-#[inline]
-pub fn cycles() -> u64 {
-    // SAFETY: reads a register.
-    unsafe { sys::ngfwd_cycles() }
-}
-
 pub(crate) fn allowed() -> Result<Vec<usize>> {
     // SAFETY: an all-zero set is valid, its size is passed with it, and indexes stay within it.
     unsafe {

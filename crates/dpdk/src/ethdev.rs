@@ -104,7 +104,8 @@ impl Ethdev {
         // SAFETY: the device is configured, and every queue is set up.
         check("start the device", unsafe { sys::rte_eth_dev_start(self.id) })?;
         if use_rss {
-            self.rss = Some(Rss { entries: self.info()?.reta_size, queues: rx, descriptors });
+            // As it was before configuring, after which some drivers give only the part in use.
+            self.rss = Some(Rss { entries: info.reta_size, queues: rx, descriptors });
         }
 
         let device = Arc::new(self);

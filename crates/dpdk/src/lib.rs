@@ -16,7 +16,7 @@ mod relay;
 mod rss;
 mod start;
 
-pub use cpu::{attach_worker, cycles, default_core};
+pub use cpu::{attach_worker, default_core};
 pub use error::Error;
 pub use eventdev::EventDevice;
 pub use interface::Doorbell;

@@ -34,7 +34,7 @@ pub(crate) struct Arguments {
     /// Write events to this file, replacing it
     #[arg(long, value_name = "FILE")]
     eve: Option<PathBuf>,
-    /// The kinds of event to write [default: the configuration's, or alert,drop,flow,elephant]
+    /// The kinds of event to write [default: the configuration's, or alert,drop,flow]
     #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = event_kind(), ignore_case = true)]
     events: Option<Vec<EventKind>>,
     /// Write the frames that would be sent to this pcap file, replacing it
@@ -69,7 +69,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     }
 
     let logged = match arguments.eve {
-        Some(_) => config.events_to_log(arguments.events.as_ref().unwrap_or(&config.log.events)),
+        Some(_) => arguments.events.as_ref().unwrap_or(&config.log.events).clone(),
         None => Vec::new(),
     };
     // The summary lists alerts whether or not they are logged.
@@ -89,6 +89,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         progress.count_frame();
         outputs.is_healthy()
     });
+    let counters = replay.counters();
     let totals = replay.finish(&mut outputs);
     let elapsed = started.elapsed();
     let seconds = elapsed.as_secs_f64();
@@ -100,6 +101,12 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let gigabits = totals.get(Counter::ReceivedBytes) as f64 * 8e-9;
     summary
         .line("time", format!("{seconds:.2} s after start-up, {:.2} Gbit/s", gigabits / seconds));
+    // A lone worker does not spend time on measuring.
+    if arguments.workers > 1 {
+        for (index, own) in counters.by_worker().enumerate() {
+            summary.worker(&format!("worker {index}"), &own);
+        }
+    }
     summary.section("most frequent alerts", outputs.most_frequent_alerts());
     if arguments.sources.config.is_some() {
         summary.policy_hits(&snapshot);

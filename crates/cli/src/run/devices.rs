@@ -2,12 +2,11 @@
 
 use anyhow::{Result, ensure};
 use ngfwd_config::{Config, Device, Mode};
-use ngfwd_dataplane::{HANDOFF_PACKETS, MAX_AWAITING, MAX_HELD_FRAGMENTS, VECTOR};
+use ngfwd_dataplane::most_held;
 use ngfwd_dpdk::Ports;
 
 pub(super) fn start(config: &mut Config, cores: &[usize]) -> Result<Ports> {
-    let held = cores.len() * (VECTOR + HANDOFF_PACKETS + MAX_HELD_FRAGMENTS + MAX_AWAITING);
-    let started = ngfwd_dpdk::start(config, cores, held)?;
+    let started = ngfwd_dpdk::start(config, cores, most_held(cores.len()))?;
     config.dataplane.rss_entries = started.rss.fewest_entries();
     for (port, nic) in config.ports.iter_mut().zip(&started.nics) {
         port.mtu = Some(nic.mtu());

@@ -10,9 +10,9 @@ use std::thread::{self, ScopedJoinHandle};
 
 use anyhow::{Context, Result, anyhow, bail};
 use ngfwd_config::Config;
-use ngfwd_control::{Clock, Controller, Duties, EveFormat, EveLog, Load, LoadReading, Outcome};
-use ngfwd_dataplane::{Counter, Counters, Snapshot, Team};
-use ngfwd_dpdk::{Nic, Ports};
+use ngfwd_control::{Clock, Controller, Duties, EveFormat, EveLog, Outcome};
+use ngfwd_dataplane::{Counter, Counters, Options, Snapshot, Team};
+use ngfwd_dpdk::{EventDevice, Nic, Ports};
 use ngfwd_wire::Losses;
 use tracing::{Level, info};
 
@@ -44,28 +44,27 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 
     // Ports are changed from here on, so a signal must lead to an orderly end.
     let controller = Controller::new().context("cannot start the control thread")?;
-    let Ports { mut nics, workers, .. } = devices::start(&mut config, &cores)?;
+    let Ports { mut nics, workers, mut rss, event_device } = devices::start(&mut config, &cores)?;
     let log = open_log(&config)?;
     let logged = if log.is_some() { &config.log.events[..] } else { &[] };
     let (queues, doorbells): (Vec<_>, Vec<_>) = workers.into_iter().unzip();
     let snapshot = Snapshot::new(&config, engine, logged);
-    let Team { workers, events, counters, .. } = Team::new(&snapshot, queues)?;
+    let schedulers = event_device.map(EventDevice::schedulers).transpose()?.unwrap_or_default();
+    let Team { workers, events, counters, steering } =
+        Team::with(&snapshot, queues, Options { schedulers, ..Options::default() })?;
 
     let clock = Clock::start();
     let crew = Crew::new(&config, clock);
-    let loads: Vec<Load> = cores.iter().map(|_| Load::default()).collect();
     let outcome = thread::scope(|scope| {
         let _stop_on_any_exit = crew.stopper();
         let mut threads = Vec::new();
-        for (((worker, doorbell), &core), load) in
-            workers.into_iter().zip(doorbells).zip(&cores).zip(&loads)
-        {
+        for ((worker, doorbell), &core) in workers.into_iter().zip(doorbells).zip(&cores) {
             let (crew, (report, attached)) = (&crew, mpsc::channel());
             threads.push(thread::Builder::new().name(format!("ngfwd-core{core}")).spawn_scoped(
                 scope,
                 move || {
                     if report.send(ngfwd_dpdk::attach_worker(core)).is_ok() {
-                        crew.work(worker, doorbell, load);
+                        crew.work(worker, doorbell);
                     }
                 },
             )?);
@@ -80,7 +79,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
             events,
             log,
             counters: &counters,
-            loads: &loads,
+            steer: &mut || steering.serve(|moves| rss.rewrite(moves)),
             running: &|| threads.iter().filter(|thread| !thread.is_finished()).count(),
             stop: &|| drop(crew.stopper()),
         });
@@ -92,7 +91,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         Ok(outcome)
     })?;
 
-    let mut summary = summarise(&census, &counters, outcome, cores.iter().zip(&loads));
+    let mut summary = summarise(&census, &counters, outcome, &cores);
     summary.policy_hits(&snapshot);
     summary.section("lost at ports", port_losses(&config, &mut nics));
     Ok(terminal::print(&summary.0)?)
@@ -115,12 +114,7 @@ fn open_log(config: &Config) -> Result<Option<EveLog>> {
         .map_err(|error| anyhow!("cannot open the event log {}: {error}", path.display()))
 }
 
-fn summarise<'a>(
-    census: &Census,
-    counters: &Counters,
-    outcome: Outcome,
-    workers: impl Iterator<Item = (&'a usize, &'a Load)>,
-) -> Summary {
+fn summarise(census: &Census, counters: &Counters, outcome: Outcome, cores: &[usize]) -> Summary {
     let totals = counters.totals();
     let mut summary = Summary::new(census, &totals);
     let lost = outcome.events_unwritten + totals.get(Counter::EventsLost);
@@ -128,14 +122,8 @@ fn summarise<'a>(
         "events",
         format!("{} written, {} lost", number(outcome.events_written), number(lost)),
     );
-    for ((core, load), own) in workers.zip(counters.by_worker()) {
-        let reading = load.read();
-        let percent = reading.percent_since(LoadReading::default());
-        let [cycles, received] = [reading.busy, own.get(Counter::Received)].map(number);
-        summary.line(
-            &format!("core {core}"),
-            format!("{received} received, {cycles} busy cycles ({percent:.1}%)"),
-        );
+    for (core, own) in cores.iter().zip(counters.by_worker()) {
+        summary.worker(&format!("core {core}"), &own);
     }
     summary.drops_and_counters(&totals);
     summary

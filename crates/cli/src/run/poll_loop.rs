@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
-use ngfwd_config::{Config, Device};
-use ngfwd_control::{Clock, Load, LoadReading};
+use ngfwd_config::{Balance, Config, Device};
+use ngfwd_control::Clock;
 use ngfwd_dataplane::Worker;
-use ngfwd_dpdk::{Doorbell, Queue, cycles};
+use ngfwd_dpdk::{Doorbell, Queue};
 
 /// A worker keeps polling for this long after its last packet, so steady traffic never waits.
 const SPIN: Duration = Duration::from_micros(200);
@@ -42,7 +42,9 @@ fn wakes_its_worker(device: &Device) -> bool {
 impl Crew {
     pub(super) fn new(config: &Config, clock: Clock) -> Self {
         let all_wake = config.devices().iter().all(|port| wakes_its_worker(&port.device));
-        let longest_sleep = Duration::from_micros(if all_wake { 1000 } else { 50 });
+        // Nothing wakes a worker to which an event device has given packets.
+        let is_woken = all_wake && config.dataplane.balance != Balance::Eventdev;
+        let longest_sleep = Duration::from_micros(if is_woken { 1000 } else { 50 });
         Self { clock, longest_sleep, stopping: AtomicBool::new(false), polling: RwLock::new(()) }
     }
 
@@ -50,23 +52,16 @@ impl Crew {
         Stopper(&self.stopping)
     }
 
-    pub(super) fn work(&self, mut worker: Worker<Queue>, mut doorbell: Doorbell, load: &Load) {
+    pub(super) fn work(&self, mut worker: Worker<Queue>, mut doorbell: Doorbell) {
         let polling = self.polling.read();
-        let (mut reading, mut last_work) = (LoadReading::default(), self.clock.now());
-        let mut mark = cycles();
+        let mut last_work = self.clock.now();
         while !self.stopping.load(Relaxed) {
             let now = self.clock.now();
-            let was_busy = worker.poll(now);
-            if was_busy {
+            if worker.poll(now) {
                 last_work = self.clock.now();
             } else if let Some(idle) = now.since(last_work).checked_sub(SPIN) {
                 doorbell.wait((idle / 8).min(self.longest_sleep));
             }
-            let spent = cycles().saturating_sub(mark);
-            mark += spent;
-            reading.total += spent;
-            reading.busy += if was_busy { spent } else { 0 };
-            load.publish(reading);
         }
 
         // Once all have stopped, every packet on a ring is there to be counted.

@@ -59,6 +59,19 @@ fn more_workers_give_the_same_results() {
 }
 
 #[test]
+fn the_summary_gives_each_of_several_workers_its_lines() {
+    let desk = Desk::new();
+    let frames = Vec::from_iter((1000..1200).flat_map(|port| outbound(port, HARMLESS)));
+    desk.write("in.pcap", pcap(1, &frames));
+    for (workers, described) in [(1, 0), (3, 3), (128, 128)] {
+        let summary = desk.succeed(&format!("replay in.pcap --workers {workers}")).stdout;
+        assert_eq!(summary.matches(" steals\n").count(), described, "{summary}");
+        assert_eq!(summary.contains("99th percentile"), described > 0, "{summary}");
+        assert!(!summary.contains("worker."), "{summary}");
+    }
+}
+
+#[test]
 fn with_a_configuration_home_net_chooses_the_port() {
     let desk = Desk::new();
     let inbound = conversation((SERVER, 5000).into(), (CLIENT, 22).into(), b"", b"");

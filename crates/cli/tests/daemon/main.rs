@@ -6,6 +6,7 @@ mod support;
 mod gateway;
 
 mod as_root {
+    mod balancing;
     mod bonds;
     mod filtering;
     mod floods;
@@ -85,4 +86,8 @@ fn with_one_worker(config: String) -> String {
 
 fn with_two_workers(config: String) -> String {
     format!("{config}[dataplane]\ncores = {:?}\n", two_cores())
+}
+
+fn with_balance(balance: &str) -> impl FnOnce(String) -> String {
+    move |config| format!("{}balance = {balance:?}\n", with_two_workers(config))
 }

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use ngfwd_dpdk_sys as sys;
 use ngfwd_lb::Scheduler;
@@ -31,6 +31,8 @@ struct Shared<M> {
     /// Counts work from before the device sees it until its taker calls `release`, so that it is
     /// not zero while work that is in hand may lead to more.
     unfinished: AtomicUsize,
+    /// A port has gone, as when its worker fails. What the device gives to it is never taken.
+    is_deserted: AtomicBool,
     work: PhantomData<M>,
 }
 
@@ -65,7 +67,13 @@ pub(super) fn all<M: Send>(device: EventDevice) -> Result<impl Iterator<Item = E
         sys::ngfwd_items_create(name.as_ptr(), count as u32, size, CACHE as u32)
     };
     let pool = NonNull::new(pool).ok_or_else(|| Error::last("take memory for events"))?;
-    let shared = Arc::new(Shared { device, pool, unfinished: 0.into(), work: PhantomData });
+    let shared = Arc::new(Shared {
+        device,
+        pool,
+        unfinished: 0.into(),
+        is_deserted: false.into(),
+        work: PhantomData,
+    });
     Ok((0..workers).map(move |number| EventPort {
         shared: shared.clone(),
         number,
@@ -77,6 +85,11 @@ pub(super) fn all<M: Send>(device: EventDevice) -> Result<impl Iterator<Item = E
 }
 
 impl<M> EventPort<M> {
+    /// Another worker's doings show once it has called `release`.
+    fn untaken(&self) -> usize {
+        self.shared.unfinished.load(Ordering::Acquire) + self.uncounted - self.held
+    }
+
     fn pass_on(&mut self) {
         if self.uncounted > 0 {
             self.shared.unfinished.fetch_add(std::mem::take(&mut self.uncounted), Ordering::AcqRel);
@@ -119,7 +132,7 @@ impl<M: Send> Scheduler<M> for EventPort<M> {
         }
         // The last quarter is for releases, which share a ring with new events in `event_sw`, and
         // for the credits that ports keep.
-        let is_full = self.in_flight() >= self.shared.device.limit / 4 * 3;
+        let is_full = self.untaken() >= self.shared.device.limit / 4 * 3;
         if is_full || self.waiting.len() == MOST_WAITING {
             return Err(work);
         }
@@ -176,9 +189,9 @@ impl<M: Send> Scheduler<M> for EventPort<M> {
         }
     }
 
-    /// Another worker's doings show once it has called `release`.
+    /// Zero once a port has gone, or the others would wait for ever to drain the device.
     fn in_flight(&self) -> usize {
-        self.shared.unfinished.load(Ordering::Acquire) + self.uncounted - self.held
+        if self.shared.is_deserted.load(Ordering::Relaxed) { 0 } else { self.untaken() }
     }
 }
 
@@ -191,6 +204,7 @@ unsafe extern "C" fn discard<M>(item: *mut c_void) {
 
 impl<M> Drop for EventPort<M> {
     fn drop(&mut self) {
+        self.shared.is_deserted.store(true, Ordering::Relaxed);
         self.shared.unfinished.fetch_add(self.uncounted, Ordering::AcqRel);
         self.shared.unfinished.fetch_sub(self.held, Ordering::AcqRel);
         // SAFETY: they are filled, and the device never had them.

@@ -118,3 +118,13 @@ fn a_device_without_a_service_or_explicit_releases_does_the_same() {
     assert!(!device.releases_explicitly && device.service.is_none());
     keeps_buckets_atomic_and_in_order(device);
 }
+
+#[test]
+fn nobody_waits_for_a_worker_that_has_gone() {
+    let mut ports = open("event_sw4", 2).unwrap().schedulers().unwrap();
+    ports[0].submit(1, ()).unwrap();
+    ports[0].release();
+    assert_eq!(ports[1].in_flight(), 1);
+    ports.remove(0);
+    assert_eq!(ports[0].in_flight(), 0);
+}

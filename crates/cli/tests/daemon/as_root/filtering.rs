@@ -9,7 +9,7 @@ use std::time::Duration;
 use ngfwd_lab::{CLIENT, SERVER, SERVER6, Server, Tap, conversation};
 
 use crate::support::{ATTACK, ATTACK_SID, count, events};
-use crate::{Lab, with_two_workers};
+use crate::{Lab, with_balance, with_two_workers};
 
 #[test]
 fn an_inbound_connection_is_denied() {
@@ -63,7 +63,7 @@ fn a_rejected_connection_is_refused_by_the_firewall() {
     lab.wait_for_event(r#""policy":"no-telnet""#);
 }
 
-fn assert_attack_is_stopped(address: IpAddr, segment: usize, edit: fn(String) -> String) {
+fn assert_attack_is_stopped(address: IpAddr, segment: usize, edit: impl FnOnce(String) -> String) {
     let lab = Lab::new();
     let daemon = lab.start_with(edit);
     let connect = || TcpStream::connect(SocketAddr::new(address, 80));
@@ -100,6 +100,13 @@ fn nor_does_it_a_byte_at_a_time() {
 #[test]
 fn nor_over_ipv6_with_two_workers() {
     assert_attack_is_stopped(SERVER6.into(), 7, with_two_workers);
+}
+
+#[test]
+fn nor_under_any_balance() {
+    for balance in ["steal", "static", "eventdev"] {
+        assert_attack_is_stopped(SERVER.into(), 7, with_balance(balance));
+    }
 }
 
 #[test]
