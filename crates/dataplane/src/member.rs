@@ -17,12 +17,14 @@ use crate::{Counter, Counters, Snapshot};
 const SLICE: u64 = 30;
 /// A worker with less load than this has time to help.
 const SPARE: f32 = 0.6;
+/// A flow that takes this percentage of a core gets that help, before it is called an elephant.
+const HEAVY: u8 = 40;
 
 /// How a team measures and moves its work.
 #[derive(Clone, Copy, Debug)]
 pub struct Tuning {
     pub stopwatch: Stopwatch,
-    /// For stress tests: buckets move all the time, and every heavy flow is spread.
+    /// For stress tests: buckets move all the time, and every flow that yields is spread.
     pub is_restless: bool,
 }
 
@@ -127,8 +129,9 @@ impl<P: Packet> Member<P> {
             pipeline.meter.collect(|bucket, cycles| balancer.charge(bucket, cycles));
         }
         balancer.review(clock, pipeline.buckets(), exchange);
-        let has_time = |(_, load)| load < SPARE || self.tuning.is_restless;
-        pipeline.review_lanes(balancer.idlest().is_some_and(has_time));
+        let has_help = balancer.idlest().is_some_and(|(_, load)| load < SPARE);
+        let heavy = has_help.then_some(HEAVY.min(pipeline.out.snapshot.elephants.core_percent));
+        pipeline.review_lanes(if self.tuning.is_restless { Some(0) } else { heavy });
         true
     }
 

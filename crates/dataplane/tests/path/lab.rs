@@ -31,12 +31,16 @@ pub(crate) fn config(policy: &str) -> Config {
 }
 
 pub(crate) fn engine(rules: &str) -> Arc<Engine> {
+    engine_with(rules, Settings::default())
+}
+
+pub(crate) fn engine_with(rules: &str, settings: Settings) -> Arc<Engine> {
     let file = tempfile::NamedTempFile::with_suffix(".rules").unwrap();
     std::fs::write(&file, rules).unwrap();
     let paths = if rules.is_empty() { Vec::new() } else { vec![file.path().into()] };
     let loaded = RuleSet::load(&RuleOptions { paths, ..RuleOptions::default() }).unwrap();
     assert_eq!(loaded.loaded(), rules.lines().count(), "{:?}", loaded.rejected());
-    Engine::compile(loaded, Settings::default()).unwrap()
+    Engine::compile(loaded, settings).unwrap()
 }
 
 pub(crate) fn first_worker(tuple: &Tuple, workers: usize) -> usize {

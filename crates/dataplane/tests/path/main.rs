@@ -1,6 +1,7 @@
 //! The whole packet path, through memory ports and on virtual time.
 
 mod allocation;
+mod balance;
 mod capture;
 mod flows;
 mod fragments;

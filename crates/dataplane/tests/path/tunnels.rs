@@ -21,7 +21,7 @@ fn ends(side: usize, ipv6: bool) -> Tuple {
     if side == CLIENT { tuple } else { tuple.reverse() }
 }
 
-fn in_ip(tuple: Tuple, protocol: u8, parts: &[&[u8]]) -> Vec<u8> {
+pub(crate) fn in_ip(tuple: Tuple, protocol: u8, parts: &[&[u8]]) -> Vec<u8> {
     let payload = parts.concat();
     let mut frame = udp(tuple, &payload[8..]);
     frame.truncate(frame.len() - payload.len());

@@ -13,9 +13,8 @@ use crate::{Counter, Detail};
 /// In microseconds: what a share is measured over, and how long a slow packet is remembered.
 const WINDOW: u64 = 10_000;
 const GRUDGE: u64 = 1_000_000;
-/// In percent of a core. Below the first a flow needs no lane, and from the second it gets help.
+/// Below this percentage of a core, a flow needs no lane.
 const QUIET: u64 = 4;
-const HEAVY: u64 = 40;
 /// So many slow packets more than quick ones make a flow slow. One alone may be an interrupt.
 const SLOW_STREAK: u8 = 8;
 
@@ -61,8 +60,8 @@ impl Pace {
         self.slowness >= SLOW_STREAK
     }
 
-    pub(super) fn is_heavy(&self) -> bool {
-        self.percent >= HEAVY && !self.is_throttled
+    pub(super) fn takes(&self, percent: u8) -> bool {
+        self.percent >= percent.into() && !self.is_throttled
     }
 
     /// A throttled flow earns its allowance evenly over the window.
@@ -91,9 +90,9 @@ impl Pace {
 
 impl<P: Packet> Pipeline<P> {
     /// Call it with no packet in hand.
-    pub(crate) fn review_lanes(&mut self, has_help: bool) {
+    pub(crate) fn review_lanes(&mut self, helped_from: Option<u8>) {
         let (clock, window) = (self.meter.clock, self.meter.stopwatch.microseconds(WINDOW));
-        self.backlog.has_help = has_help;
+        self.backlog.helped_from = helped_from;
         if clock - self.backlog.reviewed < window {
             return;
         }

@@ -57,8 +57,8 @@ pub(super) struct Backlog<P> {
     /// When lanes were last reviewed.
     reviewed: u64,
     errands: Errands,
-    /// Some other worker has time to spare.
-    has_help: bool,
+    /// The percentage of a core from which a flow is spread, while another worker has time.
+    helped_from: Option<u8>,
 }
 
 impl<P> Backlog<P> {
@@ -78,7 +78,7 @@ impl<P> Backlog<P> {
             spare_queues: Vec::new(),
             reviewed: 0,
             errands,
-            has_help: false,
+            helped_from: None,
         }
     }
 

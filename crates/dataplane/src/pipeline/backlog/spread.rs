@@ -30,7 +30,7 @@ impl<P: Packet> Backlog<P> {
     ) {
         let Some(desk) = self.desk.as_mut().filter(|_| !lane.has_scout_out()) else { return };
         let may_go = self.errands.has_room() && !lane.is_leaving;
-        let is_worth_it = may_go && self.has_help && lane.pace.is_heavy();
+        let is_worth_it = may_go && self.helped_from.is_some_and(|it| lane.pace.takes(it));
         let scout = lane.take_scout().or_else(|| {
             let begins = is_worth_it && lane.queue.len() >= LEAST_BATCH;
             begins.then(|| desk.inspector.scout(&mut entry.value.inspection))?
