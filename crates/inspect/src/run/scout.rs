@@ -103,6 +103,15 @@ impl FlowState {
         }
         packets
     }
+
+    /// Leaves out a packet that is not to be inspected after all. False if its payload has been
+    /// parsed already: it must then be inspected, so that no other bytes can take its place.
+    pub fn forgo(&mut self, packet: &Input<'_>) -> bool {
+        match self.flow.as_deref_mut().map(|flow| &mut flow.reader) {
+            Some(Reader::Lent(loan)) => packet.payload.is_empty() && loan.turn_to(packet),
+            _ => true,
+        }
+    }
 }
 
 fn loan_of(flow: &mut Flow, id: u64) -> Option<&mut Loan> {

@@ -70,7 +70,16 @@ impl<P: Packet> Pipeline<P> {
         let Some(mut waiting) = lane.queue.pop_front() else { return Turn::Idle };
         let was_noted = usize::from(lane.noted > 0);
         (lane.noted, lane.scouted) = (lane.noted - was_noted, lane.scouted - was_noted);
-        if let Some(tracked) = waiting.track(entry, &mut self.out)
+        let tracked = waiting.track(entry, &mut self.out);
+        if let Some(Tracked { direction, misfit: Some(reason), .. }) = tracked
+            && entry.value.inspection.forgo(&report::input(&waiting.arrival, direction, true))
+        {
+            self.out.tally[Counter::Backlog] -= waiting.arrival.packets();
+            self.out.refuse(&waiting.arrival, Some((Context::Flow(entry), direction)), reason);
+            self.account(id, 0, 0);
+            return Turn::Done;
+        }
+        if let Some(tracked) = tracked
             && let Some(desk) = self.backlog.desk.take()
         {
             self.backlog.in_hand = Some(id.bucket);
@@ -112,6 +121,12 @@ impl<P: Packet> Pipeline<P> {
         let fate = match (tracked, at) {
             (None, _) => self.judge_now(&mut arrival, &lookup),
             (Some(_), None) => Err(self.out.refuse(&arrival, None, DropReason::NoFlow)),
+            (Some(Tracked { direction, misfit: Some(reason), .. }), Some(at))
+                if self.out.foregone.is_none() =>
+            {
+                let flow = Context::Flow(own(&mut self.buckets, &lookup).entry(at));
+                Err(self.out.refuse(&arrival, Some((flow, direction)), reason))
+            }
             (Some(Tracked { direction, before, misfit }), Some(at)) => {
                 self.pass(&mut arrival, &lookup, at, direction, before).and_then(|fate| {
                     let flow = Context::Flow(own(&mut self.buckets, &lookup).entry(at));
