@@ -66,6 +66,7 @@ pub(crate) struct Lab {
     pub(crate) now: Time,
     /// What the last `send` caused to leave, with the ports.
     pub(crate) sent: Vec<(usize, Vec<u8>)>,
+    is_restless: bool,
 }
 
 impl Lab {
@@ -84,12 +85,20 @@ impl Lab {
         rules: &str,
         events: &[EventKind],
     ) -> Self {
-        let snapshot = Snapshot::new(config, engine(rules), events);
+        Self::of(config, workers, Snapshot::new(config, engine(rules), events), false)
+    }
+
+    /// Three workers whose buckets never stop moving.
+    pub(crate) fn restless(config: &Config, rules: &str) -> Self {
+        Self::of(config, 3, Snapshot::new(config, engine(rules), ALL_EVENTS), true)
+    }
+
+    fn of(config: &Config, workers: usize, snapshot: Arc<Snapshot>, is_restless: bool) -> Self {
         let ports = |_| config.ports.iter().map(|_| MemoryPort::default()).collect();
-        let tuning = Tuning { stopwatch: Stopwatch::STOPPED, is_restless: false };
+        let tuning = Tuning { stopwatch: Stopwatch::STOPPED, is_restless };
         let options = Options { tuning, schedulers: Vec::new() };
         let team = Team::with(&snapshot, (0..workers).map(ports).collect(), options).unwrap();
-        Self { team, snapshot, now: START, sent: Vec::new() }
+        Self { team, snapshot, now: START, sent: Vec::new(), is_restless }
     }
 
     pub(crate) fn port(&mut self, worker: usize, port: usize) -> &mut MemoryPort {
@@ -98,7 +107,15 @@ impl Lab {
 
     /// Polls until every worker is idle, and collects what was sent.
     pub(crate) fn settle(&mut self) {
-        while self.team.workers.iter_mut().fold(false, |busy, it| it.poll(self.now) | busy) {}
+        if self.is_restless {
+            // They are never idle, and so publish their counts only as time passes.
+            for round in 1..=24 {
+                self.now = self.now + Duration::from_millis(round / 24 * 10);
+                self.team.workers.iter_mut().for_each(|worker| _ = worker.poll(self.now));
+            }
+        } else {
+            while self.team.workers.iter_mut().fold(false, |busy, it| it.poll(self.now) | busy) {}
+        }
         self.sent.clear();
         for worker in &mut self.team.workers {
             for port in 0..4 {

@@ -35,6 +35,20 @@ fn masqueraded_replies_need_no_hand_off_and_cannot_go_round() {
 }
 
 #[test]
+fn translated_flows_follow_their_buckets_from_worker_to_worker() {
+    let nat = format!("{FORWARDS}, {MASQUERADE}");
+    for (policy, rule) in [(TRUST, ""), (ALLOW, "alert udp any any -> any any (dsize:1; sid:1;)")] {
+        let mut lab = Lab::restless(&office(policy, &nat, ""), rule);
+        (0..8).for_each(|_| lab.wait(1));
+        for port in 1000..1020 {
+            lab.converse(datagram(&format!("10.0.0.2:{port}"), "192.0.2.9:53"), [LAN, WAN]);
+            lab.converse(datagram(&format!("192.0.2.9:{port}"), "203.0.113.2:8080"), [WAN, LAN]);
+        }
+        assert!(lab.count(Counter::Steals) > 1000);
+    }
+}
+
+#[test]
 fn forwards_work_from_outside_and_by_hairpin() {
     for mut lab in each_way(FORWARDS, "") {
         let far = lab.converse(datagram("192.0.2.9:1", "203.0.113.2:8080"), [WAN, LAN]);
