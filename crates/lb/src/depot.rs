@@ -19,8 +19,10 @@ pub trait Scheduler<M>: Send {
     fn in_flight(&self) -> usize;
 }
 
+type Shelf<B> = CachePadded<AtomicCell<Option<Box<B>>>>;
+
 /// Keeps each bucket's state while no worker has its work.
-pub struct Depot<B>(Box<[CachePadded<AtomicCell<Option<Box<B>>>>]>);
+pub struct Depot<B>(Box<[Shelf<B>]>);
 
 impl<B> Depot<B> {
     pub fn new(buckets: usize) -> Self {

@@ -17,6 +17,9 @@ use crate::Buckets;
 use crate::handoff::Handoff;
 use crate::ledger::{Ledger, Move};
 
+/// How much may wait for full rings before one slow receiver holds up all of a sender's packets.
+const TOLERATED: usize = 256;
+
 enum Message<B, M> {
     Work(M),
     /// The sender has nothing earlier for this bucket.
@@ -32,7 +35,7 @@ enum Message<B, M> {
 /// How much work may wait, and where.
 #[derive(Clone, Copy, Debug)]
 pub struct Room {
-    /// On each ring.
+    /// On each of a sender's rings, on average.
     pub ring: usize,
     /// At a sender, for all of its full rings.
     pub outbox: usize,
@@ -133,8 +136,8 @@ impl<B, M> Exchange<B, M> {
         Ok(())
     }
 
-    /// Takes up to `limit` messages from each sender, and returns how many there were. Work that
-    /// `take` finds no bucket for goes to [`send`](Self::send) afterwards.
+    /// Takes up to `limit` messages, from the senders in turn, and returns how many there were.
+    /// Work that `take` finds no bucket for goes to [`send`](Self::send) afterwards.
     #[inline]
     pub fn receive(&mut self, limit: usize, mut take: impl FnMut(M)) -> usize {
         self.mesh.receive(limit, |message| match message {
@@ -176,7 +179,7 @@ impl<B, M> Exchange<B, M> {
     /// More work would soon find no room, so the worker should leave it at its ports.
     #[inline]
     pub fn is_congested(&self) -> bool {
-        self.unsent > 0 || self.held > self.room.hold / 2
+        self.unsent > (self.room.outbox / 4).min(TOLERATED) || self.held > self.room.hold / 2
     }
 
     /// Nothing waits to be sent, and no bucket is half-way to or from this worker.

@@ -1,5 +1,9 @@
 use crate::sync::{Consumer, Producer, PushError, RingBuffer};
 
+/// A ring must hold a whole vector, or one heavy bucket would get only a sliver of each of its
+/// owner's polls. So a busy ring may borrow the room of its sender's idle ones, up to this.
+const LEAST_RING: usize = 256;
+
 struct Outgoing<M> {
     ring: Producer<M>,
     pushed: u64,
@@ -11,13 +15,27 @@ pub(crate) struct Handoff<M> {
     /// By receiver. There is no ring from a worker to itself.
     outgoing: Vec<Option<Outgoing<M>>>,
     incoming: Vec<Consumer<M>>,
+    /// The ring to be read first.
+    turn: usize,
     capacity: usize,
+    /// For all outgoing rings together, and how much of that is known to be free.
+    allowance: usize,
+    credit: usize,
 }
 
 impl<M> Handoff<M> {
-    /// The ends for each of `workers`. Every ring holds `capacity` messages.
-    pub(crate) fn mesh(workers: usize, capacity: usize) -> Vec<Self> {
-        let end = |_| Self { outgoing: Vec::new(), incoming: Vec::new(), capacity };
+    /// The ends for each of `workers`. A sender's rings hold `share` messages each, on average.
+    pub(crate) fn mesh(workers: usize, share: usize) -> Vec<Self> {
+        let allowance = share * workers.saturating_sub(1);
+        let capacity = share.max(LEAST_RING).min(allowance);
+        let end = |_| Self {
+            outgoing: Vec::new(),
+            incoming: Vec::new(),
+            turn: 0,
+            capacity,
+            allowance,
+            credit: allowance,
+        };
         let mut ends: Vec<_> = (0..workers).map(end).collect();
         for from in 0..workers {
             for to in 0..workers {
@@ -29,12 +47,18 @@ impl<M> Handoff<M> {
         ends
     }
 
-    /// Gives the message back if the ring is full, or if `to` is not another worker.
+    /// Gives the message back if there is no room, or if `to` is not another worker.
     #[inline]
     pub(crate) fn send(&mut self, to: usize, message: M) -> Result<(), M> {
-        let Some(Some(outgoing)) = self.outgoing.get_mut(to) else { return Err(message) };
+        if self.credit == 0 {
+            let unread = (0..self.outgoing.len()).map(|to| self.sent(to) - self.taken(to));
+            self.credit = self.allowance - unread.sum::<u64>() as usize;
+        }
+        let ring = self.outgoing.get_mut(to).filter(|_| self.credit > 0);
+        let Some(Some(outgoing)) = ring else { return Err(message) };
         outgoing.ring.push(message).map_err(|PushError::Full(message)| message)?;
         outgoing.pushed += 1;
+        self.credit -= 1;
         Ok(())
     }
 
@@ -54,18 +78,24 @@ impl<M> Handoff<M> {
         self.incoming.iter().map(Consumer::slots).sum()
     }
 
-    /// Takes up to `limit` messages from each sender, so that none starves. Returns how many.
+    /// Takes up to `limit` messages, from the senders in turn. Returns how many.
     #[inline]
     pub(crate) fn receive(&mut self, limit: usize, mut take: impl FnMut(M)) -> usize {
         let mut total = 0;
-        for ring in &mut self.incoming {
-            let count = ring.slots().min(limit);
+        let (last, first) = self.incoming.split_at_mut(self.turn);
+        let rings = first.len() + last.len();
+        for (read, ring) in (1..).zip(first.iter_mut().chain(last)) {
+            let count = ring.slots().min(limit - total);
             // An empty read would still write to the cache line that the sender watches.
             if count > 0
                 && let Ok(chunk) = ring.read_chunk(count)
             {
                 chunk.into_iter().for_each(&mut take);
                 total += count;
+                if total == limit {
+                    self.turn = (self.turn + read) % rings;
+                    break;
+                }
             }
         }
         total

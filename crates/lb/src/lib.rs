@@ -12,9 +12,11 @@ mod ledger;
 mod offers;
 mod steering;
 mod sync;
+mod temper;
 
-pub use balancer::{Balancer, Temper};
+pub use balancer::Balancer;
 pub use buckets::{Buckets, first_owner};
 pub use depot::{Depot, Scheduler};
 pub use exchange::{Exchange, Mover, Room};
 pub use steering::Steering;
+pub use temper::Temper;

@@ -1,53 +1,17 @@
 //! Measures what each bucket costs, and decides which to offer and which to steal.
 //!
 //! Loads and costs are shares of one core. Time is in cycles, from any clock of the caller's.
+//!
+//! A load is an average, so it shows a surge late, and it stops at one however much is asked of the
+//! worker. So it also matters how long ago a worker last had nothing to do.
 
-use crossbeam_utils::CachePadded;
+mod trade;
 
-use crate::offers::{Offer, Offers, SLOTS};
+use std::mem::take;
+
+use crate::offers::{Offers, SLOTS};
 use crate::sync::{Arc, AtomicU32, Ordering::Relaxed};
-use crate::{Buckets, Exchange, Steering, first_owner};
-
-/// A whole core, on the ring.
-const UNIT: f32 = 16384.0;
-/// How many periods a cost is averaged over.
-const MEMORY: f32 = 8.0;
-/// A bucket goes back to where its packets arrive if the load there then stays below this.
-const COMFORTABLE: f32 = 0.7;
-
-/// How readily buckets move.
-#[derive(Clone, Copy, Debug)]
-pub struct Temper {
-    /// Cycles between two reviews.
-    period: u64,
-    /// The least that a bucket stays with a new owner, and how long makes a move a lasting one.
-    stay: u64,
-    lasting: u64,
-    /// A worker with more load than this offers buckets.
-    behind: f32,
-    /// A thief must end up this much below the load that the owner had.
-    margin: f32,
-    /// A bucket that costs less is not worth a move.
-    least_cost: f32,
-}
-
-impl Temper {
-    pub fn steady(cycles_per_millisecond: u64) -> Self {
-        let [period, stay, lasting] = [1, 50, 1000].map(|ms| ms * cycles_per_millisecond);
-        Self { period, stay, lasting, behind: 0.9, margin: 0.05, least_cost: 0.002 }
-    }
-
-    /// Measures, and moves nothing.
-    pub fn fixed(cycles_per_millisecond: u64) -> Self {
-        Self { behind: f32::INFINITY, ..Self::steady(cycles_per_millisecond) }
-    }
-
-    /// Moves buckets all the time and for no reason, to show that moving is safe.
-    pub fn restless() -> Self {
-        let any = f32::NEG_INFINITY;
-        Self { period: 0, stay: 1, lasting: 0, behind: any, margin: any, least_cost: any }
-    }
-}
+use crate::{Buckets, Exchange, Steering, Temper, first_owner};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Tenure {
@@ -57,6 +21,7 @@ enum Tenure {
     Pinned,
 }
 
+#[derive(Clone, Copy)]
 struct Holding {
     bucket: usize,
     tenure: Tenure,
@@ -69,19 +34,25 @@ pub struct Balancer {
     me: usize,
     temper: Temper,
     offers: Offers,
-    /// Each worker's load, as the bits of a float.
-    loads: Arc<Vec<CachePadded<AtomicU32>>>,
+    /// Each worker's load, as the bits of a float. All are read together, so they share lines.
+    loads: Arc<[AtomicU32]>,
     steering: std::sync::Arc<Steering>,
     holdings: Vec<Holding>,
     /// The buckets in this worker's slots.
     offered: Vec<usize>,
-    /// Since the last review: cycles by bucket, and in all.
+    /// Since the last review: cycles by bucket, for all buckets, and in all.
     spent: Box<[u64]>,
+    charged: u64,
     busy: u64,
     reviewed: Option<u64>,
     /// The load that belongs to no bucket.
     overhead: f32,
     load: f32,
+    /// When the worker last had time to spare, and when it last lost a bucket.
+    rested: u64,
+    shed: u64,
+    /// When the averages will have caught up with what it last stole.
+    settled: u64,
 }
 
 impl Balancer {
@@ -92,7 +63,7 @@ impl Balancer {
         steering: &std::sync::Arc<Steering>,
     ) -> Vec<Self> {
         let offers = Offers::new(workers);
-        let loads = Arc::new(Vec::from_iter((0..workers).map(|_| AtomicU32::new(0).into())));
+        let loads = Arc::from_iter((0..workers).map(|_| AtomicU32::new(0)));
         let holding = |bucket| Holding { bucket, tenure: Tenure::Here, cost: 0.0, since: 0 };
         let member = |me| Self {
             me,
@@ -106,10 +77,14 @@ impl Balancer {
                 .collect(),
             offered: Vec::with_capacity(SLOTS),
             spent: vec![0; buckets].into(),
+            charged: 0,
             busy: 0,
             reviewed: None,
             overhead: 0.0,
             load: 0.0,
+            rested: 0,
+            shed: 0,
+            settled: 0,
         };
         (0..workers).map(member).collect()
     }
@@ -124,6 +99,7 @@ impl Balancer {
     #[inline]
     pub fn charge(&mut self, bucket: usize, cycles: u64) {
         self.spent[bucket] += cycles;
+        self.charged += cycles;
     }
 
     #[inline]
@@ -136,7 +112,7 @@ impl Balancer {
         self.load
     }
 
-    /// The other worker with the least load, and that load.
+    /// The other worker with the least load, and that load. One with no time to spare shows as full.
     pub fn idlest(&self) -> Option<(usize, f32)> {
         let others = (self.me + 1..self.loads.len()).chain(0..self.me);
         others.map(|worker| (worker, self.load_of(worker))).min_by(|a, b| a.1.total_cmp(&b.1))
@@ -150,16 +126,33 @@ impl Balancer {
         exchange: &mut Exchange<B, M>,
     ) {
         let elapsed = self.reviewed.replace(now).map_or(0, |then| now.saturating_sub(then));
+        // What passes between two polls is not counted as busy, and is no rest either.
+        if self.busy <= elapsed - elapsed / 12 {
+            self.rested = now;
+        }
         self.measure(now, elapsed, buckets);
         for (slot, bucket) in self.offered.drain(..).enumerate() {
             if !self.offers.withdraw(self.me, slot) {
                 self.holdings.retain(|holding| holding.bucket != bucket);
+                self.shed = now;
             }
         }
         self.load = self.overhead + self.holdings.iter().map(|it| it.cost).sum::<f32>();
-        self.steal(now, exchange);
-        self.offer(now);
-        self.loads[self.me].store(self.load.to_bits(), Relaxed);
+
+        let Temper { calm, patience, behind, ceiling, .. } = self.temper;
+        let is_waiting = self.holdings.iter().any(|it| it.tenure == Tenure::Coming);
+        let has_time = now.saturating_sub(self.rested) <= calm && now >= self.settled;
+        if has_time && !is_waiting {
+            self.steal(now, exchange);
+        }
+        // A bucket that has been taken needs a while to go, so patience starts again.
+        let is_swamped = now.saturating_sub(self.rested.max(self.shed)) > patience;
+        let shown = if has_time { self.load } else { self.load.max(ceiling.min(1.0)) };
+        self.loads[self.me].store(shown.to_bits(), Relaxed);
+        if is_swamped || self.load > behind {
+            self.offer_relief(now, is_swamped);
+        }
+        self.offer_homecomings(now);
     }
 
     /// A bucket that has long been here while its packets arrive elsewhere. It is not offered
@@ -186,60 +179,18 @@ impl Balancer {
 
     fn measure<B>(&mut self, now: u64, elapsed: u64, buckets: &mut Buckets<B>) {
         let elapsed = elapsed.max(1) as f32;
-        let weight = elapsed / (elapsed + MEMORY * self.temper.period as f32);
+        let weight = elapsed / (elapsed + self.temper.memory as f32);
         let blend = |mean: &mut f32, cycles: u64| {
             *mean += weight * ((cycles as f32 / elapsed).min(1.0) - *mean);
         };
-        let mut rest = std::mem::take(&mut self.busy);
         for holding in &mut self.holdings {
+            let spent = take(&mut self.spent[holding.bucket]);
             if holding.tenure != Tenure::Coming {
-                blend(&mut holding.cost, self.spent[holding.bucket]);
+                blend(&mut holding.cost, spent);
             } else if buckets.get(holding.bucket).is_ok() {
                 (holding.tenure, holding.since) = (Tenure::Here, now);
             }
         }
-        self.spent.iter_mut().for_each(|spent| rest = rest.saturating_sub(std::mem::take(spent)));
-        blend(&mut self.overhead, rest);
-    }
-
-    fn steal<B, M>(&mut self, now: u64, exchange: &mut Exchange<B, M>) {
-        for (owner, slot, offer) in self.offers.round(self.me) {
-            let (bucket, cost) = (usize::from(offer.bucket), f32::from(offer.cost) / UNIT);
-            let (before, after) = (f32::from(offer.load) / UNIT, self.load + cost);
-            let relieves = before > self.temper.behind && after + self.temper.margin <= before;
-            let comes_home = self.steering.home(bucket) == self.me && after < COMFORTABLE;
-            if (relieves || comes_home) && self.offers.claim(owner, slot, offer) {
-                exchange.steal(bucket, owner);
-                self.holdings.push(Holding { bucket, tenure: Tenure::Coming, cost, since: now });
-                self.load = after;
-            }
-        }
-    }
-
-    /// The dearest first, each at the load that would be left if those before it were taken.
-    fn offer(&mut self, now: u64) {
-        let Temper { stay, behind, margin, least_cost, .. } = self.temper;
-        let idlest = self.idlest().map_or(f32::INFINITY, |(_, load)| load);
-        self.holdings.sort_unstable_by(|a, b| b.cost.total_cmp(&a.cost));
-        let mut left = self.load;
-        for &Holding { bucket, tenure, cost, since } in &self.holdings {
-            let home = self.steering.home(bucket);
-            // An elephant stays, and its neighbours go.
-            let relieves = left > behind
-                && cost >= least_cost
-                && (cost <= left / 2.0 && idlest + cost + margin <= left || margin.is_infinite());
-            let goes_home = home != self.me && self.load_of(home) + cost < COMFORTABLE / 2.0;
-            let has_stayed = since == 0 || now.saturating_sub(since) >= stay;
-            if (relieves || goes_home) && has_stayed && tenure == Tenure::Here {
-                let [cost_units, load] = [cost, left].map(|share| (share * UNIT) as u16);
-                let offer = Offer { bucket: bucket as u16, cost: cost_units, load };
-                self.offers.post(self.me, self.offered.len(), offer);
-                self.offered.push(bucket);
-                left -= cost;
-                if self.offered.len() == SLOTS {
-                    break;
-                }
-            }
-        }
+        blend(&mut self.overhead, take(&mut self.busy).saturating_sub(take(&mut self.charged)));
     }
 }
