@@ -30,7 +30,7 @@ use steering::Steering;
 use sync::{Arc, AtomicU16, Ordering};
 
 /// Enough for any scene to end.
-const ROUNDS: usize = 30;
+const ROUNDS: usize = 60;
 
 #[derive(Clone, Copy, Default)]
 struct Scene {
@@ -41,12 +41,14 @@ struct Scene {
     moves: &'static [(usize, usize, usize)],
     /// Once the moves are over, the NIC is to deliver the first stream to its bucket's owner.
     rewrites_rss: bool,
+    /// The last worker misses some early turns, so that work piles up on its rings.
+    lags: bool,
     /// Stops straight after the race.
     closes: bool,
 }
 
 /// Of each stream.
-const PACKETS: usize = 3;
+const PACKETS: usize = 5;
 
 impl Scene {
     /// Races from each of the first `rounds` rounds on.
@@ -112,12 +114,14 @@ struct Script {
     moves: &'static [(usize, usize, usize)],
     /// By move: 1 once it is offered, 2 once it is claimed.
     stages: Arc<Vec<AtomicU16>>,
+    lags: bool,
+    rounds: usize,
 }
 
 impl Script {
-    fn new(Scene { moves, .. }: Scene) -> Self {
+    fn new(Scene { moves, lags, .. }: Scene) -> Self {
         let stage = |it: &(usize, usize, usize)| AtomicU16::new((it.0 == it.1).into());
-        Self { moves, stages: Arc::new(moves.iter().map(stage).collect()) }
+        Self { moves, stages: Arc::new(moves.iter().map(stage).collect()), lags, rounds: 0 }
     }
 
     fn poll(&self, me: usize, node: &mut Node) {
@@ -133,7 +137,9 @@ impl Script {
     }
 
     fn round(&mut self, nodes: &mut [Node]) {
-        nodes.iter_mut().enumerate().for_each(|(me, node)| self.poll(me, node));
+        let awake = nodes.len() - usize::from(self.lags && (1..7).contains(&self.rounds));
+        self.rounds += 1;
+        nodes[..awake].iter_mut().enumerate().for_each(|(me, node)| self.poll(me, node));
     }
 
     /// Returns how much work is left at the ports.
@@ -170,14 +176,14 @@ fn an_offer_goes_to_exactly_one_of_its_owner_and_two_thieves() {
 fn a_request_is_answered_only_once_the_nic_has_been_written() {
     loom::model(|| {
         let shared = Arc::new((Steering::new(1, 2), AtomicU16::new(0)));
-        let control = shared.clone();
-        let control = thread::spawn(move || {
-            control.0.serve(|moves| control.1.store(moves[0].1 as u16, Ordering::Relaxed));
+        shared.0.request(0, 1);
+        let seen = shared.clone();
+        let worker = thread::spawn(move || {
+            let (steering, nic) = &*seen;
+            assert!(!steering.is_answered(0) || nic.load(Ordering::Relaxed) == 1);
         });
-        let (steering, nic) = &*shared;
-        steering.request(0, 1);
-        assert!(!steering.is_answered(0) || nic.load(Ordering::Relaxed) == 1);
-        control.join().unwrap();
+        shared.0.serve(|moves| shared.1.store(moves[0].1 as u16, Ordering::Relaxed));
+        worker.join().unwrap();
     });
 }
 
@@ -201,8 +207,8 @@ fn a_bucket_moves_twice() {
 
 #[test]
 fn second_hop_work_keeps_its_order_while_its_first_bucket_moves() {
-    let streams = &[(1, 1, Some(2)), (1, 2, None)];
-    Scene { workers: 3, streams, moves: &[(1, 1, 0)], ..Scene::default() }.check(5);
+    let (streams, moves) = (&[(0, 0, Some(2))], &[(0, 0, 1)]);
+    Scene { workers: 3, streams, moves, lags: true, ..Scene::default() }.check(8);
 }
 
 #[test]
@@ -216,7 +222,7 @@ fn second_hop_work_keeps_its_order_while_both_of_its_buckets_move() {
 fn packets_at_the_old_port_are_served_before_those_at_the_new() {
     for workers in [2, 3] {
         let (streams, moves) = (&[(0, 0, None)], &[(0, 0, 1)]);
-        Scene { workers, streams, moves, rewrites_rss: true, closes: false }.check(4);
+        Scene { workers, streams, moves, rewrites_rss: true, ..Scene::default() }.check(4);
     }
 }
 
@@ -224,6 +230,8 @@ fn packets_at_the_old_port_are_served_before_those_at_the_new() {
 fn closing_in_the_middle_of_a_move_loses_no_bucket() {
     for workers in [2, 3] {
         let (streams, moves) = (&[(0, 0, None), (0, 1, None)], &[(0, 0, 1)]);
-        Scene { workers, streams, moves, closes: true, rewrites_rss: false }.check(3);
+        Scene { workers, streams, moves, closes: true, ..Scene::default() }.check(3);
     }
+    let (streams, moves) = (&[(0, 0, Some(2))], &[(0, 0, 1)]);
+    Scene { workers: 3, streams, moves, lags: true, closes: true, ..Scene::default() }.check(4);
 }
