@@ -18,7 +18,14 @@ impl Names {
         line: usize,
     ) -> Checked<String> {
         let name = table.optional("name", Value::text)?;
-        let name = name.map_or_else(|| format!("line-{line}"), str::to_owned);
+        // An inline list may put several rules on one line.
+        let name = match (name, format!("line-{line}")) {
+            (Some(name), _) => name.to_owned(),
+            (None, name) if self.0.get(&name) == Some(&line) => {
+                format!("{name}.{}", self.0.len() + 1)
+            }
+            (None, name) => name,
+        };
         if let Some(earlier) = self.0.insert(name.clone(), line) {
             let message = format!("the rule on line {earlier} is already named {name:?}");
             return Err(table.get("name").unwrap_or(entry).fault(message));
