@@ -60,17 +60,28 @@ enum Row {
 }
 
 /// Each with the least ratio that it should reach.
-const ROWS: [(&str, Option<f64>, Row); 8] = [
-    ("heavy", Some(1.7), Row::Saturated(BITS, Site::heavy)),
-    ("slow/flights", Some(10.0), Row::Paced(FLIGHT)),
-    ("slow/poisson", Some(10.0), Row::Paced(1)),
-    ("elephant/one-response", Some(1.3), Row::Saturated(BITS, |_, size| loads::huge_page(size))),
-    ("elephant/pages", Some(1.3), Row::Saturated(BITS, Site::gzipped_pages)),
-    ("elephant/uncompressed", None, Row::Saturated(BITS, Site::plain_pages)),
-    ("even/web", Some(0.97), Row::Saturated(BITS, |site, size| site.web_mix(32 * size))),
-    ("even/64-bytes", Some(0.97), Row::Saturated(PACKETS, |_, size| loads::smallest(4 * size))),
+const ROWS: [(&str, Option<f64>, Effort, Row); 8] = [
+    ("heavy", Some(1.7), LONG, Row::Saturated(BITS, Site::heavy)),
+    ("slow/flights", Some(10.0), LONG, Row::Paced(FLIGHT)),
+    ("slow/poisson", Some(10.0), LONG, Row::Paced(1)),
+    (
+        "elephant/one-response",
+        Some(1.3),
+        SHORT,
+        Row::Saturated(BITS, |_, size| loads::huge_page(size)),
+    ),
+    ("elephant/pages", Some(1.3), SHORT, Row::Saturated(BITS, Site::gzipped_pages)),
+    ("elephant/uncompressed", None, SHORT, Row::Saturated(BITS, Site::plain_pages)),
+    ("even/web", Some(0.97), OFTEN, Row::Saturated(BITS, |site, size| site.web_mix(32 * size))),
+    (
+        "even/64-bytes",
+        Some(0.97),
+        OFTEN,
+        Row::Saturated(PACKETS, |_, size| loads::smallest(4 * size)),
+    ),
 ];
 
+#[derive(Clone, Copy)]
 struct Effort {
     /// How long a round of static should take.
     seconds: f64,
@@ -80,7 +91,12 @@ struct Effort {
     probe: usize,
 }
 
-const FULL: Effort = Effort { seconds: 0.3, blocks: 5, probe: 32 };
+/// Queues hold a tenth of a second of heavy packets, so a round must be many times that to show
+/// a steady state.
+const LONG: Effort = Effort { seconds: 1.5, blocks: 4, probe: 32 };
+const SHORT: Effort = Effort { seconds: 0.3, blocks: 5, probe: 32 };
+/// A small difference shows only over many pairs.
+const OFTEN: Effort = Effort { seconds: 0.1, blocks: 50, probe: 32 };
 const QUICK: Effort = Effort { seconds: 0.05, blocks: 1, probe: 2 };
 
 struct Bench {
@@ -169,12 +185,12 @@ fn in_cycles(seconds: f64) -> f64 {
 }
 
 fn main() -> anyhow::Result<()> {
-    let (mut effort, mut filters) = (FULL, Vec::new());
+    let (mut quick, mut filters) = (None, Vec::new());
     for argument in std::env::args().skip(1) {
         match &*argument {
             // Cargo adds it.
             "--bench" => {}
-            "--quick" => effort = QUICK,
+            "--quick" => quick = Some(QUICK),
             _ => filters.push(argument),
         }
     }
@@ -191,6 +207,7 @@ fn main() -> anyhow::Result<()> {
     let unlimited =
         Settings { stream_depth: u64::MAX, body_depth: u64::MAX, ..Settings::default() };
     let rig = Rig::new(rules::chosen_with(&rule, unlimited)?)?;
+    let effort = quick.unwrap_or(LONG);
     let site = Site::new(effort.probe);
     println!(
         "Depths are unlimited. Gzip makes the HTML {:.1} times smaller. In the elephant rows, \
@@ -200,8 +217,9 @@ fn main() -> anyhow::Result<()> {
 
     let mut bench = Bench { rig, site, effort, notes: Vec::new() };
     table::heading();
-    for (name, target, row) in ROWS {
+    for (name, target, effort, row) in ROWS {
         if filters.is_empty() || filters.iter().any(|filter| name.contains(filter)) {
+            bench.effort = quick.unwrap_or(effort);
             bench.row(name, target, row);
         }
     }
