@@ -15,6 +15,10 @@ use crate::{Counter, Counters, Snapshot};
 /// In microseconds: the longest that lanes and errands keep a worker from its ports, unless what
 /// came from the ports took longer.
 const SLICE: u64 = 30;
+/// In nanoseconds: about what it costs to hand a packet off, which moving its bucket cannot save.
+const HANDOFF: u64 = 200;
+/// In microseconds: how long another worker must have time to spare before that is overlooked.
+const LOPSIDED: u64 = 100_000;
 /// A worker with less load than this has time to help.
 const SPARE: f32 = 0.6;
 /// A flow that takes this percentage of a core gets that help, before it is called an elephant.
@@ -40,6 +44,9 @@ pub(crate) struct Member<P> {
     pub(crate) balancer: Balancer,
     tuning: Tuning,
     slice: u64,
+    /// Moves can be written to an RSS table; and when no other worker last had time to spare.
+    pub(crate) can_steer: bool,
+    even_at: u64,
     /// The stopwatch as the last poll ended, if time has run on since.
     mark: Option<u64>,
 }
@@ -78,12 +85,15 @@ impl<P: Packet> Member<P> {
             balancer,
             tuning,
             slice,
+            can_steer: false,
+            even_at: 0,
             mark: None,
         };
         Ok(Members { members: parts.map(member).collect(), counters, steering })
     }
 
     /// Takes what other workers have sent, unless there is no room for it. False if none had.
+    /// Call it before receiving from ports, which could leave no room time after time.
     #[inline]
     pub(crate) fn receive(&mut self) -> bool {
         let Self { pipeline, exchange, .. } = self;
@@ -125,11 +135,18 @@ impl<P: Packet> Member<P> {
         if !balancer.is_due(clock) {
             return false;
         }
+        let has_help = balancer.idlest().is_some_and(|(_, load)| load < SPARE);
+        if !(has_help && self.can_steer) {
+            self.even_at = clock;
+        }
         if pipeline.out.snapshot.balance == Balance::Steal {
-            pipeline.meter.collect(|bucket, cycles| balancer.charge(bucket, cycles));
+            // Only a NIC can move cheap packets at a profit, and that takes a lasting need.
+            let stopwatch = self.tuning.stopwatch;
+            let is_lasting = clock - self.even_at > stopwatch.microseconds(LOPSIDED);
+            let toll = if is_lasting { 0 } else { stopwatch.microseconds(HANDOFF) / 1000 };
+            pipeline.meter.collect(toll, |bucket, cycles| balancer.charge(bucket, cycles));
         }
         balancer.review(clock, pipeline.buckets(), exchange);
-        let has_help = balancer.idlest().is_some_and(|(_, load)| load < SPARE);
         let heavy = has_help.then_some(HEAVY.min(pipeline.out.snapshot.elephants.core_percent));
         pipeline.review_lanes(if self.tuning.is_restless { Some(0) } else { heavy });
         true

@@ -101,10 +101,10 @@ impl Meter {
         }
     }
 
-    /// Gives each bucket's cycles since the last call.
-    pub(crate) fn collect(&mut self, mut take: impl FnMut(usize, u64)) {
+    /// Gives each bucket's cycles since the last call, less `toll` for each untimed packet.
+    pub(crate) fn collect(&mut self, toll: u64, mut take: impl FnMut(usize, u64)) {
         let (cycles, packets) = std::mem::take(&mut self.untimed);
-        let each = cycles.checked_div(packets).unwrap_or(0);
+        let each = cycles.checked_div(packets).unwrap_or(0).saturating_sub(toll);
         for (bucket, used) in self.buckets.iter_mut().enumerate() {
             if used.cycles | used.untimed_packets != 0 {
                 take(bucket, used.cycles + each * used.untimed_packets);
@@ -133,8 +133,8 @@ mod tests {
         meter.add(4);
         meter.end_poll(5400);
         let mut costs = Vec::new();
-        (0..2).for_each(|_| meter.collect(|bucket, cycles| costs.push((bucket, cycles))));
-        assert_eq!(costs, [(1, 5100), (2, 200)]);
+        (0..2).for_each(|_| meter.collect(10, |bucket, cycles| costs.push((bucket, cycles))));
+        assert_eq!(costs, [(1, 5090), (2, 180)]);
         assert_eq!(meter.histogram[..8], [0, 4, 0, 0, 0, 0, 0, 1]);
         assert_eq!([0, 64, 65, 128, 129, u64::MAX].map(cell), [0, 0, 1, 1, 2, CELLS - 1]);
     }

@@ -187,6 +187,11 @@ impl<B, M> Exchange<B, M> {
         self.unsent == 0 && self.leaving.is_empty() && self.coming.is_empty()
     }
 
+    /// How many of this worker's messages the others have ever taken.
+    pub fn delivered(&self) -> u64 {
+        (0..self.outboxes.len()).map(|to| self.mesh.taken(to)).sum()
+    }
+
     /// How many buckets this worker has ever taken from another.
     pub fn stolen(&self) -> u64 {
         self.stolen

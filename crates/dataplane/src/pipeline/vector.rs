@@ -51,6 +51,7 @@ impl<P: Packet> Pipeline<P> {
         let (mut staged, mut lookups) = (take(&mut self.staged), take(&mut self.lookups));
         let mut fates = [Fate::Drop; VECTOR];
         self.out.epoch = self.out.snapshot.epoch();
+        self.backlog.vector += 1;
         for (burst, fates) in staged.chunks_mut(BURST).zip(fates.chunks_mut(BURST)) {
             let first = lookups.len();
             self.look_up(burst, &mut lookups);
@@ -122,7 +123,7 @@ impl<P: Packet> Pipeline<P> {
         fates: &mut [Fate; VECTOR],
     ) {
         let mut mark = None;
-        self.backlog.begin_vector();
+        self.backlog.renew_budgets();
         for newest in 0..places.len() + LEAD {
             let behind =
                 |steps: usize| places.get(newest.wrapping_sub(steps)).map(|&it| usize::from(it));

@@ -76,12 +76,16 @@ impl Host<HeapPacket> for Player {
         let has_room =
             !self.member.pipeline.is_backlog_full() && !self.member.exchange.is_congested();
         let count = if has_room { self.frames.len().min(VECTOR) } else { 0 };
+        let has_received = self.member.receive();
+        if has_received {
+            self.member.pipeline.run();
+        }
         for _ in 0..count {
             let Some((entry, packet, clock)) = self.frames.pop_front() else { break };
             self.admit(entry, packet, clock);
         }
         self.admit_burst();
-        (count > 0) | self.member.receive() | self.settle()
+        (count > 0) | has_received | self.settle()
     }
 
     fn flush(&mut self) {

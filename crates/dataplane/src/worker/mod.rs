@@ -51,8 +51,9 @@ pub struct Worker<T: Port> {
     /// Only with an event device.
     scheduled: Option<Box<Scheduled<T::Packet>>>,
     now: Time,
-    /// When other workers, and when the devices, last had room for all that was sent to them.
-    uncongested: Time,
+    /// When other workers last had room or were seen to make some, and how much they had taken.
+    progress: (Time, u64),
+    /// When the devices last took all that was sent.
     transmitted: Time,
     publish_at: Time,
     was_busy: bool,
@@ -116,11 +117,13 @@ impl<T: Port> Worker<T> {
         let is_congested = self.member.exchange.is_congested()
             || self.resteer.as_ref().is_some_and(|it| it.is_congested())
             || self.scheduled.as_ref().is_some_and(|it| it.is_congested());
+        let is_waiting = is_congested && self.now.since(self.progress.0) <= PATIENCE;
         if !is_congested {
-            self.uncongested = self.now;
+            self.progress.0 = self.now;
+        } else if is_waiting && self.member.exchange.delivered() != self.progress.1 {
+            self.progress = (self.now, self.member.exchange.delivered());
         }
-        (!is_congested || self.now.since(self.uncongested) > PATIENCE)
-            && !self.member.pipeline.is_backlog_full()
+        !is_waiting && !self.member.pipeline.is_backlog_full()
     }
 
     #[inline]
@@ -190,8 +193,13 @@ impl<T: Port> Host<T::Packet> for Worker<T> {
     }
 
     fn attend(&mut self) -> bool {
-        let mut busy = self.may_receive() && self.receive();
-        busy |= self.member.receive();
+        let may_receive = self.may_receive();
+        let mut busy = self.member.receive();
+        if busy {
+            // The express lane must not overtake them.
+            self.member.pipeline.run();
+        }
+        busy |= may_receive && self.receive();
         let pipeline = &mut self.member.pipeline;
         pipeline.run();
         pipeline.tend_neighbours(self.now);

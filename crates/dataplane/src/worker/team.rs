@@ -70,6 +70,7 @@ impl<T: Port> Team<T> {
         let mut scheduled = Scheduled::team(&mut members, schedulers).into_iter();
         let is_steered = snapshot.balance == Balance::Steal
             && queues.iter().flatten().any(|port| port.steered_depth().is_some());
+        members.iter_mut().for_each(|member| member.can_steer = is_steered);
         let (senders, events) = Events::from_workers(count);
         let worker = |((member, queues), events): ((_, Vec<T>), _)| {
             let depths = queues.iter().map(Port::steered_depth).collect();
@@ -81,7 +82,7 @@ impl<T: Port> Team<T> {
                 resteer: is_steered.then(|| Box::new(Resteer::new(steering.clone(), depths))),
                 scheduled: scheduled.next().map(Box::new),
                 now: Time::default(),
-                uncongested: Time::default(),
+                progress: (Time::default(), 0),
                 transmitted: Time::default(),
                 publish_at: Time::default(),
                 was_busy: false,

@@ -56,6 +56,11 @@ impl Pace {
         }
     }
 
+    /// Its packets are better off in its lane, even one at a time.
+    pub(super) fn is_costly(&self) -> bool {
+        self.slowness > 0 || self.percent >= QUIET || self.is_elephant
+    }
+
     pub(super) fn is_slow(&self) -> bool {
         self.slowness >= SLOW_STREAK
     }

@@ -58,6 +58,8 @@ pub(in crate::pipeline) struct Lane<P> {
     born: Time,
     pub(super) queue: VecDeque<Waiting<P>>,
     pub(super) pace: Pace,
+    /// The last vector in which its flow went over budget.
+    pub(super) overspent_in: u64,
     pub(super) scouting: Scouting,
     /// How many packets, from the front, the scout has been given; and for how many of those the
     /// flow has its notes.
@@ -77,6 +79,7 @@ impl<P> Lane<P> {
             born: flow.start,
             queue,
             pace: Pace::default(),
+            overspent_in: 0,
             scouting: Scouting::No,
             scouted: 0,
             noted: 0,

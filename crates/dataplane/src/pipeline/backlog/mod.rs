@@ -34,7 +34,7 @@ const MAX_LANES: usize = 256;
 
 /// In microseconds: what a flow may spend in a vector, and what makes one packet slow.
 const BUDGET: u64 = 100;
-const SLOW_PACKET: u64 = 50;
+const SLOW_PACKET: u64 = 200;
 
 /// Inspects lanes' packets, so that the worker's own inspector is free during their pauses.
 struct Desk {
@@ -47,8 +47,10 @@ pub(super) struct Backlog<P> {
     roster: VecDeque<LaneId>,
     /// Away while a packet is inspected. Without one at the start, no flow yields.
     desk: Option<Box<Desk>>,
-    /// The bucket of that packet.
-    in_hand: Option<usize>,
+    /// The lane of that packet.
+    in_hand: Option<LaneId>,
+    /// Counts vectors.
+    pub(super) vector: u64,
     budget: u64,
     slow_packet: u64,
     /// Cycles in this vector, by a hash of the flow. A collision only makes a flow yield sooner.
@@ -73,6 +75,7 @@ impl<P> Backlog<P> {
             desk: inspector
                 .map(|inspector| Box::new(Desk { inspector, findings: Findings::default() })),
             in_hand: None,
+            vector: 0,
             slow_packet: stopwatch.microseconds(SLOW_PACKET),
             spent: [0; VECTOR],
             spare_queues: Vec::new(),
@@ -91,7 +94,7 @@ impl<P> Backlog<P> {
         self.desk.as_ref().map(|desk| &desk.inspector)
     }
 
-    pub(super) fn begin_vector(&mut self) {
+    pub(super) fn renew_budgets(&mut self) {
         self.spent.fill(0);
     }
 
@@ -106,7 +109,8 @@ impl<P> Backlog<P> {
     /// Strikes a bucket's lanes off the roster, unless part of one is still out.
     pub(super) fn let_go(&mut self, bucket: usize, lanes: &mut [Lane<P>]) -> bool {
         lanes.iter_mut().for_each(|lane| lane.is_leaving = true);
-        let is_whole = self.in_hand != Some(bucket) && !lanes.iter().any(Lane::has_scout_out);
+        let is_whole = self.in_hand.is_none_or(|id| id.bucket != bucket)
+            && !lanes.iter().any(Lane::has_scout_out);
         if is_whole && !lanes.is_empty() {
             self.roster.retain(|id| id.bucket != bucket);
         }
@@ -130,19 +134,19 @@ impl<P: Packet> Pipeline<P> {
             return;
         };
         let Some(entry) = flows.find(&lookup.key).map(|at| &*flows.entry(at)) else { return };
-        if entry.value.treatment != Treatment::Inspect
-            || backlog.roster.len() >= MAX_LANES
-            || lanes.iter().any(|lane| lane.takes(&entry.key))
+        let is_new = !lanes.iter().any(|lane| lane.takes(&entry.key));
+        if is_new && entry.value.treatment == Treatment::Inspect && backlog.roster.len() < MAX_LANES
         {
-            return;
+            *lanes_opened = lanes_opened.wrapping_add(1);
+            let (key, queue) = (self.hasher.hash(entry.key), backlog.spare_queues.pop());
+            let mut lane = Lane::new(*lanes_opened, key, &entry.value, queue.unwrap_or_default());
+            lane.arrive(self.meter.clock);
+            backlog.roster.push_back(LaneId { bucket: lookup.bucket, serial: lane.serial });
+            lanes.push(lane);
         }
-        *lanes_opened = lanes_opened.wrapping_add(1);
-        let (key, queue) = (self.hasher.hash(entry.key), backlog.spare_queues.pop());
-        let mut lane = Lane::new(*lanes_opened, key, &entry.value, queue.unwrap_or_default());
-        lane.arrive(self.meter.clock);
+        let Some(lane) = lanes.iter_mut().find(|lane| lane.takes(&entry.key)) else { return };
         lane.pace.note(cycles, cycles > backlog.slow_packet, self.meter.clock);
-        backlog.roster.push_back(LaneId { bucket: lookup.bucket, serial: lane.serial });
-        lanes.push(lane);
+        lane.overspent_in = backlog.vector;
         self.out.tally[Counter::Yields] += 1;
     }
 
@@ -154,7 +158,13 @@ impl<P: Packet> Pipeline<P> {
             return None;
         }
         let key = flows.find(&lookup.key).map_or(lookup.key.key(), |at| &flows.entry(at).key);
-        lanes.iter().position(|lane| lane.takes(key)).map(|place| place as u16)
+        let (place, lane) = (0..).zip(&*lanes).find(|(_, lane)| lane.takes(key))?;
+        // A light flow that had one dear packet must not go on queueing behind slow ones.
+        let waits = !lane.queue.is_empty()
+            || lane.overspent_in == self.backlog.vector
+            || lane.pace.is_costly()
+            || self.backlog.in_hand == Some(LaneId { bucket: lookup.bucket, serial: lane.serial });
+        waits.then_some(place)
     }
 
     /// Puts the packets that a vector has left for lanes in them.

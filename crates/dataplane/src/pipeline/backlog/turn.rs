@@ -82,7 +82,7 @@ impl<P: Packet> Pipeline<P> {
         if let Some(tracked) = tracked
             && let Some(desk) = self.backlog.desk.take()
         {
-            self.backlog.in_hand = Some(id.bucket);
+            self.backlog.in_hand = Some(id);
             let state = take(&mut entry.value.inspection);
             return Turn::Detached(Detached { lane: id, waiting, tracked, state, desk });
         }

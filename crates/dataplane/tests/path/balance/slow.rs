@@ -27,7 +27,7 @@ fn light_flow() -> Tuple {
 fn a_light_packet_overtakes_a_flow_that_is_over_its_budget() {
     let (slow, light) = (slow_flow(4), datagrams(light_flow(), 1));
     for balance in [Balance::Steal, Balance::Static] {
-        let mut rig = Rig::new(&one_port(balance), 1, ticking::<60>(), false);
+        let mut rig = Rig::new(&one_port(balance), 1, ticking::<250>(), false);
         rig.play(&slow[..3]);
         rig.play(&[&slow[3..], &light].concat());
         let place = rig.nic().sent.iter().position(|it| *it == light[0]).unwrap();
@@ -38,7 +38,7 @@ fn a_light_packet_overtakes_a_flow_that_is_over_its_budget() {
 
 /// With the slow flow in a lane, and its next packet received.
 fn about_to_inspect(slow: &[Vec<u8>]) -> Rig {
-    let mut rig = Rig::new(&one_port(Balance::Steal), 1, ticking::<60>(), false);
+    let mut rig = Rig::new(&one_port(Balance::Steal), 1, ticking::<250>(), false);
     rig.play(&slow[..3]);
     rig.play(&slow[3..7]);
     rig.nic().sent.clear();
@@ -71,7 +71,7 @@ fn a_flow_that_times_out_in_its_lane_has_its_packets_dropped() {
 #[test]
 fn a_flood_of_slow_packets_is_what_is_dropped() {
     let (mut rig, light) = (
-        Rig::new(&one_port(Balance::Steal), 1, ticking::<60>(), false),
+        Rig::new(&one_port(Balance::Steal), 1, ticking::<250>(), false),
         datagrams(light_flow(), 40),
     );
     let heavy = datagrams(outbound(UDP, 5000)[0], 4000);
