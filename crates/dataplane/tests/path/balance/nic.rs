@@ -97,10 +97,12 @@ impl Port for Queue {
     }
 }
 
+/// The work, and a bit for each bucket that some worker holds.
+type Device<M> = (VecDeque<(usize, M)>, u128);
+
 /// One worker's end of an atomic queue.
 pub(super) struct EventPort<M> {
-    /// The work, and the buckets that some worker holds.
-    device: Arc<Mutex<(VecDeque<(usize, M)>, u128)>>,
+    device: Arc<Mutex<Device<M>>>,
     held: u128,
 }
 

@@ -57,7 +57,7 @@ pub(super) fn datagrams(tuple: Tuple, count: usize) -> Vec<Vec<u8>> {
 }
 
 fn flow(random: &mut Rng, number: u16) -> Vec<Vec<u8>> {
-    let tuple = outbound(TCP, 2000 + number)[usize::from(number % 5 == 0)];
+    let tuple = outbound(TCP, 2000 + number)[usize::from(number.is_multiple_of(5))];
     let mut frames =
         match number % 4 {
             0 => datagrams(Tuple { protocol: UDP, ports: [tuple.ports[0], 9], ..tuple }, 150),
@@ -79,7 +79,7 @@ fn flow(random: &mut Rng, number: u16) -> Vec<Vec<u8>> {
         frames.insert(at, frames[at - random.usize(..2)].clone());
         frames.swap(at, at - 1);
     }
-    if number % 3 == 0 {
+    if number.is_multiple_of(3) {
         let outer = Tuple {
             addresses: [0x0a09_0000 + u128::from(number), 0xc633_6401],
             ..Tuple::default()
