@@ -30,16 +30,18 @@ impl Summary {
         let _ = writeln!(self.0, "{label:8} {text}");
     }
 
-    pub(crate) fn worker(&mut self, label: &str, own: &Totals) {
+    pub(crate) fn worker(&mut self, label: &str, own: &Totals, owns_buckets: bool) {
         let [received, busy, buckets, steals] =
             [Counter::Received, Counter::BusyCycles, Counter::Buckets, Counter::Steals]
                 .map(|counter| number(own.get(counter)));
         let load = own.get(Counter::BusyCycles) as f64 / own.get(Counter::Cycles).max(1) as f64;
         let load = format!("{busy} busy cycles ({:.1}%)", 100.0 * load);
-        self.line(
-            label,
-            format!("{received} received, {load}, {buckets} buckets, {steals} steals"),
-        );
+        let share = if owns_buckets {
+            format!(", {buckets} buckets, {steals} steals")
+        } else {
+            String::new()
+        };
+        self.line(label, format!("{received} received, {load}{share}"));
         let histogram = Vec::from_iter(own.cycles_per_packet());
         if let [Some(median), Some(tail)] = [50, 99].map(|it| percentile(&histogram, it)) {
             self.line("", format!("cycles a packet: median {median}, 99th percentile {tail}"));

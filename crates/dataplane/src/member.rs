@@ -47,6 +47,8 @@ pub(crate) struct Member<P> {
     /// Moves can be written to an RSS table; and when no other worker last had time to spare.
     pub(crate) can_steer: bool,
     even_at: u64,
+    /// An event device lends it buckets, and it owns none.
+    pub(crate) only_borrows: bool,
     /// The stopwatch as the last poll ended, if time has run on since.
     mark: Option<u64>,
 }
@@ -87,6 +89,7 @@ impl<P: Packet> Member<P> {
             slice,
             can_steer: false,
             even_at: 0,
+            only_borrows: false,
             mark: None,
         };
         Ok(Members { members: parts.map(member).collect(), counters, steering })
@@ -153,7 +156,7 @@ impl<P: Packet> Member<P> {
     }
 
     pub(crate) fn publish(&mut self) {
-        let buckets = self.pipeline.buckets().owned() as u64;
+        let buckets = if self.only_borrows { 0 } else { self.pipeline.buckets().owned() as u64 };
         let (clock, tally) = (self.pipeline.meter.clock, &mut self.pipeline.out.tally);
         tally[Counter::Steals] = self.exchange.stolen();
         tally[Counter::Buckets] = buckets;

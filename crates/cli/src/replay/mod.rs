@@ -104,7 +104,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     // A lone worker does not spend time on measuring.
     if arguments.workers > 1 {
         for (index, own) in counters.by_worker().enumerate() {
-            summary.worker(&format!("worker {index}"), &own);
+            summary.worker(&format!("worker {index}"), &own, true);
         }
     }
     summary.section("most frequent alerts", outputs.most_frequent_alerts());

@@ -9,7 +9,7 @@ use std::sync::mpsc;
 use std::thread::{self, ScopedJoinHandle};
 
 use anyhow::{Context, Result, anyhow, bail};
-use ngfwd_config::Config;
+use ngfwd_config::{Balance, Config};
 use ngfwd_control::{Clock, Controller, Duties, EveFormat, EveLog, Outcome};
 use ngfwd_dataplane::{Counter, Counters, Options, Snapshot, Team};
 use ngfwd_dpdk::{EventDevice, Nic, Ports};
@@ -91,7 +91,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         Ok(outcome)
     })?;
 
-    let mut summary = summarise(&census, &counters, outcome, &cores);
+    let mut summary = summarise(&census, &counters, outcome, &cores, config.dataplane.balance);
     summary.policy_hits(&snapshot);
     summary.section("lost at ports", port_losses(&config, &mut nics));
     Ok(terminal::print(&summary.0)?)
@@ -114,7 +114,13 @@ fn open_log(config: &Config) -> Result<Option<EveLog>> {
         .map_err(|error| anyhow!("cannot open the event log {}: {error}", path.display()))
 }
 
-fn summarise(census: &Census, counters: &Counters, outcome: Outcome, cores: &[usize]) -> Summary {
+fn summarise(
+    census: &Census,
+    counters: &Counters,
+    outcome: Outcome,
+    cores: &[usize],
+    balance: Balance,
+) -> Summary {
     let totals = counters.totals();
     let mut summary = Summary::new(census, &totals);
     let lost = outcome.events_unwritten + totals.get(Counter::EventsLost);
@@ -123,7 +129,7 @@ fn summarise(census: &Census, counters: &Counters, outcome: Outcome, cores: &[us
         format!("{} written, {} lost", number(outcome.events_written), number(lost)),
     );
     for (core, own) in cores.iter().zip(counters.by_worker()) {
-        summary.worker(&format!("core {core}"), &own);
+        summary.worker(&format!("core {core}"), &own, balance != Balance::Eventdev);
     }
     summary.drops_and_counters(&totals);
     summary

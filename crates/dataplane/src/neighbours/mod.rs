@@ -26,7 +26,7 @@ pub(crate) use keeper::Keeper;
 pub(crate) use table::{Adjacency, Neighbours};
 
 /// Items that the keeper holds, over all next hops.
-pub const MAX_AWAITING: usize = 1024;
+pub(crate) const MAX_AWAITING: usize = 1024;
 /// Unanswered, and a second apart, before a neighbour is given up.
 const SOLICITATIONS: u8 = 3;
 /// How often the keeper does its timed work.

@@ -6,7 +6,7 @@
 use arrayvec::ArrayVec;
 
 /// The most packets that are judged before any of them is sent. Only a backlog fills it.
-pub const VECTOR: usize = 256;
+pub(crate) const VECTOR: usize = 256;
 const HOSTS: usize = 8192;
 
 const _: () = assert!(VECTOR <= 1 << u8::BITS, "a place is one byte");

@@ -1,10 +1,14 @@
 //! Sorts a port's frames into those for policy, those for the link itself, and the rest.
 
+use ngfwd_wire::protocol::TCP;
 use ngfwd_wire::{DropReason, Frame, Layout, Mac, Packet, Time, ether_type, tunnel};
 
 use super::{Arrival, Pipeline};
 use crate::Snapshot;
 use crate::routing::Interface;
+
+/// Inspection follows FTP's announcements whether or not any port is set to open pinholes.
+const FTP_PORT: u16 = 21;
 
 /// Where and when a packet came in.
 #[derive(Clone, Copy)]
@@ -80,6 +84,7 @@ impl<P: Packet> Pipeline<P> {
             _ if snapshot.ports.iter().any(|plan| plan.peer.is_none()) => true,
             Ok(Frame::Ip(Layout { tuple, .. })) => {
                 tunnel::is_likely(&tuple)
+                    || tuple.protocol == TCP && tuple.ports.contains(&FTP_PORT)
                     || snapshot.is_ftp(&tuple)
                     || snapshot.is_ftp(&tuple.reverse())
             }

@@ -39,7 +39,7 @@ use crate::meter::{Meter, Stopwatch};
 use crate::neighbours::Keeper;
 use crate::table::{Hashed, KeyHasher, Table};
 use agenda::Agenda;
-pub use agenda::VECTOR;
+pub(crate) use agenda::VECTOR;
 pub(crate) use arrival::Arrival;
 use backlog::{Backlog, Errands, Lane};
 pub(crate) use backlog::{MAX_BACKLOG, Turn};

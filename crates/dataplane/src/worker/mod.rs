@@ -83,7 +83,8 @@ impl<T: Port> Worker<T> {
     /// Once no worker polls any more, call it with the events being drained until it returns true.
     pub fn shut_down(&mut self, now: Time) -> bool {
         let Member { pipeline, exchange, .. } = &mut self.member;
-        let mut abandoned = self.resteer.take().map_or(0, |resteer| resteer.held() as u64);
+        self.resteer.iter_mut().for_each(|resteer| resteer.abandon(&mut pipeline.out));
+        let mut abandoned = 0;
         exchange.close(pipeline, |arrival| abandoned += arrival.packets());
         let is_drained = self.scheduled.as_mut().is_none_or(|it| it.close(pipeline));
         pipeline.abandon_backlog();

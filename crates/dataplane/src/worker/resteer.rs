@@ -45,8 +45,9 @@ impl<P: Packet> Resteer<P> {
         }
     }
 
-    pub(super) fn held(&self) -> usize {
-        self.held.len()
+    /// Drops what is held, at shutdown.
+    pub(super) fn abandon(&mut self, out: &mut Output<P>) {
+        self.held.drain(..).for_each(|(_, packet)| lose(&packet, DropReason::Shutdown, out));
     }
 
     pub(super) fn is_congested(&self) -> bool {
@@ -83,8 +84,7 @@ impl<P: Packet> Resteer<P> {
             } else if self.held.len() < MAX_HELD {
                 self.held.push_back((port as u16, packet));
             } else {
-                out.tally[Counter::Received] += 1;
-                out.tally[DropReason::HandoffFull] += 1;
+                lose(&packet, DropReason::HandoffFull, out);
             }
         }
     }
@@ -124,4 +124,11 @@ impl<P: Packet> Resteer<P> {
         self.buckets.drain(..).for_each(|(bucket, _)| balancer.unpin(bucket));
         true
     }
+}
+
+/// Counts a packet that the pipeline will never admit.
+fn lose<P: Packet>(packet: &P, reason: DropReason, out: &mut Output<P>) {
+    out.tally[Counter::Received] += 1;
+    out.tally[Counter::ReceivedBytes] += packet.frame().len() as u64;
+    out.tally[reason] += 1;
 }

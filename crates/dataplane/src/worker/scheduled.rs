@@ -40,6 +40,7 @@ impl<P: Packet> Scheduled<P> {
         let end = |(me, (member, device)): (usize, (&mut Member<P>, _))| {
             let wards = Vec::from_iter((0..count).filter(|&it| first_owner(it, workers) == me));
             wards.iter().for_each(|&bucket| member.pipeline.give_back(bucket, &depot));
+            member.only_borrows = true;
             let (jobs, most_in_flight) =
                 (Vec::with_capacity(VECTOR), (workers * IN_FLIGHT).min(2048));
             Self { device, depot: depot.clone(), most_in_flight, jobs, wards, asked: (0, 0) }

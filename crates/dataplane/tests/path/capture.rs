@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ngfwd_dataplane::{Entry, Event, FlowPhase, Replay, Sink, Snapshot, Totals};
+use ngfwd_dataplane::{Counter, Entry, Event, FlowPhase, Replay, Sink, Snapshot, Totals};
 use ngfwd_wire::protocol::{TCP, UDP};
 use ngfwd_wire::tcp::{ACK, RST, SYN};
 use ngfwd_wire::{DropReason, HeapPacket, Packet, Time};
@@ -115,4 +115,36 @@ fn only_a_known_port_can_be_the_wrong_one() {
     assert!(run(Entry::Known(4)).1.drops().eq([(DropReason::NoRoute, 2)]));
     let (results, _) = run(Entry::Guessed(0));
     assert_eq!((results.frames.len(), results.events.len()), (2, 0));
+}
+
+#[test]
+fn an_ftp_data_connection_is_known_for_one_with_any_number_of_workers() {
+    let mut frames = Vec::new();
+    for number in 0..20 {
+        let to = |port| {
+            Connection::new(tuple(
+                TCP,
+                &format!("10.0.0.1:{}", 5000 + number),
+                &format!("192.0.2.1:{port}"),
+            ))
+        };
+        let (mut control, mut data) = (to(21), to(1024 + number));
+        let passive = format!("227 Entering Passive Mode (192,0,2,1,4,{number})\r\n");
+        frames.extend(control.script(HANDSHAKE).into_iter().map(|it| it.1));
+        let talk = [
+            (SERVER, "220 ready\r\n"),
+            (CLIENT, "PASV\r\n"),
+            (SERVER, &passive),
+            (CLIENT, "RETR a\r\n"),
+        ];
+        frames.extend(talk.map(|(side, line)| control.send(side, ACK, line.as_bytes())));
+        frames.extend(data.script(HANDSHAKE).into_iter().map(|it| it.1));
+        frames.push(data.send(SERVER, ACK, b"content"));
+    }
+    for workers in [1, 2, 5] {
+        let rule = "alert ftp-data any any -> any any (file.name; content:\"a\"; sid:1;)";
+        let capture = frames.iter().map(|frame| (Entry::Known(0), frame, START));
+        let (_, totals) = replay(&Snapshot::permissive(engine(rule), ALL_EVENTS), workers, capture);
+        assert_eq!(totals.get(Counter::Alerts), 20, "{workers}");
+    }
 }

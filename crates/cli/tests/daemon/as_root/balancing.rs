@@ -65,7 +65,8 @@ fn a_static_balance_moves_nothing() {
 
 #[test]
 fn an_event_device_is_drained_at_the_end() {
-    carries_downloads_and_stops_cleanly("eventdev");
+    let summary = carries_downloads_and_stops_cleanly("eventdev");
+    assert!(!summary.contains("buckets"), "no worker owns any: {summary}");
 }
 
 #[test]

@@ -56,6 +56,11 @@ impl Pace {
         }
     }
 
+    /// Keeps its packets in its lane, where they are measured, until the window ends.
+    pub(super) fn suspect(&mut self) {
+        self.percent = self.percent.max(QUIET);
+    }
+
     /// Its packets are better off in its lane, even one at a time.
     pub(super) fn is_costly(&self) -> bool {
         self.slowness > 0 || self.percent >= QUIET || self.is_elephant
@@ -102,6 +107,11 @@ impl<P: Packet> Pipeline<P> {
             return;
         }
         self.backlog.reviewed = clock;
+        if self.backlog.desk.is_some() {
+            let percent = u64::from(self.out.snapshot.elephants.core_percent);
+            self.backlog.elephants_share = window * percent / 100;
+            self.backlog.spent_lately.fill(0);
+        }
         for _ in 0..self.backlog.roster.len() {
             let id = self.backlog.roster[0];
             self.review_lane(id, window);

@@ -24,7 +24,7 @@ pub(crate) use turn::Turn;
 
 /// A worker with this many packets in lanes receives no more.
 pub(crate) const MAX_BACKLOG: usize = 1024;
-/// From here on, slow flows lose packets so that the others need not.
+/// From here on, slow and throttled flows lose packets so that the others need not.
 const CROWDED: u64 = 3 * MAX_BACKLOG as u64 / 4;
 /// What a lane may hold in any case, and what a throttled one may.
 const LEAST_LANE: usize = 4;
@@ -55,6 +55,10 @@ pub(super) struct Backlog<P> {
     slow_packet: u64,
     /// Cycles in this vector, by a hash of the flow. A collision only makes a flow yield sooner.
     spent: [u32; VECTOR],
+    /// The same since the last review, and an elephant's share of that time. This finds the flow
+    /// that comes so evenly that no vector has much of it.
+    spent_lately: [u32; VECTOR],
+    elephants_share: u64,
     spare_queues: Vec<VecDeque<Waiting<P>>>,
     /// When lanes were last reviewed.
     reviewed: u64,
@@ -78,6 +82,8 @@ impl<P> Backlog<P> {
             vector: 0,
             slow_packet: stopwatch.microseconds(SLOW_PACKET),
             spent: [0; VECTOR],
+            spent_lately: [0; VECTOR],
+            elephants_share: u64::MAX,
             spare_queues: Vec::new(),
             reviewed: 0,
             errands,
@@ -101,9 +107,12 @@ impl<P> Backlog<P> {
     /// Whether the flow has now spent more than its budget.
     #[inline(always)]
     pub(super) fn spend(&mut self, lookup: &Lookup, cycles: u64) -> bool {
-        let spent = &mut self.spent[(lookup.key.hint.hash >> 24) as usize % VECTOR];
-        *spent = spent.saturating_add(u32::try_from(cycles).unwrap_or(u32::MAX));
-        u64::from(*spent) > self.budget
+        let add = |accounts: &mut [u32; VECTOR]| {
+            let spent = &mut accounts[account_of(lookup)];
+            *spent = spent.saturating_add(u32::try_from(cycles).unwrap_or(u32::MAX));
+            u64::from(*spent)
+        };
+        (add(&mut self.spent) > self.budget) | (add(&mut self.spent_lately) > self.elephants_share)
     }
 
     /// Strikes a bucket's lanes off the roster, unless part of one is still out.
@@ -123,6 +132,11 @@ impl<P> Backlog<P> {
             self.roster.push_back(LaneId { bucket, serial: lane.serial });
         }
     }
+}
+
+#[inline(always)]
+fn account_of(lookup: &Lookup) -> usize {
+    (lookup.key.hint.hash >> 24) as usize % VECTOR
 }
 
 impl<P: Packet> Pipeline<P> {
@@ -146,6 +160,11 @@ impl<P: Packet> Pipeline<P> {
         }
         let Some(lane) = lanes.iter_mut().find(|lane| lane.takes(&entry.key)) else { return };
         lane.pace.note(cycles, cycles > backlog.slow_packet, self.meter.clock);
+        let lately = &mut backlog.spent_lately[account_of(lookup)];
+        if u64::from(*lately) > backlog.elephants_share {
+            *lately = 0;
+            lane.pace.suspect();
+        }
         lane.overspent_in = backlog.vector;
         self.out.tally[Counter::Yields] += 1;
     }
@@ -179,7 +198,8 @@ impl<P: Packet> Pipeline<P> {
             };
             let (out, length) = (&mut self.out, lane.queue.len());
             let is_crowded = out.tally[Counter::Backlog] >= CROWDED && out.is_live();
-            if lane.pace.is_throttled && length >= THROTTLED_LANE {
+            let allowed = if is_crowded { LEAST_LANE } else { THROTTLED_LANE };
+            if lane.pace.is_throttled && length >= allowed {
                 self.turn_away(&arrival, &lookup, DropReason::ElephantThrottled);
             } else if is_crowded && lane.pace.is_slow() && length >= LEAST_LANE {
                 self.turn_away(&arrival, &lookup, DropReason::BacklogFull);

@@ -2,6 +2,7 @@
 //! batch of its packets elsewhere, while the owner matches rules against the batch before.
 //! The packets never leave their lane, so their order needs no restoring.
 
+use ngfwd_inspect::Inspector;
 use ngfwd_wire::Packet;
 
 use super::Backlog;
@@ -18,6 +19,11 @@ const LEAST_BATCH: usize = 8;
 const PATIENCE: u64 = 2000;
 
 impl<P: Packet> Backlog<P> {
+    /// The inspector that sends scouts out, and so can use their buffers again; if it is away, `own`.
+    pub(super) fn lender<'a>(&'a mut self, own: &'a mut Inspector) -> &'a mut Inspector {
+        self.desk.as_mut().map_or(own, |desk| &mut desk.inspector)
+    }
+
     /// Sends a lane's scout out if that is worth it, and otherwise recalls it in time for the
     /// first packet that it has not seen.
     pub(super) fn spread(

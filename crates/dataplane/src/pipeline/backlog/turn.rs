@@ -153,7 +153,7 @@ impl<P: Packet> Pipeline<P> {
         if lane.queue.is_empty()
             && let Some(scout) = lane.take_scout()
         {
-            self.inspector.recall(&mut entry.value.inspection, scout);
+            self.backlog.lender(&mut self.inspector).recall(&mut entry.value.inspection, scout);
         }
     }
 
@@ -163,7 +163,7 @@ impl<P: Packet> Pipeline<P> {
         while let Some((lane, _)) = id.find(&mut self.buckets) {
             (lane.is_over, lane.noted, lane.scouted) = (true, 0, 0);
             if let Some(scout) = lane.take_scout() {
-                self.inspector.recall(&mut FlowState::default(), scout);
+                self.backlog.lender(&mut self.inspector).recall(&mut FlowState::default(), scout);
             }
             let Some(waiting) = lane.queue.pop_front() else { break };
             self.finish(id, waiting);

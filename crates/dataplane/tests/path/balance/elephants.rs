@@ -10,6 +10,7 @@ use ngfwd_wire::protocol::{TCP, UDP};
 
 use super::rig::*;
 use super::traffic::{datagrams, download, text};
+use crate::allocation::ALLOCATIONS;
 use crate::frames::*;
 
 fn elephant() -> Vec<Vec<u8>> {
@@ -85,4 +86,54 @@ fn throttling_it_holds_it_to_its_share_and_drops_the_excess() {
         totals.get(Counter::Sent)
     });
     assert!(sent[0] == 8000 && (1000..6000).contains(&sent[1]), "{sent:?}");
+}
+
+#[test]
+fn it_is_found_even_if_no_burst_of_it_is_over_budget() {
+    let (frames, mut rig) =
+        (datagrams(outbound(UDP, 5000)[0], 3000), rig(1, ElephantAction::Inspect));
+    for frame in frames.chunks(1) {
+        rig.deliver(frame);
+        rig.turn();
+    }
+    rig.play(&[]);
+    assert_eq!(reports(&mut rig), [ElephantAction::Inspect]);
+    assert!(rig.nic().sent == frames);
+}
+
+#[test]
+fn throttled_flows_together_do_not_keep_a_worker_from_its_ports() {
+    let flows = Vec::from_iter((5000..5006).map(|port| datagrams(outbound(UDP, port)[0], 40)));
+    let mut rig = rig(1, ElephantAction::Throttle);
+    for flow in &flows {
+        while reports(&mut rig).is_empty() {
+            rig.play(flow);
+        }
+    }
+    for _ in 0..100 {
+        rig.deliver(&flows.concat());
+        rig.turn();
+        assert_eq!(rig.nic().waiting(), 0);
+    }
+    let reasons = Vec::from_iter(rig.finish().1.drops().map(|it| it.0));
+    assert_eq!(reasons, [DropReason::ElephantThrottled, DropReason::Shutdown]);
+}
+
+#[test]
+fn spreading_it_allocates_nothing_once_under_way() {
+    let page = text(&mut Rng::with_seed(3), 200_000);
+    let frames = download(outbound(TCP, 5000)[0], &[page], || 200);
+    let (first, rest) = frames.split_at(frames.len() / 2);
+    // The rig's own allocations are the same for both.
+    let [alone, spread] = [1, 2].map(|workers| {
+        let mut rig = rig(workers, ElephantAction::Inspect);
+        first.chunks(500).for_each(|flight| rig.play(flight));
+        let (before, ahead) = (ALLOCATIONS.get(), rig.count(Counter::ReadAhead));
+        rest.chunks(500).for_each(|flight| rig.play(flight));
+        let allocations = ALLOCATIONS.get() - before;
+        assert_eq!(rig.count(Counter::ReadAhead) > ahead + 500, workers == 2);
+        allocations
+    });
+    // A buffer may yet grow to suit a larger batch.
+    assert!(spread <= alone + 8, "{spread} against {alone}");
 }

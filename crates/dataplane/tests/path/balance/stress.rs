@@ -6,8 +6,8 @@ use std::thread;
 use fastrand::Rng;
 use ngfwd_config::Balance;
 use ngfwd_dataplane::{Counter, Detail, Entry, Replay, Totals, Tuning};
-use ngfwd_wire::HeapPacket;
 use ngfwd_wire::protocol::UDP;
+use ngfwd_wire::{DropReason, HeapPacket};
 
 use super::nic::QUEUE;
 use super::rig::*;
@@ -158,4 +158,27 @@ fn an_idle_worker_relieves_a_busy_one_and_an_even_load_stays_put() {
         let histogram: u64 = totals.cycles_per_packet().map(|(_, packets)| packets).sum();
         assert_eq!(histogram, 300 * 64 + totals.get(Counter::HandedOff));
     }
+}
+
+#[test]
+fn packets_that_wait_for_a_nics_table_are_accounted_for_at_shutdown() {
+    let flows = Vec::from_iter((2000..2200).flat_map(|port| datagrams(outbound(UDP, port)[0], 1)));
+    let mut rig = Rig::new(&one_port(Balance::Steal), 2, RESTLESS, true);
+    // Nobody writes the table, so a worker that has asked for a bucket holds on to its packets.
+    for _ in 0..40 {
+        rig.nic().table.iter_mut().for_each(|worker| *worker ^= 1);
+        rig.deliver(&flows);
+        (0..8).for_each(|_| _ = rig.turn());
+    }
+    let taken = 40 * flows.len() - rig.nic().waiting();
+    let totals = rig.finish().1;
+    assert!(totals.drops().any(|it| it.0 == DropReason::Shutdown));
+    assert_eq!(totals.get(Counter::Received), taken as u64);
+}
+
+#[test]
+fn with_an_event_device_no_worker_is_said_to_own_a_bucket() {
+    let mut rig = Rig::new(&one_port(Balance::Eventdev), 2, ticking::<0>(), false);
+    rig.play(&datagrams(outbound(UDP, 2000)[0], 10));
+    assert_eq!(rig.finish().1.get(Counter::Buckets), 0);
 }
