@@ -18,10 +18,9 @@ use search::{Setting, TRIAL, WARM_UP};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const WORKERS: [usize; 3] = [8, 32, 80];
-/// Receive descriptors: as many as are asked of a NIC, and as many as most NICs allow.
-const QUEUES: [usize; 2] = [1024, 4096];
-/// The percentage of all workers' time at which both ways are compared.
-const COMMON_LOAD: u32 = 80;
+/// Receive descriptors, as many as are asked of a NIC.
+const QUEUE: usize = 4096;
+const SEEDS: [u64; 3] = [1, 2, 3];
 
 /// Assumed: the cycles to fetch a line from another core's cache, and how many lines are fetched
 /// for a packet that is handed off, for a review, and for each of the first packets after a move.
@@ -48,7 +47,7 @@ fn main() -> anyhow::Result<()> {
         println!("\n{workers} workers, {buckets} buckets, {:?}", worker::room(workers));
         println!("measured: give {give}, take {take}, look at the rings {look}, review {review}");
         let costs = Costs {
-            queue: 0,
+            queue: QUEUE,
             poll: poll + look,
             review: review + REVIEW_LINES * MISS,
             give,
@@ -58,31 +57,15 @@ fn main() -> anyhow::Result<()> {
             grain: GRAIN * millisecond / 1000,
             control: Some(CONTROL * millisecond / 1000),
         };
+        println!("{:7}{}", "", Setting::HEADING);
         let (fixed, steady) = (Temper::fixed(millisecond), Temper::steady(millisecond));
-        let ways = QUEUES.map(|queue| [("static", fixed, queue), ("steal", steady, queue)]);
-        println!("{:7}{:6}{:20}{}", "", "queue", "simulated load", Setting::HEADING);
-        std::thread::scope(|scope| {
-            let search = |(name, temper, queue)| {
-                let costs = Costs { queue, ..costs };
-                let setting =
-                    Setting { workers, buckets, temper, costs, packets, millisecond, seed: 1 };
-                scope.spawn(move || rows(name, &setting))
-            };
-            let threads: Vec<_> = ways.into_iter().flatten().map(search).collect();
-            threads.into_iter().for_each(|thread| print!("{}", thread.join().unwrap()));
-        });
+        for (name, temper) in [("static", fixed), ("steal", steady)] {
+            let setting = Setting { workers, buckets, temper, costs, packets, millisecond };
+            let row = setting.highest(SEEDS).map(|tally| setting.row(&tally));
+            println!("{name:7}{}", row.as_deref().unwrap_or("  every load loses packets"));
+        }
     }
     Ok(())
-}
-
-fn rows(name: &str, setting: &Setting) -> String {
-    let row = |(load, tally): (String, Option<_>)| {
-        let figures = tally.map_or("  every load loses packets".into(), |it| setting.row(&it));
-        format!("{name:7}{:<6}{load:20}{figures}\n", setting.costs.queue)
-    };
-    let highest = ("most without loss".into(), setting.highest());
-    let common = (format!("offered {COMMON_LOAD}%"), setting.trial(COMMON_LOAD, false));
-    [highest, common].map(row).concat()
 }
 
 fn describe(packets: &[u32], poll: u64, millisecond: u64) {
@@ -102,9 +85,10 @@ assumed:  a line from another core's cache costs {MISS}; a hand-off needs {HANDO
 assumed:  flows of {RATES:?} cores (Pareto, shape {SHAPE}) that live {LIFE} ms on average and take \
 {RAMP} ms to reach their rate
 assumed:  a steady total, in Poisson trains of {TRAIN} packets on average, each a stretch of the mix
-assumed:  one queue for each worker, vectors of {VECTOR}, RSS written every {CONTROL} µs, \
+assumed:  one queue of {QUEUE} for each worker, vectors of {VECTOR}, RSS written every {CONTROL} µs, \
 short polls {GRAIN} µs apart
-A trial lasts {TRIAL} ms after {WARM_UP} ms of warm-up. Hand-offs, polls and moves are not useful work.",
+A trial lasts {TRIAL} ms after {WARM_UP} ms of warm-up. Hand-offs, polls and moves are not useful work.
+Each row is the highest load without loss, for the median of the seeds {SEEDS:?}.",
         mix = measure::MIX,
     );
 }

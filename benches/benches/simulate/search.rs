@@ -17,14 +17,13 @@ pub(crate) struct Setting<'a> {
     pub(crate) costs: Costs,
     pub(crate) packets: &'a [u32],
     pub(crate) millisecond: u64,
-    pub(crate) seed: u64,
 }
 
 impl Setting<'_> {
-    /// Offers a `percent` of all workers' time. Gives up at the first loss if it `is_strict`.
-    pub(crate) fn trial(&self, percent: u32, is_strict: bool) -> Option<Tally> {
+    /// Offers a `percent` of all workers' time. Gives up at the first loss.
+    fn trial(&self, percent: u32, seed: u64) -> Option<Tally> {
         let cores = self.workers as f64 * f64::from(percent) / 100.0;
-        let mut flows = Flows::new(cores, self.buckets, self.packets, self.seed);
+        let mut flows = Flows::new(cores, self.buckets, self.packets, seed);
         let mut machine = Machine::new(self.workers, self.buckets, self.temper, self.costs);
         for time in 0..WARM_UP + TRIAL {
             if time == WARM_UP {
@@ -33,40 +32,46 @@ impl Setting<'_> {
             let level = ((2 * time + 2) as f64 / WARM_UP as f64).min(1.0);
             let span = time * self.millisecond..(time + 1) * self.millisecond;
             flows.play(span, cores * level, |packet| machine.deliver(packet));
-            if is_strict && machine.tally.lost > 0 {
+            if machine.tally.lost > 0 {
                 return None;
             }
         }
         Some(machine.lap())
     }
 
-    /// Bisects, to one percent.
-    pub(crate) fn highest(&self) -> Option<Tally> {
+    /// The trial of the seed whose highest load is the median.
+    pub(crate) fn highest<const N: usize>(&self, seeds: [u64; N]) -> Option<Tally> {
+        let mut found = std::thread::scope(|scope| {
+            seeds.map(|seed| scope.spawn(move || self.bisect(seed))).map(|it| it.join().unwrap())
+        });
+        found.sort_by_key(|it| it.0);
+        found[N / 2].1.take()
+    }
+
+    /// To one percent.
+    fn bisect(&self, seed: u64) -> (u32, Option<Tally>) {
         let (mut passed, mut failed, mut best) = (0, 100, None);
         while failed - passed > 1 {
             // A trial that fails ends early, so the search leans towards those.
             let percent = failed - ((failed - passed) / 3).max(1);
-            match self.trial(percent, true) {
+            match self.trial(percent, seed) {
                 Some(tally) => (passed, best) = (percent, Some(tally)),
                 None => failed = percent,
             }
         }
-        best
+        (passed, best)
     }
 
     pub(crate) const HEADING: &'static str =
-        "  useful    lost   p50 µs   p99 µs p99.9 µs  moves/s RSS writes/s  handed off";
+        "  useful   p50 µs   p99 µs p99.9 µs  moves/s RSS writes/s  handed off";
 
     pub(crate) fn row(&self, tally: &Tally) -> String {
         let useful = 100.0 * tally.utilisation(TRIAL * self.millisecond);
-        let percent = |count| 100.0 * count as f64 / (tally.served + tally.lost) as f64;
-        let (lost, handed) = (percent(tally.lost), percent(tally.handed));
+        let handed = 100.0 * tally.handed as f64 / tally.served as f64;
         let [p50, p99, p999] =
             [0.5, 0.99, 0.999].map(|share| tally.latency(share) * 1000 / self.millisecond);
         let [moves, rewrites] =
             [tally.moves.len(), tally.rewrites].map(|count| count as u64 * 1000 / TRIAL);
-        format!(
-            "{useful:7.1}% {lost:6.3}% {p50:8} {p99:8} {p999:8} {moves:8} {rewrites:12} {handed:10.1}%"
-        )
+        format!("{useful:7.1}% {p50:8} {p99:8} {p999:8} {moves:8} {rewrites:12} {handed:10.1}%")
     }
 }

@@ -9,6 +9,11 @@ use super::machine::{Costs, Tally};
 
 /// The most that a poll takes from its port, and from its rings.
 pub(crate) const VECTOR: usize = 256;
+/// A port is read in bursts, until one is short. Only an empty one shows that its queue is.
+const BURST: usize = 32;
+/// The buckets in one change of the RSS table, and the packets that may be held for them.
+const BATCH: usize = 16;
+const MAX_HELD: usize = 2048;
 
 pub(crate) fn room(workers: usize) -> Room {
     Room { ring: (2048 / (workers - 1)).max(32), outbox: 1024, hold: 2048 }
@@ -45,13 +50,6 @@ impl Mover<Cold, Packet> for Desk {
     }
 }
 
-/// A bucket whose move is being written to the RSS table.
-struct Homing {
-    bucket: usize,
-    has_asked: bool,
-    held: Vec<Packet>,
-}
-
 pub(crate) struct Worker {
     me: usize,
     exchange: Exchange<Cold, Packet>,
@@ -59,7 +57,11 @@ pub(crate) struct Worker {
     steering: Arc<Steering>,
     desk: Desk,
     pub(crate) queue: VecDeque<Packet>,
-    homing: Vec<Homing>,
+    /// The buckets being written to the RSS table, each with whether its drain is still awaited,
+    /// and the packets for them that have come directly.
+    homing: Vec<(usize, bool)>,
+    is_written: bool,
+    held: Vec<Packet>,
     /// What must yet be taken from the queue before a drain ends.
     owed: Option<usize>,
     /// Of the poll under way: when it began, how much it took, and what it will hand off.
@@ -88,6 +90,8 @@ impl Worker {
             },
             queue: VecDeque::new(),
             homing: Vec::new(),
+            is_written: false,
+            held: Vec::new(),
             owed: None,
             began: 0,
             taken: 0,
@@ -122,7 +126,7 @@ impl Worker {
         }
         if self.balancer.is_due(now) {
             self.balancer.review(now, &mut self.desk.buckets, &mut self.exchange);
-            if costs.control.is_some() {
+            if costs.control.is_some() && self.homing.is_empty() {
                 self.begin_homing(now);
             }
             overhead += costs.review;
@@ -139,18 +143,18 @@ impl Worker {
     /// Returns what that costs.
     fn receive(&mut self, costs: &Costs) -> u64 {
         if self.exchange.begin_drain() {
-            self.owed = Some(self.queue.len());
+            self.owed = Some(costs.queue);
         }
-        let count = if self.exchange.is_congested() { 0 } else { self.queue.len().min(VECTOR) };
-        self.owed = self.owed.map(|owed| owed.saturating_sub(count));
-        for packet in self.queue.drain(..count) {
-            match self.homing.iter_mut().find(|it| it.bucket == packet.bucket.into()) {
-                Some(homing) => homing.held.push(packet),
-                None => self.desk.ready.push(packet),
-            }
-        }
+        let is_congested = self.exchange.is_congested() || self.held.len() > MAX_HELD / 2;
         let messages = self.exchange.receive(VECTOR, |packet| self.desk.ready.push(packet));
         self.exchange.follow(&mut self.desk.buckets);
+        let count = if is_congested { 0 } else { self.queue.len().min(VECTOR) };
+        let is_dry = !is_congested && count < VECTOR && count.is_multiple_of(BURST);
+        self.owed = self.owed.map(|owed| if is_dry { 0 } else { owed.saturating_sub(count) });
+        for packet in self.queue.drain(..count) {
+            let must_wait = self.homing.iter().any(|it| it.0 == packet.bucket.into());
+            if must_wait { &mut self.held } else { &mut self.desk.ready }.push(packet);
+        }
         self.taken = count + messages;
         if self.taken == 0 { 0 } else { costs.poll + messages as u64 * costs.take }
     }
@@ -181,24 +185,23 @@ impl Worker {
     }
 
     fn begin_homing(&mut self, now: u64) {
-        while let Some(bucket) = self.balancer.pin_lasting(now) {
-            self.steering.request(bucket, self.me);
-            self.homing.push(Homing { bucket, has_asked: false, held: Vec::new() });
-        }
+        let lasting = std::iter::from_fn(|| self.balancer.pin_lasting(now)).take(BATCH);
+        self.homing.extend(lasting.map(|bucket| (bucket, true)));
+        self.homing.iter().for_each(|it| self.steering.request(it.0, self.me));
+        self.is_written = false;
     }
 
     fn go_on_homing(&mut self) {
-        self.homing.retain_mut(|Homing { bucket, has_asked, held }| {
-            if !*has_asked && self.steering.is_answered(*bucket) {
-                *has_asked = true;
-                self.exchange.ask_for_drain(*bucket);
-            }
-            let is_over = *has_asked && self.exchange.is_drained(*bucket);
-            if is_over {
-                self.desk.ready.append(held);
-                self.balancer.unpin(*bucket);
-            }
-            !is_over
-        });
+        if !self.is_written && self.homing.iter().all(|it| self.steering.is_answered(it.0)) {
+            self.homing.iter().for_each(|it| self.exchange.ask_for_drain(it.0));
+            self.is_written = true;
+        }
+        for (bucket, is_awaited) in self.homing.iter_mut().filter(|it| it.1 && self.is_written) {
+            *is_awaited = !self.exchange.is_drained(*bucket);
+        }
+        if self.homing.iter().all(|it| !it.1) {
+            self.desk.ready.append(&mut self.held);
+            self.homing.drain(..).for_each(|it| self.balancer.unpin(it.0));
+        }
     }
 }

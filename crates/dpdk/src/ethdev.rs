@@ -13,7 +13,12 @@ use crate::eal::Eal;
 use crate::error::{Result, c_string, check};
 use crate::mbuf::{self, Mbuf, Pool};
 
-pub(crate) const DESCRIPTORS: u16 = 1024;
+pub(crate) const TX_DESCRIPTORS: u16 = 1024;
+
+/// A NIC's queue must hold a surge until buckets have moved. A virtual device queues elsewhere.
+pub(crate) fn rx_descriptors(is_hardware: bool) -> u16 {
+    if is_hardware { 4096 } else { 1024 }
+}
 
 /// Closed when the last queue and handle have gone.
 pub(crate) struct Ethdev {
@@ -100,7 +105,7 @@ impl Ethdev {
         check("configure the device", unsafe {
             sys::rte_eth_dev_configure(self.id, rx, tx, &conf)
         })?;
-        let descriptors = self.set_up_queues(rx, tx, request.pool)?;
+        let descriptors = self.set_up_queues(rx, tx, request)?;
         // SAFETY: the device is configured, and every queue is set up.
         check("start the device", unsafe { sys::rte_eth_dev_start(self.id) })?;
         if use_rss {
@@ -131,16 +136,16 @@ impl Ethdev {
     }
 
     /// Returns how many packets a receive queue holds.
-    fn set_up_queues(&self, rx: u16, tx: u16, pool: Pool) -> Result<u16> {
+    fn set_up_queues(&self, rx: u16, tx: u16, request: &Request<'_>) -> Result<u16> {
         let (id, socket) = (self.id, self.socket() as u32);
-        let (mut rx_size, mut tx_size) = (DESCRIPTORS, DESCRIPTORS);
+        let (mut rx_size, mut tx_size) = (rx_descriptors(request.is_hardware), TX_DESCRIPTORS);
         // SAFETY: the device is configured with this many queues and not started, the pool lives
         // for ever, and a null configuration selects the driver's defaults.
         unsafe {
             let result = sys::rte_eth_dev_adjust_nb_rx_tx_desc(id, &mut rx_size, &mut tx_size);
             check("size the queues", result)?;
             for queue in 0..rx {
-                let pool = pool.as_ptr();
+                let pool = request.pool.as_ptr();
                 let result =
                     sys::rte_eth_rx_queue_setup(id, queue, rx_size, socket, ptr::null(), pool);
                 check("set up a receive queue", result)?;

@@ -97,7 +97,7 @@ fn a_drivers_table_is_filled_and_then_rewritten() {
     assert_eq!(tables.fewest_entries(), Some(128));
     assert_eq!(
         [0, 1, 2].map(|worker| tables.depth(&device, worker)),
-        [Some(1024), None, Some(1024)]
+        [Some(4096), None, Some(4096)]
     );
     let mut expected = read_back(&device);
     assert_eq!(expected[..6], [1, 0, 0, 1, 1, 0]);

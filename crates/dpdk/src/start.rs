@@ -5,7 +5,7 @@ use ngfwd_config::{Balance, Config, Device, Port};
 use crate::builder::Builder;
 use crate::eal::Eal;
 use crate::error::{Error, Result};
-use crate::ethdev::DESCRIPTORS;
+use crate::ethdev::{TX_DESCRIPTORS, rx_descriptors};
 use crate::eventdev::{self, EventDevice};
 use crate::found::Found;
 use crate::interface::{self, Doorbell, Interface};
@@ -42,9 +42,12 @@ pub fn start(config: &Config, cores: &[usize], held: usize) -> Result<Ports> {
 
     let mtus = ports.iter().filter_map(|port| port.mtu);
     let mtu = mtus.chain(interfaces().map(Interface::mtu)).max().unwrap_or_default();
-    let queues =
-        |(port, found): (&Port, &Found)| (port.workers.len() + cores.len()) * found.singles().len();
-    let size = pool_size(ports.iter().zip(&found).map(queues).sum(), cores.len(), held, mtu);
+    let queued = |(port, found): (&Port, &Found)| {
+        let is_hardware = found.singles().iter().all(|it| it.pci().is_some());
+        let [rx, tx] = [rx_descriptors(is_hardware), TX_DESCRIPTORS].map(usize::from);
+        (port.workers.len() * rx + cores.len() * tx) * found.singles().len()
+    };
+    let size = pool_size(ports.iter().zip(&found).map(queued).sum(), cores.len(), held, mtu);
     let staging = interface::staging_size(cores.len()).bytes() * interfaces().count();
     let pci: Vec<&str> = singles().chain(&scheduler).filter_map(Found::pci).collect();
     const DPDK_OWN_NEEDS: usize = 64 << 20;
@@ -96,10 +99,10 @@ fn narrowest_route(config: &Config, found: &[Found]) -> u16 {
 }
 
 /// Enough that every queue can be full at once, whichever NUMA node the packets came from.
-fn pool_size(queues: usize, workers: usize, held: usize, mtu: u16) -> PoolSize {
+fn pool_size(queued: usize, workers: usize, held: usize, mtu: u16) -> PoolSize {
     const CACHE: usize = 256;
     PoolSize {
-        buffers: queues * usize::from(DESCRIPTORS) + workers * 2 * CACHE + held,
+        buffers: queued + workers * 2 * CACHE + held,
         // Room for the link header and tags; some NICs size their buffers in whole kilobytes.
         frame: (usize::from(mtu) + 64).next_multiple_of(1024).max(2048),
         cache: CACHE,

@@ -19,6 +19,9 @@ use crate::ledger::{Ledger, Move};
 
 /// How much may wait for full rings before one slow receiver holds up all of a sender's packets.
 const TOLERATED: usize = 256;
+/// While rings are behind, ports get one poll in this many. A full ring stops its sender and delays
+/// every fence, whereas a port's queue is long and holds up nobody else.
+const RUSH: u8 = 4;
 
 enum Message<B, M> {
     Work(M),
@@ -79,6 +82,8 @@ pub struct Exchange<B, M> {
     unsent: usize,
     held: usize,
     stolen: u64,
+    /// Polls in a row that have left work on the rings, since the ports last had a turn.
+    rushed: u8,
     /// By bucket.
     fences: Box<[u16]>,
     leaving: Vec<Leaving<B>>,
@@ -101,6 +106,7 @@ impl<B, M> Exchange<B, M> {
             unsent: 0,
             held: 0,
             stolen: 0,
+            rushed: 0,
             fences: vec![0; buckets].into(),
             leaving: Vec::new(),
             coming: Vec::new(),
@@ -140,12 +146,14 @@ impl<B, M> Exchange<B, M> {
     /// Work that `take` finds no bucket for goes to [`send`](Self::send) afterwards.
     #[inline]
     pub fn receive(&mut self, limit: usize, mut take: impl FnMut(M)) -> usize {
-        self.mesh.receive(limit, |message| match message {
+        let count = self.mesh.receive(limit, |message| match message {
             Message::Work(work) => take(work),
             Message::Fence(bucket) => self.fences[usize::from(bucket)] += 1,
             Message::State(bucket, state) => self.states.push((bucket, state)),
             Message::Drain { bucket, asker } => self.drains[0].push((bucket, asker)),
-        })
+        });
+        self.rushed = if count > 0 && count == limit { (self.rushed + 1) % RUSH } else { 0 };
+        count
     }
 
     /// Learns of new moves. Call it after `receive`, and before the next `send`.
@@ -176,9 +184,16 @@ impl<B, M> Exchange<B, M> {
         went | self.welcome(mover)
     }
 
-    /// More work would soon find no room, so the worker should leave it at its ports.
+    /// The worker should leave new work at its ports: it would soon find no room, or the rings
+    /// must catch up first.
     #[inline]
     pub fn is_congested(&self) -> bool {
+        self.rushed > 0 || self.is_blocked()
+    }
+
+    /// It waits for other workers.
+    #[inline]
+    pub(crate) fn is_blocked(&self) -> bool {
         self.unsent > (self.room.outbox / 4).min(TOLERATED) || self.held > self.room.hold / 2
     }
 

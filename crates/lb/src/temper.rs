@@ -12,6 +12,8 @@ pub struct Temper {
     /// A worker that has not been idle for `calm` steals nothing, and after `patience` is swamped.
     pub(crate) calm: u64,
     pub(crate) patience: u64,
+    /// How long a worker that has waited for others then takes no stranger's bucket.
+    pub(crate) wariness: u64,
     /// A worker offers buckets if it is swamped, or has more load than this.
     pub(crate) behind: f32,
     /// A thief must end up with no more load than this.
@@ -32,6 +34,7 @@ impl Temper {
             lasting: 30 * ms,
             calm: 6 * ms,
             patience: 8 * ms,
+            wariness: 10 * ms,
             behind: 0.97,
             ceiling: 0.96,
             margin: 0.05,

@@ -13,6 +13,12 @@ use crate::offers::{Offers, SLOTS};
 use crate::sync::{Arc, AtomicU32, Ordering::Relaxed};
 use crate::{Buckets, Exchange, Steering, Temper, first_owner};
 
+/// A pinned bucket's packets are held until its last home has drained its queue, and must then be
+/// caught up with. While any worker is full that may take long, so pinned buckets may cost `PINNED`
+/// together, or as much as brings the load to `SPARE`.
+const PINNED: f32 = 0.1;
+const SPARE: f32 = 0.6;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Tenure {
     Coming,
@@ -53,6 +59,8 @@ pub struct Balancer {
     shed: u64,
     /// When the averages will have caught up with what it last stole.
     settled: u64,
+    /// Until when its idle time says nothing, because it has had to wait for other workers.
+    wary: u64,
 }
 
 impl Balancer {
@@ -85,6 +93,7 @@ impl Balancer {
             rested: 0,
             shed: 0,
             settled: 0,
+            wary: 0,
         };
         (0..workers).map(member).collect()
     }
@@ -130,6 +139,9 @@ impl Balancer {
         if self.busy <= elapsed - elapsed / 12 {
             self.rested = now;
         }
+        if exchange.is_blocked() {
+            self.wary = now + self.temper.wariness;
+        }
         self.measure(now, elapsed, buckets);
         for (slot, bucket) in self.offered.drain(..).enumerate() {
             if !self.offers.withdraw(self.me, slot) {
@@ -147,7 +159,8 @@ impl Balancer {
         }
         // A bucket that has been taken needs a while to go, so patience starts again.
         let is_swamped = now.saturating_sub(self.rested.max(self.shed)) > patience;
-        let shown = if has_time { self.load } else { self.load.max(ceiling.min(1.0)) };
+        let is_free = has_time && now >= self.wary;
+        let shown = if is_free { self.load } else { self.load.max(ceiling.min(1.0)) };
         self.loads[self.me].store(shown.to_bits(), Relaxed);
         if is_swamped || self.load > behind {
             self.offer_relief(now, is_swamped);
@@ -158,8 +171,13 @@ impl Balancer {
     /// A bucket that has long been here while its packets arrive elsewhere. It is not offered
     /// again until [`unpin`](Self::unpin).
     pub fn pin_lasting(&mut self, now: u64) -> Option<usize> {
+        let pinned = self.holdings.iter().filter(|it| it.tenure == Tenure::Pinned);
+        let is_quick = (0..self.loads.len()).all(|it| self.load_of(it) < self.temper.ceiling);
+        let allowed = if is_quick { 1.0 } else { PINNED.max(SPARE - self.load) };
+        let room = allowed - pinned.map(|it| it.cost).sum::<f32>();
         let lasting = self.holdings.iter_mut().find(|it| {
             it.tenure == Tenure::Here
+                && it.cost <= room
                 && now.saturating_sub(it.since) >= self.temper.lasting
                 && self.steering.home(it.bucket) != self.me
                 && !self.offered.contains(&it.bucket)
@@ -186,7 +204,13 @@ impl Balancer {
         for holding in &mut self.holdings {
             let spent = take(&mut self.spent[holding.bucket]);
             if holding.tenure != Tenure::Coming {
+                let before = holding.cost;
                 blend(&mut holding.cost, spent);
+                // What is held for a pinned bucket has yet to be paid for.
+                if holding.tenure == Tenure::Pinned && self.steering.home(holding.bucket) == self.me
+                {
+                    holding.cost = holding.cost.max(before);
+                }
             } else if buckets.get(holding.bucket).is_ok() {
                 (holding.tenure, holding.since) = (Tenure::Here, now);
             }

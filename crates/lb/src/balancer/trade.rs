@@ -10,6 +10,8 @@ const UNIT: f32 = 16384.0;
 const COMFORTABLE: f32 = 0.7;
 /// What a swamped worker is taken to need, beyond a whole core.
 const CATCHING_UP: f32 = 0.05;
+/// A thief may pass the ceiling if it stays this far below the owner.
+const GAP: f32 = 0.2;
 /// For each core's worth that a thief takes, it takes no more for this many times the memory.
 const SETTLING: f32 = 4.0;
 /// A bucket that costs less can find room on a busy machine.
@@ -28,11 +30,11 @@ impl Balancer {
                 let small = self.holdings.iter().map(|it| it.cost).filter(|&it| it < SMALL);
                 self.load <= ceiling && after - small.sum::<f32>() < COMFORTABLE
             } else {
-                after + margin <= before && after <= ceiling
+                after + margin <= before && after <= ceiling.max(before - GAP)
                     || self.steering.home(bucket) == self.me && after < COMFORTABLE
             };
             // A worker that waits for others has idle time, but none that it could count on.
-            let may_take = !exchange.is_congested() || self.steering.home(bucket) == self.me;
+            let may_take = now >= self.wary || self.steering.home(bucket) == self.me;
             if is_wanted && may_take && self.offers.claim(owner, slot, offer) {
                 exchange.steal(bucket, owner);
                 let cost = cost.min(1.0);
@@ -64,7 +66,7 @@ impl Balancer {
             let (holding, cost) = (self.holdings[at], self.holdings[at].cost * scale);
             // An elephant stays, and its neighbours go.
             let is_fit = (least_cost..=left.min(busy) / 2.0).contains(&cost);
-            let helps = left > mean && idlest + cost <= ceiling.min(left - margin);
+            let helps = left > mean && idlest + cost <= ceiling.max(left - GAP).min(left - margin);
             if (is_fit && helps || margin.is_infinite()) && self.offer(now, holding, cost, left) {
                 left -= cost;
             }
