@@ -4,6 +4,7 @@
 //! about once in a billion times.
 
 use std::hash::Hash;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
@@ -17,8 +18,10 @@ const CELLS_PER_KEY: usize = 3;
 #[repr(align(128))]
 struct Set([AtomicU64; WAYS]);
 
+/// A clone is the same table.
+#[derive(Clone)]
 pub(crate) struct Cells {
-    sets: Box<[Set]>,
+    sets: Arc<[Set]>,
     hasher: KeyHasher,
 }
 
@@ -60,6 +63,11 @@ impl Cells {
         // A small table has room to spare, so that luck plays no part in it.
         let sets = if keys == 0 { 1 } else { (keys * CELLS_PER_KEY).div_ceil(WAYS) + 1024 };
         Self { sets: (0..sets).map(|_| Set::default()).collect(), hasher: KeyHasher::secret() }
+    }
+
+    /// The earlier table, whose keys flows may still hold, unless that was made for none.
+    pub(crate) fn after(earlier: Option<&Self>, keys: usize) -> Self {
+        earlier.filter(|it| it.sets.len() > 1).cloned().unwrap_or_else(|| Self::new(keys))
     }
 
     #[inline]

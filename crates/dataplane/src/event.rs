@@ -109,6 +109,8 @@ pub enum FlowEnd {
     Reused,
     /// Its uplink went down, and it could not take another.
     Rerouted,
+    /// By an operator.
+    Killed,
     Shutdown,
 }
 
@@ -120,6 +122,7 @@ impl FlowEnd {
             Self::Evicted => "forced",
             Self::Reused => "tcp_reuse",
             Self::Rerouted => "rerouted",
+            Self::Killed => "killed",
             Self::Shutdown => "shutdown",
         }
     }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rtrb::{Consumer, Producer, RingBuffer};
 
-use crate::Event;
+use crate::{Detail, Event};
 
 const EVENTS: usize = 8192;
 const RECORD_BYTES: usize = 4 << 20;
@@ -46,7 +46,9 @@ impl Sender {
         for mut event in events.drain(..) {
             let packed = event.record.as_mut().map(|record| std::mem::take(&mut record.packed));
             let bytes = packed.as_deref().unwrap_or_default();
-            let sent = !self.events.is_full()
+            // A flood of drops leaves room for alerts.
+            let reserved = if let Detail::Drop { .. } = event.detail { EVENTS / 4 } else { 0 };
+            let sent = self.events.slots() > reserved
                 && (bytes.is_empty() || self.bytes.slots() >= bytes.len())
                 && self.bytes.write_all(bytes).is_ok()
                 && self.events.push(Parcel { event, ticket, record_length: bytes.len() }).is_ok();

@@ -1,6 +1,7 @@
 //! The packet path: flows, policy and inspection. It has no devices or clock of its own, so
 //! the daemon ([`Worker`]), [`Replay`] and the tests all run the same pipeline.
 
+mod blocks;
 mod cells;
 mod classifier;
 mod counters;
@@ -17,6 +18,7 @@ mod neighbours;
 mod pipeline;
 mod policy;
 mod reject;
+mod remote;
 mod replay;
 mod routing;
 mod snapshot;
@@ -31,7 +33,11 @@ pub use event_ring::Events;
 pub use link::{LinkChange, LinkMirror};
 pub use member::Tuning;
 pub use meter::Stopwatch;
+pub use neighbours::{Neighbour, NeighbourKind};
 pub use pipeline::MAX_HELD_FRAGMENTS;
+pub use remote::{
+    Capture, Captured, Change, FlowFilter, FlowRecord, FrameFilter, Outcome, Remote, Survey,
+};
 pub use replay::{Entry, Replay, Sink};
 pub use routing::Health;
 pub use snapshot::Snapshot;

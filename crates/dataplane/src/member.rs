@@ -120,7 +120,7 @@ impl<P: Packet> Member<P> {
                 Addressee::Keeper => exchange.send_to(KEEPING_WORKER, arrival),
             };
             if let Err(arrival) = sent {
-                pipeline.out.tally[DropReason::HandoffFull] += arrival.packets();
+                pipeline.out.count_drop(&arrival, DropReason::HandoffFull);
             }
         }
     }
@@ -185,7 +185,7 @@ pub(crate) trait Host<P: Packet>: Sized {
             self.member().pipeline.run();
             self.flush();
             let Member { pipeline, exchange, .. } = self.member();
-            if !exchange.tend(pipeline) {
+            if !pipeline.catch_up() || !exchange.tend(pipeline) {
                 return any_moved;
             }
             any_moved = true;

@@ -1,5 +1,6 @@
 //! Ordered, first-match policy. It is asked once for each flow.
 
+use std::collections::HashMap;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -21,13 +22,13 @@ pub(crate) struct Ruling {
     pub(crate) uplink: Option<u16>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) struct Policy {
     classifier: Classifier,
     rules: Vec<(Arc<str>, Ruling)>,
     otherwise: Ruling,
     /// For each worker, a count for each [`RuleNumber`], after one for the default.
-    hits: Arc<[Box<[HitLine]>]>,
+    hits: Box<[Box<[HitLine]>]>,
 }
 
 const HITS_PER_LINE: usize = 16;
@@ -67,6 +68,18 @@ impl Policy {
         }
     }
 
+    /// Rules that have kept their names keep their counts, as those stand now.
+    pub(crate) fn after(config: &Config, earlier: &Self) -> Self {
+        let (policy, counts) = (Self::new(config), HashMap::<_, _>::from_iter(earlier.hits()));
+        for (name, rule) in policy.numbered() {
+            if let Some((count, &before)) = hit_count(&policy.hits[0], rule).zip(counts.get(&name))
+            {
+                count.store(before, Relaxed);
+            }
+        }
+        policy
+    }
+
     pub(crate) fn inspect_all() -> Self {
         let otherwise = Ruling { rule: None, refusal: None, inspect: true, uplink: None };
         Self { otherwise, ..Self::new(&Config::default()) }
@@ -84,11 +97,20 @@ impl Policy {
         }
     }
 
+    /// Why a flow is dropped that this rule, or none, has refused.
+    pub(crate) fn refusal(&self, rule: Option<RuleNumber>) -> DropReason {
+        let ruling = rule.and_then(|rule| self.rules.get(rule.get() as usize - 1));
+        ruling.and_then(|(_, ruling)| ruling.refusal).unwrap_or(DropReason::PolicyDefault)
+    }
+
+    /// The rules, and then the default.
+    fn numbered(&self) -> impl Iterator<Item = (Option<&str>, Option<RuleNumber>)> {
+        self.rules.iter().map(|(name, ruling)| (Some(&**name), ruling.rule)).chain([(None, None)])
+    }
+
     fn hits(&self) -> impl Iterator<Item = (Option<&str>, u64)> {
-        let Self { rules, hits, .. } = self;
-        let rules = rules.iter().map(|(name, ruling)| (Some(&**name), ruling.rule));
-        rules.chain([(None, None)]).map(|(name, rule)| {
-            let counts = hits.iter().filter_map(|shard| hit_count(shard, rule));
+        self.numbered().map(|(name, rule)| {
+            let counts = self.hits.iter().filter_map(|shard| hit_count(shard, rule));
             (name, counts.map(|count| count.load(Relaxed)).sum())
         })
     }

@@ -4,16 +4,18 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ngfwd_config::{Balance, Config, Elephants, EventKind, Timeouts, ZoneId};
-use ngfwd_inspect::{Engine, RecordKind};
+use ipnet::IpNet;
+use ngfwd_config::{Balance, Config, Elephants, EventKind, Neighbor, Timeouts, ZoneId};
+use ngfwd_inspect::{Engine, Error, Inspector, RecordKind};
 use ngfwd_wire::protocol::TCP;
 use ngfwd_wire::rss::BucketCount;
 use ngfwd_wire::{Mac, Tuple, tunnel};
 
+use crate::blocks::Blocks;
 use crate::floods::{Cookies, Limits, default_threshold};
 use crate::ftp::Pinholes;
 use crate::nat::Nat;
-use crate::neighbours::Neighbours;
+use crate::neighbours::{Neighbour, Neighbours};
 use crate::policy::Policy;
 use crate::routing::{Health, Interface, Network};
 
@@ -65,7 +67,8 @@ pub struct Snapshot {
     pub(crate) buckets: BucketCount,
     pub(crate) balance: Balance,
     pub(crate) elephants: Elephants,
-    pub(crate) policy: Policy,
+    pub(crate) policy: Arc<Policy>,
+    pub(crate) blocks: Arc<Blocks>,
     pub(crate) engine: Arc<Engine>,
     pub(crate) network: Arc<Network>,
     pub(crate) neighbours: Arc<Neighbours>,
@@ -81,6 +84,7 @@ pub struct Snapshot {
     pub(crate) ethertypes: Vec<u16>,
     pub(crate) max_flows: usize,
     pub(crate) timeouts: Timeouts,
+    statics: Vec<Neighbor>,
     ftp_ports: Vec<u16>,
     events: Vec<EventKind>,
 }
@@ -88,11 +92,24 @@ pub struct Snapshot {
 impl Snapshot {
     /// Workers raise only the kinds of event in `events`.
     pub fn new(config: &Config, engine: Arc<Engine>, events: &[EventKind]) -> Arc<Self> {
-        Arc::new(Self::compile(config, engine, events))
+        Arc::new(Self::compile(config, engine, events, None))
     }
 
-    fn compile(config: &Config, engine: Arc<Engine>, events: &[EventKind]) -> Self {
-        let (network, floods) = (Network::new(config), &config.floods);
+    fn compile(
+        config: &Config,
+        engine: Arc<Engine>,
+        events: &[EventKind],
+        earlier: Option<&Self>,
+    ) -> Self {
+        let (mut network, floods) = (Network::new(config), &config.floods);
+        let same_links = earlier
+            .filter(|it| network.has_links_of(&it.network) && it.statics == config.neighbors);
+        match same_links {
+            Some(earlier) => network.health = earlier.network.health.clone(),
+            None => {
+                earlier.into_iter().for_each(|earlier| network.take_health_of(&earlier.network))
+            }
+        }
         let ports = (0..).zip(&config.ports).map(|(index, port)| match network.interface(index) {
             Some(interface) => PortPlan::routed(port.zone, interface),
             None => PortPlan::on_wire(index, port.zone, port.peer().map_or(index, |it| it as u16)),
@@ -100,19 +117,24 @@ impl Snapshot {
         let cookie_threshold =
             floods.syn_cookie_threshold.unwrap_or_else(|| default_threshold(config));
         Self {
-            revision: 0,
+            revision: earlier.map_or(0, |it| it.revision.wrapping_add(1)),
             ports: ports.collect(),
             buckets: config.dataplane.buckets(),
             balance: config.dataplane.balance,
             elephants: config.elephants,
-            policy: Policy::new(config),
+            policy: Arc::new(
+                earlier.map_or_else(|| Policy::new(config), |it| Policy::after(config, &it.policy)),
+            ),
+            blocks: earlier.map(|it| it.blocks.clone()).unwrap_or_default(),
             engine,
-            neighbours: Arc::new(Neighbours::new(config)),
-            nat: Arc::new(Nat::new(config, &network)),
+            neighbours: same_links
+                .map_or_else(|| Arc::new(Neighbours::new(config)), |it| it.neighbours.clone()),
+            statics: config.neighbors.clone(),
+            nat: Arc::new(Nat::new(config, &network, earlier.map(|it| &*it.nat))),
             network: Arc::new(network),
-            pinholes: Arc::new(Pinholes::new()),
-            limits: Arc::new(Limits::new(config)),
-            cookies: Arc::default(),
+            pinholes: earlier.map_or_else(|| Arc::new(Pinholes::new()), |it| it.pinholes.clone()),
+            limits: Arc::new(Limits::new(config, earlier.map(|it| &*it.limits))),
+            cookies: earlier.map(|it| it.cookies.clone()).unwrap_or_default(),
             cookie_threshold: floods.syn_cookies.then_some(cookie_threshold),
             error_rate: floods.error_rate,
             tracking: if config.flows.midstream { Tracking::Midstream } else { Tracking::Strict },
@@ -128,12 +150,12 @@ impl Snapshot {
     /// Allows and inspects everything, for a capture that comes without a config. There is one
     /// port, number 0, which is its own peer.
     pub fn permissive(engine: Arc<Engine>, events: &[EventKind]) -> Arc<Self> {
-        let plain = Self::compile(&Config::default(), engine, events);
+        let plain = Self::compile(&Config::default(), engine, events, None);
         // Stragglers in a capture should find their flow rather than start another.
         let minute = Duration::from_secs(60);
         Arc::new(Self {
             ports: vec![PortPlan::on_wire(0, ZoneId(0), 0)],
-            policy: Policy::inspect_all(),
+            policy: Arc::new(Policy::inspect_all()),
             tracking: Tracking::Tolerant,
             verify_checksums: false,
             timeouts: Timeouts { tcp_opening: minute, tcp_closed: minute, ..plain.timeouts },
@@ -142,10 +164,44 @@ impl Snapshot {
         })
     }
 
-    /// The next epoch, with the policy of `config`, whose ports and zones must be unchanged.
-    pub fn with_policy(&self, config: &Config) -> Arc<Self> {
-        let policy = Policy::new(config);
-        Arc::new(Self { revision: self.revision.wrapping_add(1), policy, ..self.clone() })
+    /// The next epoch, which shares all that live flows hold. `config` must have the same ports,
+    /// in the same order and mode, and the same workers, balance and flow limit.
+    pub fn successor(
+        &self,
+        config: &Config,
+        engine: Arc<Engine>,
+        events: &[EventKind],
+    ) -> Arc<Self> {
+        let next = Self::compile(config, engine, events, Some(self));
+        let shape = |it: &Self| {
+            (
+                it.buckets,
+                it.balance,
+                it.max_flows,
+                Vec::from_iter(it.ports.iter().map(|port| (port.peer, port.device))),
+            )
+        };
+        assert_eq!(shape(&next), shape(self), "that change needs a restart");
+        Arc::new(next)
+    }
+
+    /// The next epoch, in which these networks and no others are blocked.
+    pub fn blocking(&self, networks: &[IpNet]) -> Arc<Self> {
+        let blocks = Arc::new(Blocks::new(networks));
+        Arc::new(Self { revision: self.revision.wrapping_add(1), blocks, ..self.clone() })
+    }
+
+    pub fn engine(&self) -> &Arc<Engine> {
+        &self.engine
+    }
+
+    /// Those that are resolved now.
+    pub fn neighbours(&self) -> Vec<Neighbour> {
+        self.neighbours.list().collect()
+    }
+
+    pub(crate) fn new_inspector(&self) -> Result<Inspector, Error> {
+        Ok(Inspector::new(self.engine.clone())?.logging(&self.logged_records()))
     }
 
     pub fn health(&self) -> &Arc<Health> {

@@ -52,6 +52,7 @@ drop_reasons! {
     PolicyDefault "policy_default" "No policy rule matches.",
     PolicyDrop "policy_drop" "A policy rule says drop.",
     PolicyReject "policy_reject" "A policy rule says reject.",
+    AddressBlocked "address_blocked" "An operator has blocked the source or the destination.",
     IpsRule "ips_rule" "An IPS rule says drop or reject.",
     FlowBlocked "flow_blocked" "An earlier packet caused the whole flow to be dropped.",
     StreamConflict "stream_conflict" "The segment contradicts bytes that were already forwarded.",

@@ -25,13 +25,18 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
-    pub(crate) fn new(config: &Config) -> Self {
+    /// A limit that has kept its name goes on from its `earlier` counts.
+    pub(crate) fn new(config: &Config, earlier: Option<&Self>) -> Self {
         let scopes = [Scope::Source, Scope::Zone].map(|scope| {
             let limits = Vec::from_iter(config.limits.iter().filter(|it| it.per == scope).cloned());
             (Classifier::new(limits.iter().map(|limit| &limit.selector)), limits)
         });
         let room = |keys| if config.limits.is_empty() { 0 } else { keys };
-        Self { scopes, open: Cells::new(room(config.flows.max)), rates: Cells::new(room(RATES)) }
+        Self {
+            scopes,
+            open: Cells::after(earlier.map(|it| &it.open), room(config.flows.max)),
+            rates: Cells::after(earlier.map(|it| &it.rates), room(RATES)),
+        }
     }
 
     /// Counts a new flow. Its tickets must be [returned](Self::release).

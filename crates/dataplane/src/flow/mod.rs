@@ -44,7 +44,27 @@ pub(crate) enum Treatment {
     Bypass(Skip),
     /// Policy says `inspect = false`.
     Trust,
+    /// Inspection has dropped it, for good.
     Block,
+    /// A later policy refuses it, or its address is blocked, for as long as that lasts.
+    Deny,
+}
+
+impl Treatment {
+    #[inline(always)]
+    pub(crate) fn is_refused(self) -> bool {
+        matches!(self, Self::Block | Self::Deny)
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Inspect => "inspect",
+            Self::Bypass(_) => "bypass",
+            Self::Trust => "trust",
+            Self::Block => "block",
+            Self::Deny => "deny",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -147,17 +167,13 @@ impl Flow {
         Question { from, to, tuple: real, icmp_type: self.icmp().map(|[kind, _]| kind) }
     }
 
-    /// Moves to another epoch, in which it must find its next hops anew. True if policy refuses it.
-    #[inline(never)]
-    pub(crate) fn judge_again(&mut self, real: &Tuple, snapshot: &Snapshot, epoch: u32) -> bool {
-        self.adjacency = Default::default();
-        if snapshot.has_policy_of(std::mem::replace(&mut self.epoch, epoch)) {
-            return false;
-        }
-        let is_announced = self.extras.as_ref().is_some_and(|extras| extras.is_announced);
-        let ruling = (!is_announced).then(|| snapshot.policy.judge(&self.question(real, snapshot)));
-        self.rule = ruling.and_then(|ruling| ruling.rule);
-        ruling.is_some_and(|ruling| ruling.refusal.is_some())
+    /// The rule that allowed it, unless it has yet to be judged by this policy.
+    pub(crate) fn current_rule(&self, snapshot: &Snapshot) -> Option<RuleNumber> {
+        self.rule.filter(|_| snapshot.has_policy_of(self.epoch))
+    }
+
+    pub(crate) fn app_proto(&self) -> Option<&'static str> {
+        self.inspection.app().or(self.app).map(Protocol::name)
     }
 
     pub(crate) fn extras(&mut self) -> &mut Extras {
@@ -226,7 +242,7 @@ impl Flow {
             let refused = poses_as_reply && tracking != Tracking::Tolerant;
             return if refused { Err(DropReason::NoFlow) } else { Ok(Step::Accept) };
         };
-        if self.treatment == Treatment::Block && tracking != Tracking::Tolerant {
+        if self.treatment.is_refused() && tracking != Tracking::Tolerant {
             // The ends see none of these packets, so none closes the flow. Replacing it is safe
             // only where the old connection cannot be picked up again.
             let fresh = tracking == Tracking::Strict && tcp.is_fresh_syn(direction, &header);
@@ -293,7 +309,7 @@ impl Flow {
             tcp_flags: self.tcp().map_or([0; 2], Tcp::flags),
             phase: self.phase(),
             alerted: self.alerted,
-            blocked: self.treatment == Treatment::Block,
+            blocked: self.treatment.is_refused(),
         }
     }
 }

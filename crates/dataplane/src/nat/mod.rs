@@ -59,14 +59,18 @@ pub(crate) struct Translation {
 }
 
 impl Nat {
-    pub(crate) fn new(config: &Config, network: &Network) -> Self {
+    /// Flows keep the translations that they got from an `earlier` one.
+    pub(crate) fn new(config: &Config, network: &Network, earlier: Option<&Self>) -> Self {
         let rules = [false, true].map(|ipv6| Rules::new(config, network, ipv6));
         let room = |is_needed: bool| if is_needed { config.flows.max } else { 0 };
-        let is_on = !config.nat.is_empty();
+        let is_on = !config.nat.is_empty() || earlier.is_some_and(Self::is_on);
         Self {
-            claims: Cells::new(room(is_on)),
+            claims: Cells::after(earlier.map(|it| &it.claims), room(is_on)),
             aim: Aim::new(config.dataplane.buckets()),
-            mappings: Mappings::new(room(rules.iter().any(Rules::has_mappings))),
+            mappings: Mappings::after(
+                earlier.map(|it| &it.mappings),
+                room(rules.iter().any(Rules::has_mappings)),
+            ),
             servers: Servers::new(config),
             rules,
             is_on,

@@ -95,8 +95,8 @@ fn with_port(tuple: Tuple, port: u16) -> Tuple {
 pub(super) struct Mappings(Cells);
 
 impl Mappings {
-    pub(super) fn new(flows: usize) -> Self {
-        Self(Cells::new(flows))
+    pub(super) fn after(earlier: Option<&Self>, flows: usize) -> Self {
+        Self(Cells::after(earlier.map(|it| &it.0), flows))
     }
 
     fn key(&self, far: &Tuple) -> crate::cells::Key {

@@ -54,6 +54,18 @@ impl Cache {
         }
     }
 
+    /// Takes over the neighbours that `earlier` has learned.
+    pub(super) fn inherit(&mut self, earlier: &Self) {
+        for (slot, age) in earlier.ages.iter().enumerate() {
+            if let Some((hop, mac)) = earlier.table.entry(slot)
+                && earlier.table.kind(hop) != Kind::Static
+                && self.table.peek(hop).is_none()
+            {
+                self.insert(hop, mac, age.used.is_some(), age.confirmed);
+            }
+        }
+    }
+
     /// A slot of the emptier bucket, or else that of the stalest neighbour not in use.
     fn room_for(&mut self, hop: Hop, now: Time) -> Option<usize> {
         let (_, buckets) = self.table.place(hop);

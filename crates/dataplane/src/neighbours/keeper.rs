@@ -1,5 +1,6 @@
 //! Answers neighbours, learns from them, and resolves next hops.
 
+use std::mem::swap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -69,6 +70,17 @@ impl<T> Keeper<T> {
             links,
             known,
         }
+    }
+
+    /// Goes on with the table, addresses and gateways of `new`, and leaves it the old ones. It
+    /// keeps what it has learned and what it holds.
+    pub(crate) fn trade(&mut self, new: &mut Keeper<()>) {
+        new.known.cache.inherit(&self.known.cache);
+        swap(&mut self.known.cache, &mut new.known.cache);
+        swap(&mut self.links, &mut new.links);
+        swap(&mut self.announcers, &mut new.announcers);
+        swap(&mut self.gateways, &mut new.gateways);
+        swap(&mut self.probers, &mut new.probers);
     }
 
     /// Takes ARP, neighbour and listener discovery, and echo replies to the firewall.

@@ -24,6 +24,7 @@ use ngfwd_wire::{DropReason, Mac};
 
 pub(crate) use keeper::Keeper;
 pub(crate) use table::{Adjacency, Neighbours};
+pub use table::{Kind as NeighbourKind, Neighbour};
 
 /// Items that the keeper holds, over all next hops.
 pub(crate) const MAX_AWAITING: usize = 1024;

@@ -29,11 +29,19 @@ const VACANT: u16 = 0x7fff;
 pub(crate) struct Adjacency(u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub enum Kind {
     Learned,
     Gateway,
     /// Even if it is a gateway too.
     Static,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Neighbour {
+    pub port: usize,
+    pub address: IpAddr,
+    pub mac: Mac,
+    pub kind: Kind,
 }
 
 #[derive(Debug)]
@@ -106,6 +114,20 @@ impl Neighbours {
         let (slot, word) = self.search(Hop { port, address })?;
         let adjacency = Adjacency(u32::from(generation(word)) << SLOT_BITS | slot as u32);
         Some((adjacency, self.mac(adjacency)?))
+    }
+
+    /// For any thread. An entry that is being replaced is left out.
+    pub(crate) fn list(&self) -> impl Iterator<Item = Neighbour> {
+        (0..self.slots()).filter_map(|slot| {
+            let (hop, _) = self.entry(slot)?;
+            let (_, mac) = self.peek(hop).filter(|&(found, _)| found == slot)?;
+            Some(Neighbour {
+                port: hop.port.into(),
+                address: hop.address,
+                mac,
+                kind: self.kind(hop),
+            })
+        })
     }
 
     /// The slot and MAC of a neighbour, without counting as a use.

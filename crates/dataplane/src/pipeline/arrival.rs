@@ -67,7 +67,7 @@ impl<P> Arrival<P> {
     }
 
     #[inline]
-    fn earlier(&self) -> &[P] {
+    pub(super) fn earlier(&self) -> &[P] {
         self.whole.as_ref().map_or(&[], |whole| &whole.earlier)
     }
 

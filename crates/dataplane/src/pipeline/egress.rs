@@ -6,8 +6,8 @@ use ngfwd_wire::{DropReason, Frame, Layout, Mac, Packet, build, ether_type, rewr
 use super::arrival::Whole;
 use super::hop::Neighbour;
 use super::{Addressee, Arrival, Fate, Output, push};
-use crate::Counter;
 use crate::snapshot::PortPlan;
+use crate::{Counter, Outcome};
 
 /// For a capture's next hop that is neither configured nor seen in its ARP.
 const UNKNOWN_NEIGHBOUR: Mac = Mac([2, 0, 0, 0, 0, 0]);
@@ -15,6 +15,10 @@ const UNKNOWN_NEIGHBOUR: Mac = Mac([2, 0, 0, 0, 0, 0]);
 impl<P: Packet> Output<P> {
     /// Empties a vector. What it caused to be injected follows it, so no reset overtakes data.
     pub(super) fn dispatch(&mut self, vector: &mut Vec<Arrival<P>>, fates: &[Fate]) {
+        if self.tap.is_some() {
+            let forwarded = vector.iter().zip(fates).filter(|(_, fate)| **fate == Fate::Forward);
+            forwarded.for_each(|(arrival, _)| self.show(arrival, Outcome::Forwarded));
+        }
         let mut arrivals = vector.drain(..);
         for &fate in fates {
             let is_plain = |it: &Arrival<P>| it.onward.is_none() && it.whole.is_none();
@@ -88,7 +92,7 @@ impl<P: Packet> Output<P> {
         let onward = arrival.onward?;
         if !arrival.is_routed {
             let Ok(Frame::Ip(outermost)) = ngfwd_wire::parse(arrival.datagram().frame) else {
-                self.tally[DropReason::FragmentInvalid] += arrival.packets();
+                self.count_drop(arrival, DropReason::FragmentInvalid);
                 return None;
             };
             arrival.layout = outermost;
@@ -114,7 +118,7 @@ impl<P: Packet> Output<P> {
                 return Some(device);
             }
             None if layout.tuple.ipv6 => {
-                self.tally[DropReason::TooBig] += 1;
+                self.count_drop(arrival, DropReason::TooBig);
                 return None;
             }
             None => (datagram.network().len(), mtu),
@@ -147,7 +151,7 @@ impl<P: Packet> Output<P> {
             self.tally[Counter::Fragmented] += 1;
         } else {
             self.sent.truncate(before);
-            self.tally[DropReason::NoBuffer] += arrival.packets();
+            self.count_drop(arrival, DropReason::NoBuffer);
         }
     }
 }

@@ -68,7 +68,14 @@ impl<P: Packet> Pipeline<P> {
     ) {
         let (mut devices, mut detoured) = ([MISSED; BURST], 0);
         let Self { buckets, inspector, meter, hasher, out, .. } = self;
-        if let Some(&ingress) =
+        // A capture sees only the general path.
+        if out
+            .tap
+            .as_ref()
+            .is_some_and(|tap| burst.iter().any(|it| tap.wants_forwarded(it.frame())))
+        {
+            detoured = u64::MAX;
+        } else if let Some(&ingress) =
             out.snapshot.ports.get(usize::from(origin.port)).filter(|_| out.has_uninspected)
         {
             let (snapshot, epoch) = (&*out.snapshot, out.snapshot.epoch());

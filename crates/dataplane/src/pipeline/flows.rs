@@ -3,6 +3,7 @@
 use ngfwd_inspect::{Cause, Verdict};
 use ngfwd_wire::{Direction, DropReason, Packet, Tuple, normalise};
 
+use super::orders::refusal_of;
 use super::output::Dropped;
 use super::report::Context;
 use super::tunnels::Cargo;
@@ -71,7 +72,7 @@ impl<P: Packet> Pipeline<P> {
             .map_or(Ok(()), |splice| out.arrive_spliced(arrival, splice, direction))
             .and_then(|()| flow.track(direction, &arrival.datagram(), out.snapshot.tracking));
         match step {
-            Ok(Step::Stray) if flow.treatment != Treatment::Block => {
+            Ok(Step::Stray) if !flow.treatment.is_refused() => {
                 flow.splice()
                     .inspect(|splice| arrival.edit_tcp(|header| splice.leave(direction, header)));
                 Ok(Fate::Forward)
@@ -96,11 +97,7 @@ impl<P: Packet> Pipeline<P> {
             return None;
         }
         if entry.value.epoch != self.out.epoch {
-            let real = entry.real();
-            let is_refused = entry.value.judge_again(&real, &self.out.snapshot, self.out.epoch);
-            if is_refused && entry.value.treatment != Treatment::Block {
-                self.out.treat(&mut self.inspector, entry, Treatment::Block);
-            }
+            self.out.renew(&mut self.inspector, entry);
         }
         Some(at)
     }
@@ -139,7 +136,7 @@ impl<P: Packet> Pipeline<P> {
         let entry = flows.entry(at);
         entry.value.count(direction, arrival.packets(), arrival.bytes(), arrival.time());
         let cargo = match entry.value.treatment {
-            Treatment::Trust | Treatment::Block => Ok(Cargo::Plain),
+            Treatment::Trust | Treatment::Block | Treatment::Deny => Ok(Cargo::Plain),
             _ => Cargo::of(arrival, direction, &out.snapshot),
         };
         let mut payload =
@@ -149,7 +146,7 @@ impl<P: Packet> Pipeline<P> {
             _ if refusal.is_some() => {}
             Treatment::Trust => out.tally[Counter::TrustedBytes] += payload.len() as u64,
             Treatment::Bypass(why) => inspector.count_skipped(why, payload.len()),
-            Treatment::Block => refusal = Some(DropReason::FlowBlocked),
+            Treatment::Block | Treatment::Deny => refusal = Some(refusal_of(entry, &out.snapshot)),
             Treatment::Inspect => {
                 let ambiguous =
                     normalise::is_needed(&arrival.datagram()) && out.snapshot.normalises();

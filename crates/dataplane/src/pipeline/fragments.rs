@@ -113,7 +113,7 @@ impl<P: Packet> Output<P> {
     ) {
         for Piece { arrival, .. } in pieces {
             self.tally[Counter::Held] -= arrival.packets();
-            self.tally[reason] += arrival.packets();
+            self.count_drop(&arrival, reason);
             if self.snapshot.logs(EventKind::Drop) {
                 let time = arrival.packet.timestamp().unwrap_or(now);
                 let detail =

@@ -3,6 +3,7 @@
 use ngfwd_wire::{Direction, DropReason, Packet, Tuple, icmp, rewrite};
 
 use super::flows::{check_entrance, reason_for};
+use super::orders::refusal_of;
 use super::output::Dropped;
 use super::report::Context;
 use super::{Arrival, Fate, Lookup, Pipeline, own};
@@ -53,7 +54,7 @@ impl<P: Packet> Pipeline<P> {
             check_entrance(arrival, &tuple.reverse(), entry, direction, &self.out.snapshot);
         let (treatment, is_spliced) = (flow.treatment, sequence != known);
         if let Err(reason) = entrance.and(match treatment {
-            Treatment::Block => Err(DropReason::FlowBlocked),
+            _ if treatment.is_refused() => Err(refusal_of(entry, &self.out.snapshot)),
             _ if !plausible && !tolerant => Err(DropReason::IcmpUnrelated),
             _ => Ok(()),
         }) {

@@ -27,7 +27,9 @@ impl<P: Packet> Pipeline<P> {
         let peer = match out.snapshot.ports.get(usize::from(origin.port)).map(|plan| plan.peer) {
             Some(Some(peer)) => peer,
             Some(None) => return self.admit_routed(packet, origin),
-            None => return out.tally[DropReason::NoRoute] += 1,
+            None => {
+                return out.count_raw_drop(&packet, origin.port, origin.clock, DropReason::NoRoute);
+            }
         };
         let unparsed = |packet| Arrival::new(packet, Layout::default(), None, origin);
         match ngfwd_wire::parse(packet.frame()) {
@@ -35,7 +37,7 @@ impl<P: Packet> Pipeline<P> {
             Ok(Frame::Fragment(layout, at)) => {
                 self.accept(Arrival::new(packet, layout, Some(at), origin))
             }
-            Ok(Frame::LinkControl) => out.sent.push((peer, packet)),
+            Ok(Frame::LinkControl) => out.pass_along(unparsed(packet), peer),
             Ok(Frame::Other(ethertype)) => {
                 self.admit_unusual(unparsed(packet), peer, Ok(ethertype))
             }
@@ -48,7 +50,9 @@ impl<P: Packet> Pipeline<P> {
         let sorted = sort(packet.frame(), origin.port, &self.out.snapshot, self.out.is_live());
         let (port, frame, is_for_keeper) = match sorted {
             Ok(sorted) => sorted,
-            Err(reason) => return self.out.tally[reason] += 1,
+            Err(reason) => {
+                return self.out.count_raw_drop(&packet, origin.port, origin.clock, reason);
+            }
         };
         let arrival = |mut layout: Layout, place| {
             // The tag has chosen the port, and is no part of a flow that crosses between two.

@@ -17,6 +17,7 @@ mod ingress;
 mod local;
 mod moving;
 mod opening;
+mod orders;
 mod output;
 mod proxy;
 mod report;
@@ -37,6 +38,7 @@ use crate::counters::{Board, Counters};
 use crate::flow::Flow;
 use crate::meter::{Meter, Stopwatch};
 use crate::neighbours::Keeper;
+use crate::remote::{Inbox, Progress, Survey};
 use crate::table::{Hashed, KeyHasher, Table};
 use agenda::Agenda;
 pub(crate) use agenda::VECTOR;
@@ -47,8 +49,9 @@ use defrag::Partial;
 pub use fragments::MAX_HELD_FRAGMENTS;
 pub(crate) use ingress::Origin;
 use moving::STOCK;
+pub(crate) use orders::VISITS;
 pub(crate) use output::{Addressee, Output, Traffic};
-pub(crate) use resolution::KEEPING_WORKER;
+pub(crate) use resolution::{KEEPING_WORKER, keeper};
 use timers::Sweep;
 
 /// Everything that one hash value's traffic needs, and that only its owner touches.
@@ -57,6 +60,7 @@ pub(crate) struct Bucket<P> {
     datagrams: Table<Partial<P>>,
     lanes: Vec<Lane<P>>,
     lanes_opened: u32,
+    surveyed: Progress,
     /// Its last owner had flows for the express lane.
     has_uninspected: bool,
 }
@@ -68,6 +72,7 @@ impl<P> Default for Bucket<P> {
             datagrams: Table::default(),
             lanes: Vec::new(),
             lanes_opened: 0,
+            surveyed: Progress::default(),
             has_uninspected: false,
         }
     }
@@ -111,6 +116,9 @@ pub(crate) struct Pipeline<P> {
     /// Only one worker has it.
     keeper: Option<Box<Keeper<Arrival<P>>>>,
     backlog: Backlog<P>,
+    /// Replay has none.
+    pub(crate) inbox: Option<Inbox>,
+    survey: Option<Arc<Survey>>,
     pub(crate) meter: Meter,
     /// A device has yet to take some packets, which a bucket's next owner must not overtake.
     pub(crate) is_transmitting: bool,
@@ -130,13 +138,12 @@ impl<P: Packet> Pipeline<P> {
         stopwatch: Stopwatch,
     ) -> Result<(Vec<Self>, Counters), Error> {
         let workers = workers.max(1);
-        let new_inspector =
-            || Ok(Inspector::new(snapshot.engine.clone())?.logging(&snapshot.logged_records()));
         // Alone with a capture, a worker has no latency to guard and no help to get.
         let yields =
             snapshot.balance == Balance::Steal && (traffic == Traffic::Live || workers > 1);
         let member = |(worker, errands)| {
-            let (inspector, second) = (new_inspector()?, yields.then(new_inspector).transpose()?);
+            let (inspector, second) =
+                (snapshot.new_inspector()?, yields.then(|| snapshot.new_inspector()).transpose()?);
             Ok(Self {
                 buckets: Buckets::new(snapshot.buckets.get(), worker, workers),
                 hasher: KeyHasher::secret(),
@@ -146,9 +153,11 @@ impl<P: Packet> Pipeline<P> {
                 detoured: 0,
                 board: Board::new(&inspector),
                 inspector,
-                keeper: resolution::keeper(snapshot, worker),
+                keeper: keeper(snapshot, worker),
                 backlog: Backlog::new(second, stopwatch, errands),
                 meter: Meter::new(stopwatch, snapshot.buckets.get()),
+                inbox: None,
+                survey: None,
                 is_transmitting: false,
                 parked: [0; STOCK.len()],
                 sweep: Sweep::default(),

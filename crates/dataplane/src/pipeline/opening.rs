@@ -64,7 +64,7 @@ impl<P: Packet> Pipeline<P> {
             return self.open(arrival, lookup, None);
         } else if !is_answer
             || direction == Direction::ToServer
-            || entry.value.treatment == Treatment::Block
+            || entry.value.treatment.is_refused()
         {
             // The server would be the client, and the translation is not one that it could get.
             return Err(out.refuse(
@@ -96,6 +96,12 @@ impl<P: Packet> Pipeline<P> {
     ) -> Result<Fate, Dropped> {
         let out = &mut self.out;
         let plan = match admission::admit(arrival, &out.snapshot) {
+            _ if out.snapshot.blocks.cover(&arrival.layout.tuple) => {
+                return Err(out.refuse(arrival, None, DropReason::AddressBlocked));
+            }
+            Ok(Admission::Through(plan)) if out.snapshot.blocks.cover(&plan.real) => {
+                return Err(out.refuse(arrival, None, DropReason::AddressBlocked));
+            }
             Ok(Admission::Through(plan)) => plan,
             Ok(Admission::Local(ruling)) => return out.deliver_locally(arrival, ruling),
             Err(reason) => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ngfwd_config::EventKind;
 use ngfwd_inspect::{Notify, Verdict};
-use ngfwd_wire::{Direction, DropReason, Frame, Packet, Tuple, normalise};
+use ngfwd_wire::{Direction, DropReason, Frame, Packet, Time, Tuple, normalise};
 
 use super::VECTOR;
 use super::arrival::Arrival;
@@ -13,11 +13,12 @@ use super::report::{self, Context, Findings};
 use crate::counters::Tally;
 use crate::flow::Splice;
 use crate::reject::{self, End, Problem};
+use crate::remote::Tap;
 use crate::table::{KeyHasher, Second};
-use crate::{Counter, Detail, Event, PacketSummary, Snapshot};
+use crate::{Counter, Detail, Event, Outcome, PacketSummary, Snapshot};
 
 /// Proof that a packet's drop has been counted and reported.
-pub(super) struct Dropped(());
+pub(crate) struct Dropped(());
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Traffic {
@@ -52,6 +53,7 @@ pub(crate) struct Output<P> {
     pub(super) following: Vec<Arrival<P>>,
     pub(crate) events: Vec<Event>,
     pub(crate) tally: Tally,
+    pub(super) tap: Option<Tap>,
     pub(crate) findings: Findings,
     /// Datagrams being collected, refused ones included.
     pub(super) partials: u64,
@@ -85,6 +87,7 @@ impl<P: Packet> Output<P> {
             following: Vec::new(),
             events: Vec::with_capacity(2 * VECTOR),
             tally: Tally::default(),
+            tap: None,
             findings: Findings::default(),
             partials: 0,
             worker,
@@ -150,9 +153,34 @@ impl<P: Packet> Output<P> {
         self.count_drop(arrival, reason)
     }
 
-    pub(super) fn count_drop(&mut self, arrival: &Arrival<P>, reason: DropReason) -> Dropped {
+    pub(crate) fn count_drop(&mut self, arrival: &Arrival<P>, reason: DropReason) -> Dropped {
         self.tally[reason] += arrival.packets();
+        self.show(arrival, Outcome::Dropped(reason));
         Dropped(())
+    }
+
+    /// The same for a packet that has not been parsed.
+    pub(crate) fn count_raw_drop(&mut self, packet: &P, port: u16, time: Time, reason: DropReason) {
+        self.tally[reason] += 1;
+        self.tap
+            .iter_mut()
+            .for_each(|tap| tap.copy(packet.frame(), port, time, Outcome::Dropped(reason)));
+    }
+
+    /// Shows an arrival's packets to any capture.
+    #[inline]
+    pub(super) fn show(&mut self, arrival: &Arrival<P>, outcome: Outcome) {
+        if let Some(tap) = &mut self.tap {
+            for packet in arrival.earlier().iter().chain([&arrival.packet]) {
+                tap.copy(packet.frame(), arrival.port, arrival.time(), outcome);
+            }
+        }
+    }
+
+    /// Sends a frame that is not IP along its wire.
+    pub(super) fn pass_along(&mut self, arrival: Arrival<P>, peer: u16) {
+        self.show(&arrival, Outcome::Forwarded);
+        self.sent.push((peer, arrival.packet));
     }
 
     /// Sends resets or an ICMP error about a refused packet, whose flow may have a splice.

@@ -1,7 +1,7 @@
 //! Makes events, and calls inspection so that its alerts become events too.
 
 use ngfwd_config::EventKind;
-use ngfwd_inspect::{Alert, FlowState, Input, Inspector, Protocol, Record, Report, Verdict};
+use ngfwd_inspect::{Alert, FlowState, Input, Inspector, Record, Report, Verdict};
 use ngfwd_wire::{Direction, DropReason, Packet, Time};
 
 use super::flows::reason_for;
@@ -9,7 +9,7 @@ use super::{Arrival, Output};
 use crate::flow::{Flow, Treatment};
 use crate::policy::RuleNumber;
 use crate::table::Entry;
-use crate::{Counter, Detail, Event, FlowEnd, Snapshot, Tunnel};
+use crate::{Counter, Detail, Event, FlowEnd, FlowRecord, Snapshot, Tunnel};
 
 /// What an event can say about the flow behind it.
 #[derive(Clone, Copy)]
@@ -31,9 +31,8 @@ impl Context<'_> {
                     (event.tuple, event.translated) = (real, Some(leaving.bound_for(&arriving)));
                 }
                 event.flow = Some(flow.summary(&entry.key));
-                event.app_proto =
-                    event.app_proto.or(flow.inspection.app().or(flow.app).map(Protocol::name));
-                flow.rule.filter(|_| snapshot.has_policy_of(flow.epoch))
+                event.app_proto = event.app_proto.or(flow.app_proto());
+                flow.current_rule(snapshot)
             }
         });
     }
@@ -55,6 +54,22 @@ pub(super) fn of_packet<P: Packet>(arrival: &Arrival<P>, time: Time, detail: Det
         policy: None,
         detail,
         record: None,
+    }
+}
+
+pub(super) fn record(entry: &Entry<Flow>, snapshot: &Snapshot, worker: usize) -> FlowRecord {
+    let (flow, [near, far]) = (&entry.value, entry.crossing(Direction::ToServer));
+    FlowRecord {
+        tuple: entry.real(),
+        translated: (near != far).then(|| far.bound_for(&near)),
+        ports: flow.ingress.map(usize::from),
+        vlans: entry.key.vlans(),
+        summary: flow.summary(&entry.key),
+        app_proto: flow.app_proto(),
+        policy: snapshot.policy.name(flow.current_rule(snapshot)),
+        treatment: flow.treatment.name(),
+        expires: entry.deadline(),
+        worker,
     }
 }
 
@@ -241,8 +256,8 @@ impl<P: Packet> Output<P> {
         entry: &mut Entry<Flow>,
         to: Treatment,
     ) {
-        self.tally[Counter::FlowsBlocked] += u64::from(to == Treatment::Block);
-        self.has_uninspected |= matches!(to, Treatment::Bypass(_));
+        self.tally[Counter::FlowsBlocked] += u64::from(to.is_refused());
+        self.has_uninspected |= matches!(to, Treatment::Bypass(_) | Treatment::Trust);
         self.end_inspection(inspector, entry);
         entry.value.treatment = to;
     }

@@ -6,11 +6,11 @@ use super::hop::Neighbour;
 use super::{Addressee, Arrival, Output, Pipeline};
 use crate::neighbours::{Keeper, Outlet};
 use crate::reject::Problem;
-use crate::{Counter, Snapshot};
+use crate::{Counter, Outcome, Snapshot};
 
 pub(crate) const KEEPING_WORKER: usize = 0;
 
-pub(super) fn keeper<P>(snapshot: &Snapshot, worker: usize) -> Option<Box<Keeper<Arrival<P>>>> {
+pub(crate) fn keeper<T>(snapshot: &Snapshot, worker: usize) -> Option<Box<Keeper<T>>> {
     let (network, table) = (&snapshot.network, snapshot.neighbours.clone());
     let is_needed = worker == KEEPING_WORKER && network.interfaces.iter().any(Option::is_some);
     let new = || {
@@ -34,8 +34,11 @@ impl<P: Packet> Pipeline<P> {
             return keeper.hold(port, address, arrival, now, out);
         }
         match keeper.receive(arrival.port, arrival.packet.frame(), now, out) {
-            Ok(()) => out.tally[Counter::Consumed] += 1,
-            Err(reason) => out.tally[reason] += 1,
+            Ok(()) => {
+                out.tally[Counter::Consumed] += 1;
+                out.show(&arrival, Outcome::Consumed);
+            }
+            Err(reason) => _ = out.count_drop(&arrival, reason),
         }
         // Made from their cause, answers keep its place in a capture.
         for (device, frame) in std::mem::take(&mut out.made) {

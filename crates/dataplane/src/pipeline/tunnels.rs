@@ -68,7 +68,7 @@ impl<P: Packet> Pipeline<P> {
             let options = self.out.snapshot.tunnel_options();
             match tunnel::open(&outer.datagram(), outer.wrapping, options) {
                 Ok(Some(inner)) => self.enter(outer, inner),
-                _ => self.out.tally[DropReason::BadIpHeader] += outer.packets(),
+                _ => _ = self.out.count_drop(&outer, DropReason::BadIpHeader),
             }
         }
     }
@@ -87,10 +87,10 @@ impl<P: Packet> Pipeline<P> {
             (Ok(None), Ok(kind))
                 if !snapshot.ethertypes.contains(&kind) && !snapshot.is_tolerant() =>
             {
-                self.out.tally[DropReason::NotIp] += 1;
+                self.out.count_drop(&arrival, DropReason::NotIp);
             }
-            (Ok(None), Ok(_)) => self.out.sent.push((peer, arrival.packet)),
-            (Err(reason), _) | (_, Err(reason)) => self.out.tally[reason] += 1,
+            (Ok(None), Ok(_)) => self.out.pass_along(arrival, peer),
+            (Err(reason), _) | (_, Err(reason)) => _ = self.out.count_drop(&arrival, reason),
         }
     }
 
@@ -99,7 +99,8 @@ impl<P: Packet> Pipeline<P> {
             Frame::Ip(layout) => (layout, None),
             Frame::Fragment(layout, place) => (layout, Some(place)),
             Frame::LinkControl | Frame::Other(_) => {
-                return self.out.tally[DropReason::NotIp] += outer.packets();
+                self.out.count_drop(&outer, DropReason::NotIp);
+                return;
             }
         };
         self.out.tally[Counter::Unwrapped] += u64::from(wrapping.is_wrapped);

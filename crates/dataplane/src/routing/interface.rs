@@ -9,7 +9,7 @@ use ngfwd_wire::{Mac, build};
 
 const DEFAULT_MTU: u16 = 1500;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Interface {
     /// The port that has the queues: itself, or a VLAN's parent.
     pub(crate) device: u16,

@@ -64,6 +64,22 @@ impl Network {
         }
     }
 
+    /// Whether its keeper of neighbours would serve `other` as well.
+    pub(crate) fn has_links_of(&self, other: &Self) -> bool {
+        (&self.interfaces, &self.gateways) == (&other.interfaces, &other.gateways)
+    }
+
+    /// What was down stays down. A gateway that is no longer probed is up.
+    pub(crate) fn take_health_of(&self, earlier: &Self) {
+        (0..self.zones.len())
+            .for_each(|port| self.health.set_link(port, earlier.health.has_link(port)));
+        for (index, gateway) in self.gateways.iter().enumerate() {
+            let before = earlier.gateways.iter().position(|it| it == gateway);
+            self.health
+                .set_gateway(index, before.is_none_or(|it| earlier.health.gateway_answers(it)));
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn interface(&self, port: u16) -> Option<&Interface> {
         self.interfaces.get(usize::from(port))?.as_ref()

@@ -4,15 +4,14 @@ mod resteer;
 mod scheduled;
 mod team;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use ngfwd_wire::{BURST, Burst, DropReason, Packet, Port, Time};
 
+use crate::Counter;
 use crate::event_ring;
 use crate::member::{Host, Member};
 use crate::pipeline::Origin;
-use crate::{Counter, Snapshot};
 use resteer::Resteer;
 pub use scheduled::Job;
 use scheduled::Scheduled;
@@ -65,7 +64,7 @@ impl<T: Port> Worker<T> {
     /// nothing to do.
     pub fn poll(&mut self, now: Time) -> bool {
         self.now = now;
-        let busy = self.work();
+        let busy = self.work() | self.member.pipeline.go_on_surveying(now);
         if self.member.review()
             && let Some(resteer) = &mut self.resteer
         {
@@ -100,12 +99,6 @@ impl<T: Port> Worker<T> {
         done && is_drained
     }
 
-    /// Moves to a later epoch, under which each flow is judged again at its next packet.
-    /// Returns the old snapshot, so that it can be freed off the worker.
-    pub fn adopt(&mut self, snapshot: Arc<Snapshot>) -> Arc<Snapshot> {
-        std::mem::replace(&mut self.member.pipeline.out.snapshot, snapshot)
-    }
-
     /// This worker's end of `port`.
     pub fn port(&mut self, port: usize) -> Option<&mut T> {
         self.ports.get_mut(port).map(|attachment| &mut attachment.queues)
@@ -137,7 +130,7 @@ impl<T: Port> Worker<T> {
                 self.ports[port].queues.receive(&mut burst);
                 let count = burst.len();
                 if let Some(resteer) = &mut self.resteer {
-                    resteer.watch(port, &mut burst, &mut self.member.pipeline.out);
+                    resteer.watch(port, &mut burst, self.now, &mut self.member.pipeline.out);
                 }
                 if count == 0 {
                     break;
@@ -162,18 +155,20 @@ impl<T: Port> Worker<T> {
             let port = self.ports.get_mut(usize::from(device));
             out.inject(device, port.and_then(|port| port.queues.allocate(&frame)));
         }
-        for (port, packet) in out.sent.drain(..) {
+        let mut sent = std::mem::take(&mut out.sent);
+        for (port, packet) in sent.drain(..) {
             let Some(attachment) = self.ports.get_mut(usize::from(port)) else {
-                out.tally[DropReason::NoRoute] += 1;
+                out.count_raw_drop(&packet, port, self.now, DropReason::NoRoute);
                 continue;
             };
             if attachment.waiting.is_full() {
                 out.tally[Counter::Sent] += attachment.transmit();
             }
-            if attachment.waiting.try_push(packet).is_err() {
-                out.tally[DropReason::TransmitFull] += 1;
+            if let Err(full) = attachment.waiting.try_push(packet) {
+                out.count_raw_drop(&full.element(), port, self.now, DropReason::TransmitFull);
             }
         }
+        out.sent = sent;
         let mut any_waiting = false;
         for attachment in &mut self.ports {
             out.tally[Counter::Sent] += attachment.transmit();

@@ -47,7 +47,10 @@ impl<P: Packet> Resteer<P> {
 
     /// Drops what is held, at shutdown.
     pub(super) fn abandon(&mut self, out: &mut Output<P>) {
-        self.held.drain(..).for_each(|(_, packet)| lose(&packet, DropReason::Shutdown, out));
+        for (_, packet) in self.held.drain(..) {
+            count_received(&packet, out);
+            out.tally[DropReason::Shutdown] += 1;
+        }
     }
 
     pub(super) fn is_congested(&self) -> bool {
@@ -67,16 +70,22 @@ impl<P: Packet> Resteer<P> {
 
     /// Sees every burst, empty ones too, and takes out what must wait.
     #[inline]
-    pub(super) fn watch(&mut self, port: usize, burst: &mut Burst<P>, out: &mut Output<P>) {
+    pub(super) fn watch(
+        &mut self,
+        port: usize,
+        burst: &mut Burst<P>,
+        now: Time,
+        out: &mut Output<P>,
+    ) {
         let left = &mut self.left[port];
         *left = if burst.is_empty() { 0 } else { left.saturating_sub(burst.len()) };
         if !self.buckets.is_empty() && self.depths[port].is_some() {
-            self.hold(port, burst, out);
+            self.hold(port, burst, now, out);
         }
     }
 
     #[cold]
-    fn hold(&mut self, port: usize, burst: &mut Burst<P>, out: &mut Output<P>) {
+    fn hold(&mut self, port: usize, burst: &mut Burst<P>, now: Time, out: &mut Output<P>) {
         for packet in std::mem::take(burst) {
             let bucket = packet.rss_hash().map(|hash| out.snapshot.buckets.bucket(hash));
             if self.buckets.iter().all(|it| Some(it.0) != bucket) {
@@ -84,7 +93,8 @@ impl<P: Packet> Resteer<P> {
             } else if self.held.len() < MAX_HELD {
                 self.held.push_back((port as u16, packet));
             } else {
-                lose(&packet, DropReason::HandoffFull, out);
+                count_received(&packet, out);
+                out.count_raw_drop(&packet, port as u16, now, DropReason::HandoffFull);
             }
         }
     }
@@ -127,8 +137,7 @@ impl<P: Packet> Resteer<P> {
 }
 
 /// Counts a packet that the pipeline will never admit.
-fn lose<P: Packet>(packet: &P, reason: DropReason, out: &mut Output<P>) {
+fn count_received<P: Packet>(packet: &P, out: &mut Output<P>) {
     out.tally[Counter::Received] += 1;
     out.tally[Counter::ReceivedBytes] += packet.frame().len() as u64;
-    out.tally[reason] += 1;
 }

@@ -2,20 +2,21 @@
 //! device, and borrows a bucket for as long as the device has given it that bucket's work.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use ngfwd_lb::{Depot, Mover, Scheduler, first_owner};
 use ngfwd_wire::{DropReason, Packet, Port, Time};
 
 use super::{TIMERS_PER_POLL, Worker};
 use crate::member::{Host, Member};
-use crate::pipeline::{Addressee, Arrival, Bucket, Output, Pipeline, VECTOR};
+use crate::pipeline::{Addressee, Arrival, Bucket, Output, Pipeline, VECTOR, VISITS};
 
 /// For each worker: with more than this in the device, packets are left at the ports.
 const IN_FLIGHT: usize = 2 * VECTOR;
 
 /// What an event device carries.
 pub struct Job<P>(
-    /// Without a packet, it is to run the bucket's timers.
+    /// Without a packet, it is to run the bucket's timers and any survey.
     Option<Arrival<P>>,
 );
 
@@ -24,9 +25,9 @@ pub(super) struct Scheduled<P> {
     depot: Arc<Depot<Bucket<P>>>,
     most_in_flight: usize,
     jobs: Vec<(usize, Job<P>)>,
-    /// The buckets whose timers this worker asks for, how many of them it has, and in which second.
+    /// The buckets whose timers this worker asks for, how many of them it has, and since when.
     wards: Vec<usize>,
-    asked: (usize, u64),
+    asked: (usize, Time),
 }
 
 impl<P: Packet> Scheduled<P> {
@@ -43,7 +44,14 @@ impl<P: Packet> Scheduled<P> {
             member.only_borrows = true;
             let (jobs, most_in_flight) =
                 (Vec::with_capacity(VECTOR), (workers * IN_FLIGHT).min(2048));
-            Self { device, depot: depot.clone(), most_in_flight, jobs, wards, asked: (0, 0) }
+            Self {
+                device,
+                depot: depot.clone(),
+                most_in_flight,
+                jobs,
+                wards,
+                asked: (0, Time::default()),
+            }
         };
         members.iter_mut().zip(devices).enumerate().map(end).collect()
     }
@@ -57,9 +65,10 @@ impl<P: Packet> Scheduled<P> {
         for _ in 0..out.handed.len() {
             match out.handed.pop_front() {
                 Some((Addressee::Bucket(bucket), arrival)) => {
-                    let packets = arrival.packets();
-                    if self.device.submit(bucket.into(), Job(Some(arrival))).is_err() {
-                        out.tally[DropReason::HandoffFull] += packets;
+                    if let Err(Job(Some(arrival))) =
+                        self.device.submit(bucket.into(), Job(Some(arrival)))
+                    {
+                        out.count_drop(&arrival, DropReason::HandoffFull);
                     }
                 }
                 other => out.handed.extend(other),
@@ -78,9 +87,10 @@ impl<P: Packet> Scheduled<P> {
         self.device.in_flight() == 0
     }
 
-    fn ask_for_timers(&mut self, now: Time) {
-        if self.asked.0 == self.wards.len() && now.secs() > self.asked.1 {
-            self.asked = (0, now.secs());
+    fn ask_for_timers(&mut self, now: Time, is_surveying: bool) {
+        let interval = Duration::from_millis(if is_surveying { 20 } else { 1000 });
+        if self.asked.0 == self.wards.len() && now.since(self.asked.1) >= interval {
+            self.asked = (0, now);
         }
         while let Some(&bucket) = self.wards.get(self.asked.0)
             && self.device.submit(bucket, Job(None)).is_ok()
@@ -91,14 +101,17 @@ impl<P: Packet> Scheduled<P> {
 
     /// One bucket at a time, so that what one makes for another always goes by the device.
     fn serve(&mut self, pipeline: &mut Pipeline<P>, now: Time) {
+        // Without lanes, this never has to wait.
+        pipeline.catch_up();
         let mut jobs = self.jobs.drain(..).peekable();
         while let Some(&(bucket, _)) = jobs.peek() {
             let is_here = pipeline.borrow(bucket, &self.depot);
             while let Some((_, Job(job))) = jobs.next_if(|job| job.0 == bucket) {
                 match job {
                     Some(arrival) => pipeline.accept(arrival),
-                    None if pipeline.expire_bucket(bucket, now, &mut { TIMERS_PER_POLL }) => {}
-                    // If the device is full, the rest waits for the next second.
+                    None if pipeline.expire_bucket(bucket, now, &mut { TIMERS_PER_POLL })
+                        && pipeline.survey_bucket(bucket, now, &mut { VISITS }) => {}
+                    // If the device is full, the rest waits for the next round.
                     None => _ = self.device.submit(bucket, Job(None)),
                 }
             }
@@ -143,7 +156,7 @@ impl<T: Port> Worker<T> {
         let mut served = 0;
         while let Some(scheduled) = &mut self.scheduled {
             // Each burst's packets have left before another worker can have their buckets.
-            scheduled.ask_for_timers(self.now);
+            scheduled.ask_for_timers(self.now, self.member.pipeline.is_surveying());
             scheduled.device.release();
             if served >= VECTOR {
                 break;

@@ -13,7 +13,7 @@ use crate::event_ring::Events;
 use crate::member::{Member, Members, Tuning};
 use crate::neighbours::MAX_AWAITING;
 use crate::pipeline::{MAX_BACKLOG, MAX_HELD_FRAGMENTS, Traffic, VECTOR};
-use crate::{Counters, Snapshot};
+use crate::{Counters, Remote, Snapshot};
 
 /// How many packets may be on their way to one worker, over all of its rings.
 pub const HANDOFF_PACKETS: usize = 2048;
@@ -47,6 +47,7 @@ pub struct Team<T: Port> {
     pub workers: Vec<Worker<T>>,
     pub events: Events,
     pub counters: Counters,
+    pub remote: Remote,
     /// If any port [is steered](Port::steered_depth), this must be served every few milliseconds.
     pub steering: Arc<Steering>,
 }
@@ -71,6 +72,11 @@ impl<T: Port> Team<T> {
         let is_steered = snapshot.balance == Balance::Steal
             && queues.iter().flatten().any(|port| port.steered_depth().is_some());
         members.iter_mut().for_each(|member| member.can_steer = is_steered);
+        let (remote, inboxes) = Remote::new(snapshot, count);
+        members
+            .iter_mut()
+            .zip(inboxes)
+            .for_each(|(member, inbox)| member.pipeline.inbox = Some(inbox));
         let (senders, events) = Events::from_workers(count);
         let worker = |((member, queues), events): ((_, Vec<T>), _)| {
             let depths = queues.iter().map(Port::steered_depth).collect();
@@ -89,6 +95,6 @@ impl<T: Port> Team<T> {
             }
         };
         let workers = members.into_iter().zip(queues).zip(senders).map(worker).collect();
-        Ok(Self { workers, events, counters, steering })
+        Ok(Self { workers, events, counters, remote, steering })
     }
 }

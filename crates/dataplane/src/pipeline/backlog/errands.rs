@@ -12,6 +12,8 @@ const MOST_OUT: usize = 4;
 
 pub(super) struct Errand {
     pub(super) scout: Scout,
+    /// The epoch of its owner. A worker with other rules cannot read for it.
+    pub(super) epoch: u32,
     pub(super) owner: usize,
     pub(super) lane: LaneId,
     /// What the trip has taken so far.
@@ -49,9 +51,10 @@ impl Errands {
     }
 
     /// There must be [room](Self::has_room).
-    pub(super) fn post(&mut self, lane: LaneId, scout: Scout) {
+    pub(super) fn post(&mut self, lane: LaneId, scout: Scout, epoch: u32) {
         self.out += 1;
-        let posted = self.queues.open.push(Errand { scout, owner: self.me, lane, cycles: 0 });
+        let posted =
+            self.queues.open.push(Errand { scout, epoch, owner: self.me, lane, cycles: 0 });
         debug_assert!(posted.is_ok());
     }
 

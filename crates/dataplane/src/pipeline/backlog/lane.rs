@@ -102,6 +102,10 @@ impl<P> Lane<P> {
         self.queue.iter().map(|waiting| waiting.arrival.packets()).sum()
     }
 
+    pub(super) fn has_scout(&self) -> bool {
+        !matches!(self.scouting, Scouting::No)
+    }
+
     pub(super) fn has_scout_out(&self) -> bool {
         matches!(self.scouting, Scouting::Out(_))
     }

@@ -65,6 +65,8 @@ pub(super) struct Backlog<P> {
     errands: Errands,
     /// The percentage of a core from which a flow is spread, while another worker has time.
     helped_from: Option<u8>,
+    /// An order waits for every scout to be recalled.
+    is_recalling: bool,
 }
 
 impl<P> Backlog<P> {
@@ -88,6 +90,7 @@ impl<P> Backlog<P> {
             reviewed: 0,
             errands,
             helped_from: None,
+            is_recalling: false,
         }
     }
 
@@ -98,6 +101,10 @@ impl<P> Backlog<P> {
 
     pub(super) fn inspector(&self) -> Option<&Inspector> {
         self.desk.as_ref().map(|desk| &desk.inspector)
+    }
+
+    pub(super) fn inspector_mut(&mut self) -> Option<&mut Inspector> {
+        self.desk.as_mut().map(|desk| &mut desk.inspector)
     }
 
     pub(super) fn renew_budgets(&mut self) {
@@ -118,8 +125,8 @@ impl<P> Backlog<P> {
     /// Strikes a bucket's lanes off the roster, unless part of one is still out.
     pub(super) fn let_go(&mut self, bucket: usize, lanes: &mut [Lane<P>]) -> bool {
         lanes.iter_mut().for_each(|lane| lane.is_leaving = true);
-        let is_whole = self.in_hand.is_none_or(|id| id.bucket != bucket)
-            && !lanes.iter().any(Lane::has_scout_out);
+        let is_whole =
+            self.in_hand.is_none_or(|id| id.bucket != bucket) && !lanes.iter().any(Lane::has_scout);
         if is_whole && !lanes.is_empty() {
             self.roster.retain(|id| id.bucket != bucket);
         }

@@ -35,8 +35,11 @@ impl<P: Packet> Backlog<P> {
         clock: u64,
     ) {
         let Some(desk) = self.desk.as_mut().filter(|_| !lane.has_scout_out()) else { return };
-        let may_go = self.errands.has_room() && !lane.is_leaving;
-        let is_worth_it = may_go && self.helped_from.is_some_and(|it| lane.pace.takes(it));
+        let may_go = self.errands.has_room();
+        let is_worth_it = may_go
+            && !lane.is_leaving
+            && !self.is_recalling
+            && self.helped_from.is_some_and(|it| lane.pace.takes(it));
         let scout = lane.take_scout().or_else(|| {
             let begins = is_worth_it && lane.queue.len() >= LEAST_BATCH;
             begins.then(|| desk.inspector.scout(&mut entry.value.inspection))?
@@ -57,7 +60,7 @@ impl<P: Packet> Backlog<P> {
         if lane.scouted == 0 {
             desk.inspector.recall(&mut entry.value.inspection, scout);
         } else if lane.scouted > lane.noted && has_few_notes && may_go {
-            self.errands.post(id, scout);
+            self.errands.post(id, scout, out.snapshot.epoch());
             lane.scouting = Scouting::Out(clock);
         } else {
             lane.scouting = Scouting::Home(scout);
@@ -98,6 +101,10 @@ impl<P: Packet> Pipeline<P> {
             None if is_idle || self.is_scout_overdue() => self.backlog.errands.take()?,
             None => return None,
         };
+        if !self.out.snapshot.has_policy_of(errand.epoch) {
+            self.backlog.errands.give_back(errand);
+            return None;
+        }
         let (stopwatch, owner) = (self.meter.stopwatch, errand.owner);
         let (mark, mut is_done) = (stopwatch.now(), self.inspector.read_ahead(&mut errand.scout));
         while !is_done && stopwatch.since(mark) < slice {
@@ -110,6 +117,15 @@ impl<P: Packet> Pipeline<P> {
             self.backlog.errands.in_hand = Some(errand);
         }
         Some(owner)
+    }
+
+    /// Sends no more out. True once no scout, and no packet in hand, depends on the rules.
+    pub(in crate::pipeline) fn call_scouts_home(&mut self) -> bool {
+        let Self { backlog, buckets, .. } = self;
+        backlog.is_recalling = backlog.in_hand.is_some()
+            || backlog.errands.in_hand.is_some()
+            || backlog.roster.iter().any(|id| id.find(buckets).is_some_and(|it| it.0.has_scout()));
+        !backlog.is_recalling
     }
 
     #[inline]

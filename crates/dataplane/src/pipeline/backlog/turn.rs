@@ -157,6 +157,19 @@ impl<P: Packet> Pipeline<P> {
         }
     }
 
+    pub(in crate::pipeline) fn close_dead_lanes(&mut self, bucket: usize) {
+        for place in 0..self.backlog.roster.len() {
+            let id = self.backlog.roster[place];
+            if id.bucket == bucket
+                && id
+                    .find(&mut self.buckets)
+                    .is_some_and(|(lane, flows)| lane.flow(flows).is_none())
+            {
+                self.close_lane(id);
+            }
+        }
+    }
+
     /// Empties the lane of a flow that is no longer inspected, before the express lane can
     /// overtake its packets.
     pub(super) fn close_lane(&mut self, id: LaneId) {

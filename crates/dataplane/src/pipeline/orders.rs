@@ -1,0 +1,142 @@
+//! Carries out what the control thread asks: a new snapshot, a visit to every flow, a capture.
+
+use std::mem::swap;
+
+use ngfwd_inspect::{Inspector, Skip};
+use ngfwd_wire::{DropReason, Packet, Time};
+
+use super::report;
+use super::{Bucket, Output, Pipeline};
+use crate::flow::{Flow, Treatment};
+use crate::remote::{Kit, Order, Task};
+use crate::table::Entry;
+use crate::{FlowEnd, Snapshot};
+
+/// Flows visited in one poll.
+pub(crate) const VISITS: usize = 64;
+
+impl<P: Packet> Pipeline<P> {
+    /// Acts on any order. False if that must wait, and then so must buckets that come from other
+    /// workers, whose flows may be ahead of this one's snapshot.
+    #[inline]
+    pub(crate) fn catch_up(&mut self) -> bool {
+        self.inbox.as_ref().is_none_or(|inbox| !inbox.has_order()) || self.obey()
+    }
+
+    #[cold]
+    fn obey(&mut self) -> bool {
+        if !self.call_scouts_home() {
+            return false;
+        }
+        while let Some(mut order) = self.inbox.as_mut().and_then(|inbox| inbox.take()) {
+            let Order { kit, survey, tap } = &mut *order;
+            kit.iter_mut().for_each(|kit| self.adopt(kit));
+            if survey.is_some() {
+                swap(&mut self.survey, survey);
+            }
+            if tap.is_some() {
+                swap(&mut self.out.tap, tap);
+            }
+            self.inbox.iter().zip([order]).for_each(|(inbox, order)| inbox.hand_back(order));
+        }
+        true
+    }
+
+    fn adopt(&mut self, Kit { snapshot, inspectors, keeper }: &mut Kit) {
+        swap(&mut self.out.snapshot, snapshot);
+        self.out.epoch = self.out.snapshot.epoch();
+        let own = [Some(&mut self.inspector), self.backlog.inspector_mut()].into_iter().flatten();
+        for (old, new) in own.zip(inspectors.iter_mut().flatten()) {
+            new.inherit(old);
+            swap(old, new);
+        }
+        if let (Some(own), Some(new)) = (&mut self.keeper, keeper) {
+            own.trade(new);
+        }
+    }
+
+    /// Takes any survey a step further. Call it with no packet in hand. False if there was nothing
+    /// to do.
+    #[inline]
+    pub(crate) fn go_on_surveying(&mut self, now: Time) -> bool {
+        self.out.tap.take_if(|tap| tap.is_abandoned());
+        self.is_surveying() && {
+            let (count, mut budget) = (self.out.snapshot.buckets.get(), VISITS);
+            (0..count).find(|&bucket| !self.survey_bucket(bucket, now, &mut budget));
+            budget < VISITS
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_surveying(&mut self) -> bool {
+        self.survey.take_if(|survey| survey.is_done());
+        self.survey.is_some()
+    }
+
+    /// False if the budget ran out.
+    pub(crate) fn survey_bucket(&mut self, number: usize, now: Time, budget: &mut usize) -> bool {
+        let Self { survey: Some(survey), buckets, inspector, out, .. } = self else { return true };
+        let Ok(Bucket { flows, surveyed, lanes, .. }) = buckets.get(number) else { return true };
+        let has_lanes = !lanes.is_empty();
+        out.epoch = out.snapshot.epoch();
+        while *budget > 0
+            && let Some(at) = survey.next(surveyed, flows.len())
+        {
+            *budget -= 1;
+            let entry = flows.entry(at);
+            if let Task::Renew = survey.task {
+                out.renew(inspector, entry);
+                inspector.migrate(&mut entry.value.inspection);
+            } else if entry.deadline() > now
+                && survey.consider(report::record(entry, &out.snapshot, out.worker))
+                && let Task::Kill(..) = survey.task
+            {
+                out.end_flow(inspector, flows.remove(at), FlowEnd::Killed, now);
+            }
+        }
+        if has_lanes {
+            self.close_dead_lanes(number);
+        }
+        *budget > 0
+    }
+}
+
+impl<P: Packet> Output<P> {
+    /// Moves a flow to the current epoch, in which it must find its next hops anew. If the policy
+    /// is another too, that judges it again.
+    #[inline(never)]
+    pub(super) fn renew(&mut self, inspector: &mut Inspector, entry: &mut Entry<Flow>) {
+        let (real, flow, snapshot) = (entry.real(), &mut entry.value, &*self.snapshot);
+        flow.adjacency = Default::default();
+        if snapshot.has_policy_of(std::mem::replace(&mut flow.epoch, self.epoch)) {
+            return;
+        }
+        let is_announced = flow.extras.as_ref().is_some_and(|extras| extras.is_announced);
+        let ruling =
+            (!is_announced).then(|| snapshot.policy.judge(&flow.question(&real, snapshot)));
+        flow.rule = ruling.and_then(|ruling| ruling.rule);
+        let is_refused =
+            snapshot.blocks.cover(&real) || ruling.is_some_and(|it| it.refusal.is_some());
+        let inspects = ruling.map_or(flow.treatment != Treatment::Trust, |ruling| ruling.inspect);
+        let treatment = match flow.treatment {
+            Treatment::Block => Treatment::Block,
+            _ if is_refused => Treatment::Deny,
+            _ if !inspects => Treatment::Trust,
+            Treatment::Bypass(why) if why != Skip::NoRules => flow.treatment,
+            _ => Treatment::Inspect,
+        };
+        if treatment != flow.treatment {
+            self.treat(inspector, entry, treatment);
+        }
+    }
+}
+
+/// Why the packets of a flow that [is refused](Treatment::is_refused) are dropped.
+#[cold]
+pub(super) fn refusal_of(entry: &Entry<Flow>, snapshot: &Snapshot) -> DropReason {
+    match entry.value.treatment {
+        Treatment::Deny if snapshot.blocks.cover(&entry.real()) => DropReason::AddressBlocked,
+        Treatment::Deny => snapshot.policy.refusal(entry.value.rule),
+        _ => DropReason::FlowBlocked,
+    }
+}

@@ -1,0 +1,44 @@
+//! All that workers need for a new snapshot, made beforehand so that they only swap pointers.
+
+use std::sync::Arc;
+
+use ngfwd_inspect::{Error, Inspector, Succession};
+
+use crate::Snapshot;
+use crate::neighbours::Keeper;
+use crate::pipeline;
+
+/// One worker's share.
+pub(crate) struct Kit {
+    pub(crate) snapshot: Arc<Snapshot>,
+    /// Only if the rules, or the records that are logged, have changed.
+    pub(crate) inspectors: Option<[Inspector; 2]>,
+    /// Only for the worker that has one, and if the table of neighbours is new.
+    pub(crate) keeper: Option<Box<Keeper<()>>>,
+}
+
+/// A step from one snapshot to a [later](Snapshot::successor) one.
+pub struct Change {
+    pub(super) from: Arc<Snapshot>,
+    pub(super) to: Arc<Snapshot>,
+    pub(super) kits: Vec<Kit>,
+}
+
+impl Change {
+    /// With new rules this takes some milliseconds for each worker.
+    pub fn new(from: &Arc<Snapshot>, to: Arc<Snapshot>, workers: usize) -> Result<Self, Error> {
+        let inspects_alike =
+            Arc::ptr_eq(&from.engine, &to.engine) && from.logged_records() == to.logged_records();
+        let succession = (!inspects_alike).then(|| Succession::new(&from.engine, &to.engine));
+        let inspector =
+            |succession: &Arc<_>| Ok(to.new_inspector()?.succeeding(Arc::clone(succession)));
+        let kit = |worker| {
+            let inspectors = succession.as_ref().map(|it| Ok([inspector(it)?, inspector(it)?]));
+            let is_new = !Arc::ptr_eq(&from.neighbours, &to.neighbours);
+            let keeper = is_new.then(|| pipeline::keeper(&to, worker)).flatten();
+            Ok(Kit { snapshot: to.clone(), inspectors: inspectors.transpose()?, keeper })
+        };
+        let kits = (0..workers).map(kit).collect::<Result<_, Error>>()?;
+        Ok(Self { from: from.clone(), to, kits })
+    }
+}
