@@ -74,7 +74,7 @@ pub enum Cause {
 }
 
 /// Whom to tell, relative to the dropped packet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Notify {
     Nobody,
     Sender,
@@ -95,7 +95,7 @@ pub enum Skip {
 }
 
 /// What an alert event says about its rule.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Signature {
     pub gid: u32,
     pub sid: u32,

@@ -21,10 +21,10 @@ mod shared;
 mod stream;
 
 pub use api::{Alert, Cause, Input, Notify, Report, Signature, Skip, Verdict};
-pub use engine::Engine;
+pub use engine::{Engine, Succession};
 pub use error::Error;
 pub use load::tuning::{Exception, Location, Profile, Selection, Tuning, Verb, Warning};
-pub use load::{Actions, Dialect, Rejected, RuleOptions, RuleSet};
+pub use load::{Actions, Dialect, Listed, Rejected, RuleOptions, RuleSet};
 pub use ngfwd_protocols::{Field, Protocol};
 pub use profile::{RuleCost, Timings};
 pub use record::{Record, RecordKind};

@@ -10,8 +10,10 @@ mod gates;
 mod group;
 mod headers;
 mod members;
+mod succession;
 mod trigger;
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use addresses::AddressIndex;
@@ -22,17 +24,25 @@ pub(crate) use gates::{Gate, Gates, Glance};
 pub(crate) use group::{Group, Scanner, Target};
 use headers::HeaderIndex;
 pub(crate) use headers::HeaderMask;
+pub(crate) use succession::Heir;
+pub use succession::Succession;
 pub(crate) use trigger::Trigger;
 
 use crate::ffi::hyperscan::Database;
+use crate::load::Names;
 use crate::profile::{Ledger, Timings};
 use crate::rule::{Effect, RangeSet, Rule, Test};
 use crate::shared::Shared;
-use crate::{Error, RuleSet, Settings};
+use crate::{Error, Listed, RuleSet, Settings};
+
+static GENERATIONS: AtomicU64 = AtomicU64::new(0);
 
 /// Compiled rules: immutable, and shared by all workers.
 #[derive(Debug)]
 pub struct Engine {
+    /// No other engine has the same. It is even, which leaves a flow the lowest bit.
+    pub(crate) generation: u64,
+    listing: Vec<Listed>,
     /// In the order in which they are tried.
     pub(crate) rules: Box<[Rule]>,
     pub(crate) triggers: Box<[Option<Trigger>]>,
@@ -42,9 +52,10 @@ pub struct Engine {
     pub(crate) home: Arc<RangeSet>,
     /// The other rules, by `Crossing as usize`.
     pub(crate) banks: [Bank; 3],
-    pub(crate) flow_bits: usize,
+    pub(crate) flow_bits: Names,
+    flow_ints: Names,
     pub(crate) settings: Settings,
-    pub(crate) shared: Shared,
+    pub(crate) shared: Arc<Shared>,
     pub(crate) ledger: OnceLock<Arc<Ledger>>,
     pub(crate) databases: Vec<Arc<Database>>,
 }
@@ -64,7 +75,31 @@ impl Engine {
         !(self.rules.is_empty() || self.settings.alert_only || self.settings.skip_acknowledged_gaps)
     }
 
+    /// Every loaded rule, in order of gid and sid.
+    pub fn listing(&self) -> Vec<Listed> {
+        self.listing.clone()
+    }
+
+    /// Whether both have the same rules, from the same lines, with the same datasets and settings.
+    pub fn is_same_as(&self, other: &Engine) -> bool {
+        self.settings == other.settings && self.listing == other.listing
+    }
+
     pub fn compile(set: RuleSet, settings: Settings) -> Result<Arc<Self>, Error> {
+        Self::build(set, settings, Arc::new(Shared::new()))
+    }
+
+    /// As [`compile`](Self::compile), but shares with `earlier` all that spans flows: thresholds,
+    /// host bits, learned values and announced connections.
+    pub fn compile_after(
+        set: RuleSet,
+        settings: Settings,
+        earlier: &Engine,
+    ) -> Result<Arc<Engine>, Error> {
+        Self::build(set, settings, Arc::clone(&earlier.shared))
+    }
+
+    fn build(set: RuleSet, settings: Settings, shared: Arc<Shared>) -> Result<Arc<Self>, Error> {
         let mut rules = bodies::split(set.rules);
         rules.extend(Vec::from_iter(rules.iter().filter_map(members::twin)));
         rules.sort_by_key(evaluation_order);
@@ -93,6 +128,8 @@ impl Engine {
         let mut banks = [bank(Crossing::Outbound)?, bank(Crossing::Inbound)?, bank(Crossing::Any)?];
         Bank::share_looking_back(&mut banks);
         Ok(Arc::new(Self {
+            generation: GENERATIONS.fetch_add(2, Relaxed),
+            listing: set.listing,
             ledger: OnceLock::new(),
             rules: rules.into(),
             triggers,
@@ -101,9 +138,10 @@ impl Engine {
             home: set.home,
             banks,
             flow_bits: set.flow_bits,
+            flow_ints: set.flow_ints,
             databases: cache.finish(),
             settings,
-            shared: Shared::new(),
+            shared,
         }))
     }
 }

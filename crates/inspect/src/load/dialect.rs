@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use super::syntax;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Dialect {
     Suricata,
     Snort2,

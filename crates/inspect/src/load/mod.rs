@@ -5,6 +5,7 @@ mod dialect;
 mod draft;
 mod header;
 mod keywords;
+mod listing;
 mod lower;
 mod sources;
 mod symbols;
@@ -19,6 +20,8 @@ use std::sync::Arc;
 
 pub use dialect::Dialect;
 use draft::Draft;
+pub use listing::Listed;
+pub(crate) use symbols::Names;
 use symbols::Symbols;
 use syntax::Statement;
 use tuning::{Tuned, Tuner, Tuning, Warning};
@@ -62,7 +65,9 @@ pub struct RuleSet {
     pub(crate) rules: Vec<Rule>,
     pub(crate) headers: Vec<Header>,
     pub(crate) home: Arc<RangeSet>,
-    pub(crate) flow_bits: usize,
+    pub(crate) flow_bits: Names,
+    pub(crate) flow_ints: Names,
+    pub(crate) listing: Vec<Listed>,
     rejected: Vec<Rejected>,
     disabled: usize,
     warnings: Vec<Warning>,
@@ -108,14 +113,19 @@ impl RuleSet {
             loader.disabled -= 1;
             loader.add_tuned(setter);
         }
-        let Loader { symbols, tuner, mut rules, rejected, disabled, .. } = loader;
+        let Loader { mut symbols, tuner, mut rules, rejected, disabled, files, origins, .. } =
+            loader;
         let warnings = tuner.finish(&mut rules);
-        let flow_bits = symbols.flow_bits.len();
+        let flow_bits = std::mem::take(&mut symbols.flow_bits);
+        let flow_ints = std::mem::take(&mut symbols.flow_ints);
+        let headers = symbols.into_headers();
         Ok(Self {
+            listing: listing::list(&rules, &headers, &files, origins.into_values()),
             rules,
-            headers: symbols.into_headers(),
+            headers,
             home,
             flow_bits,
+            flow_ints,
             rejected,
             disabled,
             warnings,
@@ -171,6 +181,8 @@ struct Origin {
     rule: usize,
     file: usize,
     line: usize,
+    /// A digest of the rule as tuned, and of its dialect.
+    text: u64,
 }
 
 /// Where a rule's text is, and in what language.
@@ -224,9 +236,14 @@ impl Loader<'_> {
         self.add(rule, &tuned.text, tuned.written);
     }
 
-    fn add(&mut self, rule: Parsed<Rule>, text: &str, Written { file, line, .. }: Written) {
+    fn add(
+        &mut self,
+        rule: Parsed<Rule>,
+        text: &str,
+        Written { file, line, dialect, .. }: Written,
+    ) {
         match rule {
-            Ok(rule) => self.add_rule(rule, file, line),
+            Ok(rule) => self.add_rule(rule, file, line, listing::digest_of((text, dialect))),
             Err(reason) => {
                 let file = self.files[file].clone();
                 self.rejected.push(Rejected { sid: syntax::sid(text), file, line, reason });
@@ -235,9 +252,9 @@ impl Loader<'_> {
     }
 
     /// Of two rules with one sid, the higher revision stays, or else the first.
-    fn add_rule(&mut self, rule: Rule, file: usize, line: usize) {
+    fn add_rule(&mut self, rule: Rule, file: usize, line: usize, text: u64) {
         let (gid, sid, rev) = (rule.signature.gid, rule.signature.sid, rule.signature.rev);
-        let mut other = Origin { rule: self.rules.len(), file, line };
+        let mut other = Origin { rule: self.rules.len(), file, line, text };
         let kept = self.origins.entry((gid, sid)).or_insert(other);
         let Some(earlier) = self.rules.get_mut(kept.rule) else { return self.rules.push(rule) };
         if rev > earlier.signature.rev {

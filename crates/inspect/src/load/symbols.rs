@@ -10,8 +10,8 @@ use crate::ffi::pcre::{Options, Regex};
 use crate::rule::{Dataset, Header};
 
 /// Numbers names in order of appearance.
-#[derive(Default)]
-pub(super) struct Names(HashMap<String, u32>);
+#[derive(Debug, Default)]
+pub(crate) struct Names(HashMap<String, u32>);
 
 impl Names {
     pub(super) fn id(&mut self, name: &str) -> u32 {
@@ -19,8 +19,15 @@ impl Names {
         *self.0.entry(name.to_owned()).or_insert(next)
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.0.len()
+    }
+
+    /// For each number here, the one that `other` has for the same name.
+    pub(crate) fn numbers_in(&self, other: &Self) -> Box<[Option<u32>]> {
+        let mut numbers = vec![None; self.len()];
+        self.0.iter().for_each(|(name, &id)| numbers[id as usize] = other.0.get(name).copied());
+        numbers.into()
     }
 }
 
@@ -29,7 +36,6 @@ pub(super) struct Symbols {
     pub(super) classes: Classes,
     pub(super) flow_bits: Names,
     pub(super) flow_ints: Names,
-    pub(super) host_bits: Names,
     pub(super) datasets: HashMap<String, Arc<Dataset>>,
     headers: HashMap<Header, u32>,
     regexes: HashMap<(String, Options, bool), Arc<Regex>>,
@@ -42,7 +48,6 @@ impl Symbols {
             classes: Classes::default(),
             flow_bits: Names::default(),
             flow_ints: Names::default(),
-            host_bits: Names::default(),
             datasets: HashMap::new(),
             headers: HashMap::new(),
             regexes: HashMap::new(),

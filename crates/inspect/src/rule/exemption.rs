@@ -3,7 +3,7 @@ use std::sync::Arc;
 use super::RangeSet;
 
 /// Addresses whose matches of a rule raise no alert.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub(crate) struct Exemption {
     /// Source first.
     pub(crate) addresses: [Arc<RangeSet>; 2],

@@ -56,7 +56,7 @@ impl Rule {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Action {
     Pass,
     Drop,
@@ -179,7 +179,8 @@ pub(crate) enum Effect {
         value: IntOperand,
     },
     HostBit {
-        name: u32,
+        /// A digest, so that it is the same in every rule set.
+        name: u64,
         track: Track,
         change: Change,
         seconds: u32,
@@ -203,7 +204,7 @@ pub(crate) enum IntChange {
 }
 
 /// `threshold` and `detection_filter`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Rate {
     pub(crate) kind: RateKind,
     pub(crate) track: Track,
@@ -211,7 +212,7 @@ pub(crate) struct Rate {
     pub(crate) seconds: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum RateKind {
     /// Log the first `count` matches of each period.
     Limit,

@@ -210,7 +210,10 @@ pub(crate) struct Asn1 {
 
 #[derive(Debug, Default)]
 pub(crate) struct Dataset {
-    pub(crate) id: u32,
+    /// A digest of its name, so that it is the same in every rule set.
+    pub(crate) id: u64,
+    /// Of the listed values, in the order of their file.
+    pub(crate) digest: u64,
     pub(crate) listed: HashSet<Box<[u8]>>,
 }
 

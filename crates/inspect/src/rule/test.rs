@@ -73,7 +73,7 @@ pub(crate) enum Test {
         value: IntOperand,
     },
     HostBit {
-        name: u32,
+        name: u64,
         track: Track,
         set: bool,
     },

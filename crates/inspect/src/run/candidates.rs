@@ -1,7 +1,7 @@
 //! The rules in play for one buffer: those just triggered, and those that wait for more data.
 
 /// For one stream or message. Past this, a rule is tried when triggered but cannot wait.
-const MAX_WAITING: usize = 512;
+pub(super) const MAX_WAITING: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Wait {

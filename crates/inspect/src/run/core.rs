@@ -13,7 +13,7 @@ use super::reader::Reader;
 use super::scout::Kit;
 use super::workspace::Workspace;
 use crate::counters::Counter;
-use crate::engine::Engine;
+use crate::engine::{Engine, Succession};
 use crate::pause::Pause;
 use crate::profile::Stage;
 use crate::stream::{Refusal, Storage};
@@ -21,6 +21,7 @@ use crate::{Cause, Input, Limit, Skip, Verdict};
 
 pub(super) struct Core {
     pub(super) engine: Arc<Engine>,
+    pub(super) succession: Option<Arc<Succession>>,
     pub(super) work: Workspace,
     pub(super) storage: Storage,
     pub(super) pools: Pools,

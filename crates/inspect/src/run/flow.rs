@@ -9,7 +9,7 @@ use super::scan::Progress;
 use super::tcp::{self, Side};
 use super::transaction::Transactions;
 use crate::Input;
-use crate::engine::{Crossing, Engine, HeaderMask};
+use crate::engine::{Crossing, Engine, HeaderMask, Succession};
 use crate::rule::{Carrier, Ends, NO_PORT, Track, address_key};
 
 /// A flow earns nanoseconds of rule matching by what it carries, so no sender chooses its own
@@ -80,6 +80,8 @@ pub(super) struct PayloadScan {
 
 /// What rules can ask about the flow as a whole.
 pub(super) struct Facts {
+    /// That of the engine whose numbers and streams the flow holds.
+    pub(super) generation: u64,
     /// The client first.
     pub(super) ends: Ends,
     pub(super) masks: [HeaderMask; 2],
@@ -110,6 +112,10 @@ fn ends_of(packet: &Input<'_>) -> Ends {
     Ends { addresses: [packet.source, packet.destination].map(address_key), ports }
 }
 
+fn is_listed(engine: &Engine, ends: Ends) -> bool {
+    ends.addresses.iter().any(|&address| engine.addresses.rules(address).next().is_some())
+}
+
 fn transport(carrier: Carrier) -> Transport {
     if carrier == Carrier::Tcp { Transport::Tcp } else { Transport::Udp }
 }
@@ -123,6 +129,7 @@ impl Flow {
             ends_of(first).reversed()
         };
         let facts = Facts {
+            generation: engine.generation,
             ends,
             crossings: Crossing::of(ends.addresses, &engine.home),
             masks: engine.headers.masks(carrier, ends),
@@ -130,10 +137,7 @@ impl Flow {
             app: None,
             began: first.now,
             has_sent: [false; 2],
-            is_listed: ends
-                .addresses
-                .iter()
-                .any(|&address| engine.addresses.rules(address).next().is_some()),
+            is_listed: is_listed(engine, ends),
             is_decided: false,
             unsure: if carrier == Carrier::Tcp {
                 !tcp::opens(first)
@@ -182,6 +186,33 @@ impl Flow {
 }
 
 impl Facts {
+    /// Restates them in another engine's terms. Without a succession the marks are lost.
+    pub(super) fn migrate(
+        &mut self,
+        engine: &Engine,
+        succession: Option<&Succession>,
+        pool: &mut BufferPool,
+    ) {
+        self.generation = engine.generation;
+        self.crossings = Crossing::of(self.ends.addresses, &engine.home);
+        self.masks = engine.headers.masks(self.carrier, self.ends);
+        self.is_listed = is_listed(engine, self.ends);
+        let mut old = std::mem::take(&mut self.marks);
+        if let Some(Succession { flow_bits, flow_ints, .. }) = succession {
+            let (bits, ints) = old.split_at(flow_bits.len().div_ceil(8).min(old.len()));
+            for (byte, numbers) in bits.iter().zip(flow_bits.chunks(8)).filter(|it| *it.0 != 0) {
+                let set = numbers.iter().enumerate().filter(|(at, _)| byte >> at & 1 != 0);
+                set.filter_map(|(_, bit)| *bit).for_each(|bit| self.set_bit(bit, true, pool));
+            }
+            for (mark, int) in ints.as_chunks().0.iter().zip(flow_ints) {
+                if let Some((int, value)) = int.zip(int_value(*mark)) {
+                    self.set_int(int, value, engine, pool);
+                }
+            }
+        }
+        old.release(pool);
+    }
+
     /// The sender first.
     pub(super) fn ends(&self, direction: Direction) -> Ends {
         if direction == Direction::ToServer { self.ends } else { self.ends.reversed() }
@@ -218,9 +249,7 @@ impl Facts {
     }
 
     pub(super) fn int(&self, int: u32, engine: &Engine) -> Option<u32> {
-        let [is_set, value @ ..] =
-            *self.marks.get(int_offset(int, engine)..)?.first_chunk::<5>()?;
-        (is_set != 0).then_some(u32::from_ne_bytes(value))
+        int_value(*self.marks.get(int_offset(int, engine)..)?.first_chunk()?)
     }
 
     pub(super) fn set_int(&mut self, int: u32, value: u32, engine: &Engine, pool: &mut BufferPool) {
@@ -234,6 +263,10 @@ impl Facts {
     }
 }
 
+fn int_value([is_set, value @ ..]: [u8; 5]) -> Option<u32> {
+    (is_set != 0).then_some(u32::from_ne_bytes(value))
+}
+
 fn int_offset(int: u32, engine: &Engine) -> usize {
-    engine.flow_bits.div_ceil(8) + 5 * int as usize
+    engine.flow_bits.len().div_ceil(8) + 5 * int as usize
 }

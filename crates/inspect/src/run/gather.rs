@@ -103,23 +103,12 @@ impl<'a> Judge<'a> {
         }
         for (field, value) in contents.new_values() {
             self.note_buffer(value.len());
-            let size = Some(short(value.len() as u64));
-            for group in groups(field) {
-                self.scan_block(group, value, size);
-                self.anchors(&group.anchors, Growth::whole(value), 0, size);
-            }
+            self.scan_value(groups(field), value);
         }
         for (at, field, growth) in grown().filter(|(_, _, growth)| growth.fresh < growth.view.end())
         {
             self.note_buffer(growth.new_bytes().bytes.len());
-            for group in groups(field) {
-                if group.transforms.is_empty() {
-                    self.scan_stream(group, &mut scans[at], growth.new_bytes(), false);
-                    self.anchors(&group.anchors, growth, 0, None);
-                } else {
-                    self.scan_transformed(group, growth);
-                }
-            }
+            self.scan_body(groups(field), &mut scans[at], growth);
         }
         self.try_all(Some(contents), |judge| {
             for group in contents.new_values().flat_map(|(field, _)| groups(field)) {
@@ -131,6 +120,32 @@ impl<'a> Judge<'a> {
         });
         self.park(&mut waiting[direction.index()], true);
         contents.mark_inspected();
+    }
+
+    #[inline]
+    pub(super) fn scan_value(&mut self, groups: &[Group], value: &[u8]) {
+        let size = Some(short(value.len() as u64));
+        for group in groups {
+            self.scan_block(group, value, size);
+            self.anchors(&group.anchors, Growth::whole(value), 0, size);
+        }
+    }
+
+    #[inline]
+    pub(super) fn scan_body(
+        &mut self,
+        groups: &[Group],
+        progress: &mut Progress,
+        growth: Growth<'_>,
+    ) {
+        for group in groups {
+            if group.transforms.is_empty() {
+                self.scan_stream(group, progress, growth.new_bytes(), false);
+                self.anchors(&group.anchors, growth, 0, None);
+            } else {
+                self.scan_transformed(group, growth);
+            }
+        }
     }
 
     pub(super) fn payload_growth(&self) -> Option<Growth<'a>> {
@@ -182,7 +197,13 @@ impl<'a> Judge<'a> {
         pause.offer();
     }
 
-    fn scan_stream(&mut self, group: &Group, progress: &mut Progress, new: View<'_>, wake: bool) {
+    pub(super) fn scan_stream(
+        &mut self,
+        group: &Group,
+        progress: &mut Progress,
+        new: View<'_>,
+        wake: bool,
+    ) {
         let Some(scanner) = group.scanner_for(self.mask()) else { return };
         self.work.profiler.enter(Stage::Scan);
         let result = self.work.scans.stream(scanner, progress, new, self.scene.pause);

@@ -1,4 +1,5 @@
 use std::cell::RefCell;
+use std::mem::swap;
 use std::sync::Arc;
 
 use ngfwd_protocols::{Phase, Pools, Protocol, Spares};
@@ -12,7 +13,7 @@ use super::reader::Reader;
 use super::verdict;
 use super::workspace::Workspace;
 use crate::counters::Counter;
-use crate::engine::Engine;
+use crate::engine::{Engine, Succession};
 use crate::pause::Pause;
 use crate::profile::Stage;
 use crate::rule::Carrier;
@@ -37,6 +38,7 @@ impl Inspector {
         let work = Workspace::new(&engine)?;
         let core = Core {
             engine,
+            succession: None,
             work,
             storage: Storage::default(),
             pools: Pools::default(),
@@ -50,6 +52,34 @@ impl Inspector {
     pub fn logging(mut self, kinds: &[RecordKind]) -> Self {
         self.core.work.journal = Journal::new(kinds);
         self
+    }
+
+    /// Says how to carry over the flows of an earlier engine. A succession that leads to
+    /// another engine than this inspector's is of no use, and is ignored.
+    pub fn succeeding(mut self, succession: Arc<Succession>) -> Self {
+        self.core.succession = Some(succession);
+        self
+    }
+
+    /// Takes the counters and pools of the inspector that this one replaces.
+    pub fn inherit(&mut self, old: &mut Inspector) {
+        self.has_flows |= old.has_flows;
+        swap(&mut self.spare_flows, &mut old.spare_flows);
+        let (new, old) = (&mut self.core, &mut old.core);
+        swap(&mut new.storage, &mut old.storage);
+        swap(&mut new.pools, &mut old.pools);
+        swap(&mut new.spare_kits, &mut old.spare_kits);
+        swap(&mut new.spare_loans, &mut old.spare_loans);
+        swap(&mut new.work.buffers, &mut old.work.buffers);
+        swap(&mut new.work.transactions, &mut old.work.transactions);
+        swap(&mut new.work.counters, &mut old.work.counters);
+    }
+
+    /// Has a flow let go of any other engine and take up this one's rules. It raises no alert.
+    pub fn migrate(&mut self, state: &mut FlowState) {
+        if let Some(flow) = &mut state.flow {
+            self.core.migrate(flow);
+        }
     }
 
     pub fn inspect(
@@ -107,6 +137,9 @@ impl Inspector {
             None => Box::new(Flow::new(&core.engine, packet)),
         });
         self.has_flows = true;
+        if flow.facts.generation != core.engine.generation {
+            core.catch_up(flow, moment);
+        }
         let carrier = flow.facts.carrier;
         let packet = &Input { direction: flow.orient(packet), ..*packet };
         core.work.counters.add(Counter::PayloadBytes, packet.payload.len());
@@ -171,8 +204,10 @@ impl Inspector {
     ) -> Option<Protocol> {
         let mut flow = state.flow.take()?;
         let core = &mut self.core;
+        core.migrate(&mut flow);
         core.work.profiler.enter(Stage::Reassemble);
         if !flow.facts.is_decided {
+            core.catch_up(&mut flow, Moment::unbroken(now));
             for direction in Direction::BOTH {
                 core.skip_gaps(&mut flow, direction, true, Moment::unbroken(now));
                 core.close(&mut flow, direction, false, Moment::unbroken(now));

@@ -6,7 +6,8 @@
 //! `verdict` turns the matches into alerts and an action.
 //!
 //! A `scout` can borrow the parser and run it ahead on another core, where a `recorder` writes
-//! the `notes` that a pass is later given instead.
+//! the `notes` that a pass is later given instead. After a reload, `migration` takes a flow from
+//! one engine to the next.
 
 mod candidates;
 mod conditions;
@@ -17,6 +18,7 @@ mod growth;
 mod inspector;
 mod journal;
 mod judge;
+mod migration;
 mod notes;
 mod pairs;
 mod pass;

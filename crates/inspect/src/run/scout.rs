@@ -125,10 +125,12 @@ impl Inspector {
     /// Lends out a flow's parser and raw scans. `None` unless the flow is TCP, in order, and in
     /// the middle of its inspection; it may be fit again later.
     pub fn scout(&mut self, state: &mut FlowState) -> Option<Scout> {
+        self.migrate(state);
         let core = &mut self.core;
         let Flow { facts, sides, payloads, reader, transactions } = state.flow.as_deref_mut()?;
         let Reader::Own(session) = reader else { return None };
         if facts.carrier != Carrier::Tcp
+            || facts.generation != core.engine.generation
             || facts.unsure
             || facts.is_decided
             || Direction::BOTH.into_iter().all(|direction| session.undecided(direction))

@@ -171,6 +171,13 @@ impl Reassembly {
         })
     }
 
+    /// Moves the limit, though not to before what was sent, and not once bytes have passed it.
+    pub(crate) fn set_limit(&mut self, limit: u64) {
+        if !self.is_stopped() && self.sent <= self.limit {
+            self.limit = limit.max(self.sent);
+        }
+    }
+
     /// No more bytes are to be kept than are in order now.
     pub(crate) fn stop(&mut self, storage: &mut Storage) {
         self.limit = self.window.end();

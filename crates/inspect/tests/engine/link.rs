@@ -91,8 +91,8 @@ impl Packet {
 }
 
 pub(crate) struct Link {
-    inspector: Inspector,
-    flow: FlowState,
+    pub(crate) inspector: Inspector,
+    pub(crate) flow: FlowState,
     pub(crate) alerts: Sids,
     pub(crate) client: Ipv4Addr,
     pub(crate) port: u16,

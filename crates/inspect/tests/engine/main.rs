@@ -9,6 +9,7 @@ mod limits;
 mod link;
 mod loading;
 mod pauses;
+mod reload;
 mod segmentation;
 mod traffic;
 mod tuning;

@@ -10,7 +10,7 @@ use ngfwd_wire::Direction::{self, ToClient, ToServer};
 
 use crate::link::*;
 
-const RULES: &str = r#"
+pub(crate) const RULES: &str = r#"
 alert tcp any any -> any any (content:"alpha"; sid:1;)
 alert tcp any any -> any any (content:"alpha"; content:"omega"; distance:0; within:900; sid:2;)
 alert tcp any any -> any any (content:"omega"; depth:20; sid:3;)

@@ -10,6 +10,7 @@ use ngfwd_protocols::Field;
 use super::{Keyword, unknown_option};
 use crate::load::Parsed;
 use crate::load::draft::Draft;
+use crate::load::listing::digest_of;
 use crate::load::syntax::{named, negation, one_of, parts, unquoted};
 use crate::rule::{Dataset, Op, SetTest, Source};
 
@@ -84,7 +85,7 @@ fn load(
     file: Option<&str>,
     entry: Entry,
 ) -> Parsed<Arc<Dataset>> {
-    let mut set = Dataset { id: draft.symbols.datasets.len() as u32, ..Dataset::default() };
+    let mut set = Dataset { id: digest_of(name), ..Dataset::default() };
     if let Some(file) = file {
         // Rules come from strangers, and must not be able to read any file on the host.
         if !Path::new(file)
@@ -101,6 +102,7 @@ fn load(
                 let bytes = entry(word).ok_or_else(|| {
                     format!("line {number} of `{file}` is not of the list's type")
                 })?;
+                set.digest = digest_of((set.digest, &bytes));
                 set.listed.insert(bytes.into());
             }
         }

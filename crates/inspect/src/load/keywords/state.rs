@@ -3,6 +3,7 @@
 use super::{Keyword, bytes, unknown_option};
 use crate::load::Parsed;
 use crate::load::draft::Draft;
+use crate::load::listing::digest_of;
 use crate::load::syntax::{decimal, named, one_of, parts};
 use crate::rule::{Change, Effect, IntChange, IntOperand, Rate, RateKind, Test, Track};
 use crate::shared::Slot;
@@ -93,8 +94,7 @@ fn flow_int(draft: &mut Draft<'_>, value: &str) -> Parsed {
 fn host_bits(draft: &mut Draft<'_>, value: &str) -> Parsed {
     let mut arguments = parts(value);
     let command = command(arguments.next())?;
-    let name =
-        arguments.next().map(|name| draft.symbols.host_bits.id(name)).ok_or("it needs a name");
+    let name = arguments.next().map(digest_of).ok_or("it needs a name");
     let (mut track, mut seconds) = (Track::Source, DEFAULT_HOST_BIT_SECONDS);
     for (option, value) in arguments.map(named) {
         match option {
