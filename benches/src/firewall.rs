@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ngfwd_config::Config;
-use ngfwd_dataplane::{Counter, Snapshot, Team, Totals};
+use ngfwd_dataplane::{Counter, Options, Snapshot, Stopwatch, Team, Totals, Tuning};
 use ngfwd_inspect::Engine;
 use ngfwd_wire::{BURST, HeapPacket, MemoryPort, Time};
 
@@ -23,6 +23,12 @@ a = { interface = "a", zone = "inside", wire = "b" }
 b = { interface = "b", zone = "outside" }
 "#;
 
+fn snapshot(engine: Option<Arc<Engine>>) -> Arc<Snapshot> {
+    let mut config = Config::parse(CONFIG, Path::new("bench.toml")).unwrap();
+    config.policy[0].inspect = engine.is_some();
+    Snapshot::new(&config, engine.unwrap_or_else(rules::none), &[])
+}
+
 pub struct Firewall {
     team: Team<MemoryPort>,
     now: Time,
@@ -31,16 +37,24 @@ pub struct Firewall {
 impl Firewall {
     /// Without an engine, policy says `inspect = false`. Checksums are verified in software.
     pub fn new(engine: Option<Arc<Engine>>) -> Self {
-        let mut config = Config::parse(CONFIG, Path::new("bench.toml")).unwrap();
-        config.policy[0].inspect = engine.is_some();
-        Self::of(&Snapshot::new(&config, engine.unwrap_or_else(rules::none), &[]))
+        Self::of(&snapshot(engine))
+    }
+
+    /// No flow seems slow to it, so what it holds does not depend on the machine's speed.
+    pub fn untimed(engine: Option<Arc<Engine>>) -> Self {
+        Self::tuned(&snapshot(engine), Tuning { stopwatch: Stopwatch::STOPPED, is_restless: false })
     }
 
     /// For a config whose only ports are the two ends of a wire.
     pub fn of(snapshot: &Arc<Snapshot>) -> Self {
+        Self::tuned(snapshot, Tuning::default())
+    }
+
+    fn tuned(snapshot: &Arc<Snapshot>, tuning: Tuning) -> Self {
         let ports = vec![MemoryPort::default(), MemoryPort::default()];
+        let options = Options { tuning, ..Options::default() };
         Self {
-            team: Team::new(snapshot, vec![ports]).unwrap(),
+            team: Team::with(snapshot, vec![ports], options).unwrap(),
             now: Time::from_secs(1_700_000_000),
         }
     }

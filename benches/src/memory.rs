@@ -51,7 +51,7 @@ impl Idle {
     }
 
     pub fn firewall(self, engine: &Arc<Engine>) -> Firewall {
-        Firewall::new((self != Self::Tracked).then(|| engine.clone()))
+        Firewall::untimed((self != Self::Tracked).then(|| engine.clone()))
     }
 
     /// Makes one such flow after another, each with its number, and no two alike.
