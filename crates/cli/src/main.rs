@@ -1,6 +1,8 @@
 //! The `ngfwd` binary.
 
+mod change;
 mod check;
+mod client;
 mod ips;
 mod replay;
 mod rules;
@@ -27,6 +29,18 @@ enum Command {
     Check(check::Arguments),
     /// Put a capture through the same pipeline as live traffic; needs no root
     Replay(replay::Arguments),
+    /// Put a changed configuration and rules in force, without losing a packet or a flow
+    Reload(change::ReloadArguments),
+    /// Keep the change made by `reload --confirm`
+    Confirm(change::Arguments),
+    /// Return to an earlier configuration
+    Rollback(change::RollbackArguments),
+    /// List the configurations to which a rollback can return
+    History(change::Arguments),
+    /// Say what is running, and whether it awaits confirmation or a restart
+    Status(change::Arguments),
+    /// Print the control API's OpenAPI description
+    Openapi,
     /// Manage the published rules
     #[command(subcommand)]
     Rules(update::Command),
@@ -37,6 +51,12 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::run(&arguments),
         Command::Check(arguments) => check::run(&arguments),
         Command::Replay(arguments) => replay::run(&arguments),
+        Command::Reload(arguments) => change::reload(&arguments),
+        Command::Confirm(arguments) => change::confirm(&arguments),
+        Command::Rollback(arguments) => change::roll_back(&arguments),
+        Command::History(arguments) => change::history(&arguments),
+        Command::Status(arguments) => change::status(&arguments),
+        Command::Openapi => terminal::print(&ngfwd_control::description()).map_err(Into::into),
         Command::Rules(command) => update::run(&command),
     };
     match result {

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use ngfwd_config::{Config, Dialect, Ips};
+use ngfwd_control::Rules;
 use ngfwd_inspect::{Actions, Engine, Rejected, RuleSet, Settings, Warning};
 
 use crate::terminal::{self, number};
@@ -95,10 +96,17 @@ impl Census {
     }
 
     pub(crate) fn counts(&self) -> String {
-        let [loaded, rejected] =
-            [self.loaded, self.rejected.len()].map(|count| number(count as u64));
-        format!("{loaded} loaded, {rejected} rejected")
+        counts(self.loaded, self.rejected.len())
     }
+
+    pub(crate) fn with_engine(self, engine: Arc<Engine>) -> Rules {
+        let warnings = self.rejections().chain(self.tuning_warnings()).collect();
+        Rules { engine, rejected: self.rejected, warnings }
+    }
+}
+
+pub(crate) fn counts(loaded: usize, rejected: usize) -> String {
+    format!("{} loaded, {} rejected", number(loaded as u64), number(rejected as u64))
 }
 
 /// Where the packets come from.
@@ -109,6 +117,25 @@ pub(crate) enum Traffic {
 }
 
 pub(crate) fn compile(rules: RuleSet, ips: &Ips, traffic: Traffic) -> Result<Arc<Engine>> {
+    let settings = settings(&rules, ips, traffic)?;
+    Ok(Engine::compile(rules, settings)?)
+}
+
+/// For a reload.
+pub(crate) fn load_after(config: &Config, earlier: &Engine) -> Result<Rules> {
+    let mut ips = config.ips.clone();
+    ips.rules.extend(update::installed(config)?);
+    let rules = RuleSet::load(&ips::options(&ips))?;
+    let census = Census::of(&rules);
+    let settings = settings(&rules, &ips, Traffic::Live).with_context(|| {
+        let first = census.rejections().chain(census.tuning_warnings()).next();
+        first.unwrap_or_default()
+    })?;
+    Ok(census.with_engine(Engine::compile_after(rules, settings, earlier)?))
+}
+
+/// Fails if `[ips] strict` refuses the rules.
+fn settings(rules: &RuleSet, ips: &Ips, traffic: Traffic) -> Result<Settings> {
     let rejected = rules.rejected().len();
     ensure!(
         !ips.strict || rejected == 0,
@@ -119,12 +146,11 @@ pub(crate) fn compile(rules: RuleSet, ips: &Ips, traffic: Traffic) -> Result<Arc
         !ips.strict || refused == 0,
         "[ips] strict is set, and {refused} of the lines in [ips.files] were ignored"
     );
-    let settings = Settings {
+    Ok(Settings {
         skip_acknowledged_gaps: traffic == Traffic::Captured,
         cache_dir: cache_dir(),
         ..ips::settings(ips)
-    };
-    Ok(Engine::compile(rules, settings)?)
+    })
 }
 
 /// The folder that systemd's `CacheDirectory=` made, or else one in the user's own cache.

@@ -4,21 +4,20 @@ use std::fmt::{Display, Write};
 
 use ngfwd_dataplane::{Counter, Snapshot, Totals};
 
-use crate::rules::Census;
 use crate::terminal::number;
 
 #[derive(Default)]
 pub(crate) struct Summary(pub(crate) String);
 
 impl Summary {
-    pub(crate) fn new(census: &Census, totals: &Totals) -> Self {
+    pub(crate) fn new(rules: &str, totals: &Totals) -> Self {
         let count = |counter| number(totals.get(counter));
         let [received, sent, opened, blocked] =
             [Counter::Received, Counter::Sent, Counter::FlowsOpened, Counter::FlowsBlocked]
                 .map(count);
         let dropped = number(totals.dropped());
         let mut summary = Self::default();
-        summary.line("rules", census.counts());
+        summary.line("rules", rules);
         summary.line("packets", format!("{received} received, {sent} sent, {dropped} dropped"));
         summary.line("flows", format!("{opened} tracked, {blocked} blocked"));
         summary.line("alerts", count(Counter::Alerts));

@@ -4,6 +4,8 @@ use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use crate::text_file::may_hold_secret;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot read {}", path.display())]
@@ -37,8 +39,7 @@ impl Fault {
         let lead = before.rsplit('\n').next().unwrap_or_default();
         let rest = after.lines().next().unwrap_or_default();
         let marked = &rest[..rest.floor_char_boundary(self.span.len())];
-        // A URL may hold a secret.
-        let excerpt = Some(format!("{lead}{rest}")).filter(|line| !line.contains("://"));
+        let excerpt = Some(format!("{lead}{rest}")).filter(|line| !may_hold_secret(line));
         Diagnostic {
             file: file.to_owned(),
             line: before.matches('\n').count() + 1,

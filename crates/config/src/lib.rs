@@ -1,6 +1,7 @@
 //! The configuration file: read, checked, and with every name resolved.
 
 mod devices;
+mod difference;
 mod document;
 mod error;
 mod floods;
@@ -16,6 +17,7 @@ mod neighbors;
 mod parts;
 mod policy;
 mod ports;
+mod restart;
 mod root;
 mod routed;
 mod routes;
@@ -25,6 +27,7 @@ mod shadow;
 mod text_file;
 mod units;
 
+pub use difference::{Difference, differences};
 pub use error::{Diagnostic, Error};
 pub use gateway::{
     ConnectionLimit, Floods, ForwardPort, Gateway, Nat, NatRule, Neighbor, Probe, ReversePath,

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -325,9 +325,18 @@ impl EventKind {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Control {
+    /// `None` is [`DEFAULT_SOCKET`](Self::DEFAULT_SOCKET).
     pub socket: Option<PathBuf>,
-    /// Where fetched rules are kept.
+    /// Where fetched rules and earlier configurations are kept.
     pub state_dir: PathBuf,
+}
+
+impl Control {
+    pub const DEFAULT_SOCKET: &str = "/run/ngfwd/control.sock";
+
+    pub fn socket(&self) -> &Path {
+        self.socket.as_deref().unwrap_or(Path::new(Self::DEFAULT_SOCKET))
+    }
 }
 
 impl Default for Control {

@@ -9,8 +9,8 @@ use crate::document::{Value, unsupported};
 use crate::error::{Checked, Fault};
 use crate::links::Links;
 use crate::{
-    Config, ElephantAction, Error, EventKind, floods, ips, nat, neighbors, policy, ports, routes,
-    settings, text_file,
+    Config, Control, ElephantAction, Error, EventKind, floods, ips, nat, neighbors, policy, ports,
+    routes, settings, text_file,
 };
 
 const MAX_FILE_MIB: u64 = 64;
@@ -37,9 +37,12 @@ const RESERVED: &[&str] = &["ipsec", "tls"];
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self, Error> {
-        let text = text_file::read(path, MAX_FILE_MIB)
-            .map_err(|source| Error::Read { path: path.into(), source })?;
-        Self::parse(&text, path)
+        Self::parse(&Self::read(path)?, path)
+    }
+
+    pub fn read(path: &Path) -> Result<String, Error> {
+        text_file::read(path, MAX_FILE_MIB)
+            .map_err(|source| Error::Read { path: path.into(), source })
     }
 
     /// `path` names the text in errors, and relative paths start at its folder.
@@ -53,8 +56,28 @@ impl Config {
     }
 }
 
+impl Control {
+    /// Reads `[control]` alone. A mistake elsewhere in the file must not keep an operator from
+    /// the daemon, or the daemon from its history.
+    pub fn parse(text: &str, path: &Path) -> Result<Self, Error> {
+        let text = text_file::without_bom(text);
+        let document = DeTable::parse_recoverable(text).0.into_inner();
+        let document = Spanned::new(0..0, DeValue::Table(document));
+        let control = Value::root(&document).entries().and_then(|entries| {
+            let table = entries.into_iter().find(|entry| entry.key == "control");
+            table.map(|table| settings::control(table, folder_of(path))).transpose()
+        });
+        let locate = |fault: Fault| Error::Invalid(fault.locate(path, text));
+        Ok(control.map_err(locate)?.unwrap_or_default())
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new(""))
+}
+
 fn read(text: &str, path: &Path, warnings: &mut Vec<Fault>) -> Checked<Config> {
-    let folder = path.parent().unwrap_or(Path::new(""));
+    let folder = folder_of(path);
     let document = DeTable::parse(text).map_err(|error| Fault {
         span: error.span().unwrap_or_default(),
         message: error.message().to_owned(),
@@ -98,7 +121,7 @@ fn read(text: &str, path: &Path, warnings: &mut Vec<Fault>) -> Checked<Config> {
     {
         config.log.events.push(EventKind::Elephant);
     }
-    root.set("control", &mut config.control, |table| settings::control(table, folder, warnings))?;
+    root.set("control", &mut config.control, |table| settings::control(table, folder))?;
     warnings.extend(objects.unused());
     Ok(config)
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::document::Value;
-use crate::error::{Checked, Fault};
+use crate::error::Checked;
 use crate::{
     Balance, Control, Dataplane, ElephantAction, Elephants, EventKind, Flows, Log, Timeouts, Wires,
     devices, units,
@@ -116,17 +116,10 @@ pub(crate) fn log(value: Value<'_>, folder: &Path) -> Checked<Log> {
     Ok(log)
 }
 
-pub(crate) fn control(
-    value: Value<'_>,
-    folder: &Path,
-    warnings: &mut Vec<Fault>,
-) -> Checked<Control> {
+pub(crate) fn control(value: Value<'_>, folder: &Path) -> Checked<Control> {
     let table = value.table(&["socket", "state_dir"], &["metrics"])?;
     let mut control = Control::default();
     table.set("state_dir", &mut control.state_dir, |value| value.path(folder))?;
-    control.socket = table.optional("socket", |value| {
-        warnings.push(value.key_fault("\"socket\" has no effect in this version"));
-        value.path(folder)
-    })?;
+    control.socket = table.optional("socket", |value| value.path(folder))?;
     Ok(control)
 }

@@ -16,3 +16,8 @@ pub(crate) fn read(path: &Path, max_mib: u64) -> io::Result<String> {
 pub(crate) fn without_bom(text: &str) -> &str {
     text.strip_prefix('\u{feff}').unwrap_or(text)
 }
+
+/// A URL may. No other secret is written in a configuration.
+pub(crate) fn may_hold_secret(text: &str) -> bool {
+    text.contains("://")
+}

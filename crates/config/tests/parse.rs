@@ -107,7 +107,7 @@ socket = "control.sock"
     assert_eq!(config.ips.variables["SSH_PORTS"], "2222");
     assert_eq!(config.log.eve.as_deref(), Some(Path::new("/var/log/eve.json")));
     assert_eq!(config.log.events, [EventKind::Alert]);
-    assert_eq!(config.warnings[0].message, r#""socket" has no effect in this version"#);
+    assert_eq!(config.control.socket(), Path::new("/etc/ngfwd/control.sock"));
 }
 
 #[test]

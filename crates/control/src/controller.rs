@@ -1,18 +1,26 @@
 //! The control thread's loop.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
-use ngfwd_config::Config;
-use ngfwd_dataplane::{Counter, Counters, Events, Health, Totals};
+use anyhow::Result;
+use ngfwd_api::change::Reload;
+use ngfwd_config::Control;
+use ngfwd_dataplane::{Counter, Counters, Events, Totals};
 use ngfwd_wire::{Link, Losses};
 use tokio::runtime::{self, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::{self, JoinHandle};
 use tokio::time::{self, Interval, MissedTickBehavior};
 use tracing::{info, warn};
 
+use crate::daemon::lock;
 use crate::ports::PortWatch;
-use crate::{Clock, EveLog};
+use crate::{Daemon, Journal, Socket, api};
+
+/// For reloads, and for requests that wait for the workers.
+const SLOW_JOBS: usize = 16;
 
 pub struct Controller {
     runtime: Runtime,
@@ -23,14 +31,11 @@ pub struct Controller {
 
 /// What the control thread looks after.
 pub struct Duties<'a, P> {
-    pub config: &'a Config,
-    pub clock: Clock,
+    pub daemon: &'a Arc<Daemon>,
+    pub socket: Option<Socket>,
     /// One for each of the config's devices.
     pub ports: &'a mut [P],
-    pub health: &'a Health,
     pub events: Events,
-    pub log: Option<EveLog>,
-    pub counters: &'a Counters,
     /// Writes to the NICs the moves that workers have asked for.
     pub steer: &'a mut dyn FnMut(),
     /// How many workers have not ended.
@@ -49,7 +54,11 @@ pub struct Outcome {
 impl Controller {
     /// From here on a signal waits for [`run`](Self::run) instead of ending the process.
     pub fn new() -> io::Result<Self> {
-        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = runtime::Builder::new_current_thread()
+            .enable_all()
+            .thread_name("ngfwd-job")
+            .max_blocking_threads(SLOW_JOBS)
+            .build()?;
         let _context = runtime.enter();
         // Once caught, even unheard, a file size limit is a write error like a full disk.
         drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
@@ -61,34 +70,43 @@ impl Controller {
         })
     }
 
+    /// Clients wait from here on, and are served by [`run`](Self::run). Only a socket that the
+    /// configuration asks for is worth refusing to start over.
+    pub fn listen(&self, control: &Control) -> Result<Option<Socket>> {
+        let _context = self.runtime.enter();
+        match Socket::bind(control.socket()) {
+            Err(error) if control.socket.is_none() => {
+                warn!("{error:#}; set [control] socket, or no command will reach this daemon");
+                Ok(None)
+            }
+            result => result.map(Some),
+        }
+    }
+
     /// Returns once every worker has ended, after a signal or after one of them failed.
-    pub fn run<P: Link + Losses>(mut self, duties: Duties<'_, P>) -> Outcome {
-        let Duties {
-            config,
-            clock,
-            ports,
-            health,
-            mut events,
-            mut log,
-            counters,
-            steer,
-            running,
-            stop,
-        } = duties;
-        let workers = config.dataplane.workers();
-        let mut watch = PortWatch::new(config, ports, health, clock.now());
+    pub fn run<P: Link + Losses>(mut self, duties: Duties<'_, P>) -> io::Result<Outcome> {
+        let Duties { daemon, socket, ports, mut events, steer, running, stop } = duties;
+        let (clock, counters) = (daemon.clock, &daemon.counters);
+        let workers = daemon.running().config.dataplane.workers();
+        let mut watch = PortWatch::new(daemon, ports);
         let mut statistics = Statistics { counters, earlier: vec![[0; 2]; workers], received: 0 };
-        let mut drain = || match &mut log {
-            Some(log) => log.submit(events.drain(), clock.skew()),
-            None => events.drain().for_each(drop),
-        };
+        let mut drain = || lock(&daemon.journal).submit(events.drain(), clock.skew());
         self.runtime.block_on(async {
-            let [mut draining, mut links, mut losses, mut reports] = [10, 100, 1000, 60_000].map(every);
+            if let Some(socket) = &socket {
+                let server = axum::serve(socket.listener()?, api::router(daemon.clone()));
+                task::spawn(server.into_future());
+            }
+            let (mut reloading, mut expiring) = (Chore::default(), Chore::default());
+            let [mut draining, mut links, mut losses, mut reports] =
+                [10, 100, 1000, 60_000].map(every);
             while running() == workers {
                 tokio::select! {
                     _ = self.terminate.recv() => break,
                     _ = self.interrupt.recv() => break,
-                    _ = self.hang_up.recv() => warn!("SIGHUP ignored: restart to change the configuration"),
+                    // Signals that come during a reload make one more.
+                    _ = self.hang_up.recv(), if reloading.is_idle() => {
+                        reloading.start(daemon, reload_on_signal);
+                    }
                     _ = draining.tick() => {
                         steer();
                         drain();
@@ -96,12 +114,16 @@ impl Controller {
                     _ = links.tick() => {
                         watch.check_links(clock.now());
                         watch.check_gateways();
+                        if expiring.is_idle() && daemon.running().is_overdue() {
+                            expiring.start(daemon, expire);
+                        }
                     }
                     _ = losses.tick() => watch.check_losses(),
                     _ = reports.tick() => statistics.report(),
                 }
             }
             info!("stopping");
+            daemon.workers.dismiss();
             stop();
             while running() > 0 {
                 steer();
@@ -109,9 +131,37 @@ impl Controller {
                 time::sleep(Duration::from_millis(1)).await;
             }
             drain();
-        });
+            io::Result::Ok(())
+        })?;
         watch.finish();
-        log.map(EveLog::close).unwrap_or_default()
+        Ok(daemon.replace_journal(Journal::default()))
+    }
+}
+
+/// A slow job of which only one runs at a time.
+#[derive(Default)]
+struct Chore(Option<JoinHandle<()>>);
+
+impl Chore {
+    fn is_idle(&self) -> bool {
+        self.0.as_ref().is_none_or(JoinHandle::is_finished)
+    }
+
+    fn start(&mut self, daemon: &Arc<Daemon>, job: fn(&Daemon)) {
+        let daemon = daemon.clone();
+        self.0 = Some(task::spawn_blocking(move || job(&daemon)));
+    }
+}
+
+fn reload_on_signal(daemon: &Daemon) {
+    const MOST_WARNINGS: usize = 20;
+    let warnings = daemon.reload(Reload::default()).into_iter().flat_map(|it| it.warnings);
+    warnings.take(MOST_WARNINGS).for_each(|text| warn!("{:?}", text.lines().next().unwrap_or("")));
+}
+
+fn expire(daemon: &Daemon) {
+    if let Err(error) = lock(&daemon.committer).expire(daemon) {
+        warn!("cannot roll back: {error:#}");
     }
 }
 

@@ -1,10 +1,20 @@
-//! Everything that the workers must not wait for: signals, events, links and statistics.
+//! Everything that the workers must not wait for: signals, the API, reloads, events, links and
+//! statistics.
 
+mod api;
 mod clock;
+mod commit;
 mod controller;
+mod daemon;
 mod eve;
+mod journal;
 mod ports;
+mod workers;
 
+pub use api::{Socket, description};
 pub use clock::Clock;
+pub use commit::{Boot, RuleLoader, Rules, Running};
 pub use controller::{Controller, Duties, Outcome};
-pub use eve::{EveFormat, EveLog};
+pub use daemon::Daemon;
+pub use eve::EveFormat;
+pub use journal::Journal;

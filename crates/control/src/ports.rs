@@ -2,40 +2,48 @@
 //! are being lost or a gateway falls silent.
 
 use std::collections::HashSet;
+use std::net::IpAddr;
+use std::sync::Arc;
 
 use ngfwd_config::Config;
-use ngfwd_dataplane::{Health, LinkChange, LinkMirror};
+use ngfwd_dataplane::{LinkChange, LinkMirror};
 use ngfwd_wire::{Link, Losses, Time};
 use tracing::{info, warn};
 
+use crate::Daemon;
+
 pub(crate) struct PortWatch<'a, P> {
-    config: &'a Config,
+    daemon: &'a Daemon,
+    /// As of the last look at the links.
+    config: Arc<Config>,
     ports: &'a mut [P],
     mirror: LinkMirror,
-    health: &'a Health,
-    /// By gateway, as last logged.
-    answered: Vec<bool>,
+    /// The gateways last logged as down, by port and address.
+    silent: HashSet<(usize, IpAddr)>,
     /// Each kind of loss is explained once for each port.
     explained: HashSet<(usize, &'static str)>,
 }
 
 impl<'a, P: Link + Losses> PortWatch<'a, P> {
-    pub(crate) fn new(
-        config: &'a Config,
-        ports: &'a mut [P],
-        health: &'a Health,
-        now: Time,
-    ) -> Self {
-        let (mirror, answered) = (LinkMirror::new(config, now), vec![true; config.gateways.len()]);
-        Self { config, ports, mirror, health, answered, explained: HashSet::new() }
+    pub(crate) fn new(daemon: &'a Daemon, ports: &'a mut [P]) -> Self {
+        let config = daemon.running().config.clone();
+        let mirror = LinkMirror::new(&config, daemon.clock.now());
+        Self { daemon, config, ports, mirror, silent: HashSet::new(), explained: HashSet::new() }
     }
 
     pub(crate) fn check_links(&mut self, now: Time) {
+        let old = std::mem::replace(&mut self.config, self.daemon.running().config.clone());
+        if old.wires.propagate_link != self.config.wires.propagate_link {
+            let mirror = LinkMirror::new(&self.config, now);
+            std::mem::replace(&mut self.mirror, mirror).release(self.ports);
+        }
+        let snapshot = self.daemon.snapshot();
+        let health = snapshot.health();
         let name = |port: usize| &self.config.ports[port].name;
         for (index, port) in self.ports.iter_mut().enumerate() {
             let has_link = port.is_up();
-            if has_link != self.health.has_link(index) {
-                self.health.set_link(index, has_link);
+            if has_link != health.has_link(index) {
+                health.set_link(index, has_link);
                 info!("port {:?}: link {}", name(index), if has_link { "up" } else { "down" });
             }
         }
@@ -56,10 +64,12 @@ impl<'a, P: Link + Losses> PortWatch<'a, P> {
     }
 
     pub(crate) fn check_gateways(&mut self) {
-        let gateways = self.config.gateways.iter().zip(&mut self.answered);
-        for (index, (gateway, answered)) in gateways.enumerate() {
-            let answers = self.health.gateway_answers(index);
-            let has_changed = answers != std::mem::replace(answered, answers);
+        let snapshot = self.daemon.snapshot();
+        for gateway in &self.config.gateways {
+            let answers = snapshot.gateway_answers(gateway.port, gateway.address);
+            let key = (gateway.port, gateway.address);
+            let has_changed =
+                if answers { self.silent.remove(&key) } else { self.silent.insert(key) };
             let Some(probe) = gateway.probe.filter(|_| has_changed) else { continue };
             let (address, target) = (gateway.address, probe.target);
             let port = &self.config.ports[gateway.port].name;

@@ -208,6 +208,13 @@ impl Snapshot {
         &self.network.health
     }
 
+    /// False while its probes go unanswered.
+    pub fn gateway_answers(&self, port: usize, address: IpAddr) -> bool {
+        let index =
+            self.network.gateways.iter().position(|it| (it.port, it.address) == (port, address));
+        index.is_none_or(|index| self.health().gateway_answers(index))
+    }
+
     /// The routed port by which `address` is reached.
     pub fn port_towards(&self, address: IpAddr) -> Option<usize> {
         self.network.port_towards(address).map(usize::from)

@@ -5,7 +5,7 @@
 use std::ffi::c_int;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -16,6 +16,8 @@ use crate::host::check;
 
 /// Only a hang should reach it, however busy the machine.
 const PATIENCE: Duration = Duration::from_secs(60);
+const CONFIG: &str = "ngfwd.toml";
+const LOG: &str = "ngfwd.log";
 
 pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) -> Result<()> {
     let start = Instant::now();
@@ -28,22 +30,54 @@ pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) -> Result<()> {
 
 pub struct Daemon {
     process: Child,
-    log: PathBuf,
+    binary: PathBuf,
+    folder: PathBuf,
+}
+
+/// Keeps the socket and the state beside the file, unless the configuration has its own places.
+fn write_config(folder: &Path, config: &str) -> Result<()> {
+    let control = "\n[control]\nsocket = \"control.sock\"\nstate_dir = \"state\"\n";
+    let control = if config.contains("[control]") { "" } else { control };
+    Ok(fs::write(folder.join(CONFIG), format!("{config}{control}"))?)
 }
 
 impl Daemon {
     /// Keeps all of its files in `folder`, and returns once traffic is forwarded.
     pub fn start(host: &Host, binary: &Path, folder: &Path, config: &str) -> Result<Self> {
-        let (file, log) = (folder.join("ngfwd.toml"), folder.join("ngfwd.log"));
-        fs::write(&file, config)?;
-        let output = File::create(&log)?;
+        write_config(folder, config)?;
+        let output = File::create(folder.join(LOG))?;
         let mut command = host.command(binary);
-        command.args(["run", "--config"]).arg(file).env("CACHE_DIRECTORY", folder);
+        command.args(["run", "--config"]).arg(folder.join(CONFIG)).env("CACHE_DIRECTORY", folder);
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
-        let mut daemon = Self { process: command.spawn().context("cannot start ngfwd")?, log };
+        let process = command.spawn().context("cannot start ngfwd")?;
+        let mut daemon = Self { process, binary: binary.into(), folder: folder.into() };
         wait_until("ngfwd is ready", || daemon.log().contains("forwarding") || daemon.has_ended())?;
         ensure!(!daemon.has_ended(), "ngfwd did not start:\n{}", daemon.log());
         Ok(daemon)
+    }
+
+    /// Changes the file, and tells the daemon nothing.
+    pub fn edit(&self, config: &str) -> Result<()> {
+        write_config(&self.folder, config)
+    }
+
+    /// `ngfwd`, with words split at spaces, aimed at this daemon and run in its folder.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(&self.binary);
+        command.args(line.split_whitespace()).args(["--socket", "control.sock"]);
+        command.current_dir(&self.folder);
+        command
+    }
+
+    /// What such a command prints, or else its complaint.
+    pub fn ask(&self, line: &str) -> Result<String> {
+        let Output { status, stdout, stderr } = self.command(line).output()?;
+        ensure!(status.success(), "{}", String::from_utf8_lossy(&stderr));
+        Ok(String::from_utf8(stdout)?)
+    }
+
+    pub fn hang_up(&self) -> Result<()> {
+        self.signal(libc::SIGHUP)
     }
 
     pub fn id(&self) -> u32 {
@@ -51,7 +85,7 @@ impl Daemon {
     }
 
     pub fn log(&self) -> String {
-        fs::read_to_string(&self.log).unwrap_or_default()
+        fs::read_to_string(self.folder.join(LOG)).unwrap_or_default()
     }
 
     /// Returns the whole log, which ends with the summary, if the daemon stops cleanly.
@@ -65,12 +99,16 @@ impl Daemon {
 
     fn stop_with(mut self, signal: c_int) -> Result<String> {
         ensure!(!self.has_ended(), "ngfwd ended by itself:\n{}", self.log());
-        // SAFETY: takes no pointers. The child has not been reaped, so the id is still its own.
-        check(unsafe { libc::kill(self.process.id().cast_signed(), signal) })?;
+        self.signal(signal)?;
         wait_until("ngfwd stops", || self.has_ended())?;
         let status = self.process.wait()?;
         ensure!(status.success(), "ngfwd ended with {status}:\n{}", self.log());
         Ok(self.log())
+    }
+
+    fn signal(&self, signal: c_int) -> Result<()> {
+        // SAFETY: takes no pointers. The child has not been reaped, so the id is still its own.
+        Ok(check(unsafe { libc::kill(self.process.id().cast_signed(), signal) })?)
     }
 
     fn has_ended(&mut self) -> bool {

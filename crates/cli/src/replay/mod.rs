@@ -97,7 +97,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     outputs.flush()?;
 
     terminal::warnings(ending.warnings.iter().map(|warning| format!("{name}: {warning}")));
-    let mut summary = Summary::new(&census, &totals);
+    let mut summary = Summary::new(&census.counts(), &totals);
     let gigabits = totals.get(Counter::ReceivedBytes) as f64 * 8e-9;
     summary
         .line("time", format!("{seconds:.2} s after start-up, {:.2} Gbit/s", gigabits / seconds));

@@ -8,16 +8,16 @@ use std::path::PathBuf;
 use std::sync::mpsc;
 use std::thread::{self, ScopedJoinHandle};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use ngfwd_config::{Balance, Config};
-use ngfwd_control::{Clock, Controller, Duties, EveFormat, EveLog, Outcome};
+use ngfwd_control::{Boot, Controller, Daemon, Duties, Journal, Outcome, RuleLoader, Rules};
 use ngfwd_dataplane::{Counter, Counters, Options, Snapshot, Team};
 use ngfwd_dpdk::{EventDevice, Nic, Ports};
 use ngfwd_wire::Losses;
 use tracing::{Level, info};
 
 use self::poll_loop::Crew;
-use crate::rules::{self, Census, Traffic};
+use crate::rules::{self, Traffic};
 use crate::summary::Summary;
 use crate::terminal::{self, number};
 
@@ -33,8 +33,11 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     start_logging(arguments.verbose);
-    let mut config = rules::with_fetched_rules(rules::read_config(&arguments.config)?)?;
-    let (engine, census) = rules::prepare(&config.ips, Traffic::Live)?;
+    let boot = Boot::read(&arguments.config)?;
+    let mut config = boot.config().clone();
+    terminal::warnings(&config.warnings);
+    let with_sources = rules::with_fetched_rules(config.clone())?;
+    let (engine, census) = rules::prepare(&with_sources.ips, Traffic::Live)?;
     info!("rules: {}", census.counts());
     info!("{}", census.by_action());
     let cores = match &config.dataplane.cores[..] {
@@ -44,17 +47,21 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 
     // Ports are changed from here on, so a signal must lead to an orderly end.
     let controller = Controller::new().context("cannot start the control thread")?;
+    let socket = controller.listen(&config.control)?;
     let Ports { mut nics, workers, mut rss, event_device } = devices::start(&mut config, &cores)?;
-    let log = open_log(&config)?;
-    let logged = if log.is_some() { &config.log.events[..] } else { &[] };
+    let journal = Journal::open(&config)?;
     let (queues, doorbells): (Vec<_>, Vec<_>) = workers.into_iter().unzip();
-    let snapshot = Snapshot::new(&config, engine, logged);
     let schedulers = event_device.map(EventDevice::schedulers).transpose()?.unwrap_or_default();
-    let Team { workers, events, counters, steering } =
-        Team::with(&snapshot, queues, Options { schedulers, ..Options::default() })?;
+    // No snapshot is kept here, where it would keep its rules after every reload.
+    let Team { workers, events, counters, remote, steering } = Team::with(
+        &Snapshot::new(&config, engine.clone(), &Journal::wanted(&config)),
+        queues,
+        Options { schedulers, ..Options::default() },
+    )?;
+    let rules = (census.with_engine(engine), rules::load_after as RuleLoader);
+    let daemon = Daemon::new(boot, config.clone(), rules, journal, remote, counters.clone());
 
-    let clock = Clock::start();
-    let crew = Crew::new(&config, clock);
+    let crew = Crew::new(&config, daemon.clock());
     let outcome = thread::scope(|scope| {
         let _stop_on_any_exit = crew.stopper();
         let mut threads = Vec::new();
@@ -72,13 +79,10 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         }
         info!("forwarding on {} ports, with workers on cores {cores:?}", nics.len());
         let outcome = controller.run(Duties {
-            config: &config,
-            clock,
+            daemon: &daemon,
+            socket,
             ports: &mut nics,
-            health: snapshot.health(),
             events,
-            log,
-            counters: &counters,
             steer: &mut || steering.serve(|moves| rss.rewrite(moves)),
             running: &|| threads.iter().filter(|thread| !thread.is_finished()).count(),
             stop: &|| drop(crew.stopper()),
@@ -88,11 +92,12 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         if failures > 0 {
             bail!("a worker failed, so forwarding has stopped");
         }
-        Ok(outcome)
+        Ok(outcome?)
     })?;
 
-    let mut summary = summarise(&census, &counters, outcome, &cores, config.dataplane.balance);
-    summary.policy_hits(&snapshot);
+    let mut summary =
+        summarise(daemon.running().rules(), &counters, outcome, &cores, config.dataplane.balance);
+    summary.policy_hits(&daemon.snapshot());
     summary.section("lost at ports", port_losses(&config, &mut nics));
     Ok(terminal::print(&summary.0)?)
 }
@@ -107,22 +112,16 @@ fn start_logging(verbose: bool) {
         .init();
 }
 
-fn open_log(config: &Config) -> Result<Option<EveLog>> {
-    let Some(path) = &config.log.eve else { return Ok(None) };
-    EveLog::open(path, EveFormat::new(config))
-        .map(Some)
-        .map_err(|error| anyhow!("cannot open the event log {}: {error}", path.display()))
-}
-
 fn summarise(
-    census: &Census,
+    rules: &Rules,
     counters: &Counters,
     outcome: Outcome,
     cores: &[usize],
     balance: Balance,
 ) -> Summary {
     let totals = counters.totals();
-    let mut summary = Summary::new(census, &totals);
+    let counts = rules::counts(rules.engine.listing().len(), rules.rejected.len());
+    let mut summary = Summary::new(&counts, &totals);
     let lost = outcome.events_unwritten + totals.get(Counter::EventsLost);
     summary.line(
         "events",

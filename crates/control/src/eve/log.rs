@@ -20,7 +20,7 @@ const BACKLOG: usize = 32 << 20;
 /// How long a stopping daemon waits for the backlog.
 const LAST_CHANCE: Duration = Duration::from_secs(2);
 
-pub struct EveLog {
+pub(crate) struct EveLog {
     format: EveFormat,
     batches: mpsc::Sender<Vec<u8>>,
     progress: Arc<Progress>,
@@ -38,7 +38,7 @@ struct Progress {
 
 impl EveLog {
     /// Appends to the file, creating it and its folder if need be.
-    pub fn open(path: &Path, format: EveFormat) -> io::Result<Self> {
+    pub(crate) fn open(path: &Path, format: EveFormat) -> io::Result<Self> {
         path.parent().map(fs::create_dir_all).transpose()?;
         // Opening a named pipe for reading too does not wait for its reader, and outlasts it.
         let is_pipe = fs::metadata(path).is_ok_and(|file| file.file_type().is_fifo());

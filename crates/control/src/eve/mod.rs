@@ -9,4 +9,4 @@ mod records;
 mod text;
 
 pub use self::format::EveFormat;
-pub use self::log::EveLog;
+pub(crate) use self::log::EveLog;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ngfwd_config::{Config, EventKind};
 use ngfwd_dataplane::{
-    Counter, Detail, Event, FlowEnd, Options, Snapshot, Stopwatch, Team, Totals, Tuning,
+    Change, Counter, Detail, Event, FlowEnd, Options, Snapshot, Stopwatch, Team, Totals, Tuning,
 };
 use ngfwd_inspect::{Engine, RuleOptions, RuleSet, Settings};
 use ngfwd_wire::{DropReason, HeapPacket, MemoryPort, Packet, Time, Tuple, rss};
@@ -123,6 +123,32 @@ impl Lab {
                 self.sent.extend(outgoing.map(|packet| (port, packet.frame().to_vec())));
             }
         }
+    }
+
+    /// Keeps the rules.
+    pub(crate) fn reload(&mut self, config: &Config) {
+        self.reload_with(config, self.snapshot.engine().clone());
+    }
+
+    pub(crate) fn reload_with(&mut self, config: &Config, engine: Arc<Engine>) {
+        self.apply(self.snapshot.successor(config, engine, ALL_EVENTS));
+    }
+
+    pub(crate) fn apply(&mut self, next: Arc<Snapshot>) {
+        let change = Change::new(&self.snapshot, next.clone(), self.team.workers.len()).unwrap();
+        self.team.remote.apply(change);
+        self.snapshot = next;
+        self.obey();
+    }
+
+    /// Polls until the last order has been carried out.
+    pub(crate) fn obey(&mut self) {
+        let is_done = (0..10_000).any(|_| {
+            self.settle();
+            self.team.remote.is_idle()
+        });
+        assert!(is_done, "the order is never finished");
+        drop(self.team.remote.take_retired());
     }
 
     /// Returns the drops that the frame caused.

@@ -82,7 +82,7 @@ fn a_new_epoch_judges_live_flows_again() {
     let mut lab = Lab::outbound();
     let [mut kept, mut ended] = outbound(TCP, 5000).map(|tuple| lab.connect(tuple));
     let only_ipv4 = config(r#"{ name = "v4", source = "0.0.0.0/0", action = "allow" }"#);
-    lab.team.workers[0].adopt(lab.snapshot.with_policy(&only_ipv4));
+    lab.reload(&only_ipv4);
     lab.passes(1, &kept.send(SERVER, ACK, b"data"));
-    lab.drops(1, &ended.send(SERVER, ACK, b"data"), FlowBlocked);
+    lab.drops(1, &ended.send(SERVER, ACK, b"data"), PolicyDefault);
 }

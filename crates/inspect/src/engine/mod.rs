@@ -76,8 +76,8 @@ impl Engine {
     }
 
     /// Every loaded rule, in order of gid and sid.
-    pub fn listing(&self) -> Vec<Listed> {
-        self.listing.clone()
+    pub fn listing(&self) -> &[Listed] {
+        &self.listing
     }
 
     /// Whether both have the same rules, from the same lines, with the same datasets and settings.

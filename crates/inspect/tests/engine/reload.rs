@@ -145,7 +145,7 @@ fn a_digest_follows_meaning_and_not_place() {
         compile(RuleSet::load(&options).unwrap(), Settings::default())
     };
     let first = build(rules, "10.0.0.0/8", "YQ==");
-    let places = first.listing().into_iter().map(|it| (it.signature.sid, it.action, it.line));
+    let places = first.listing().iter().map(|it| (it.signature.sid, it.action, it.line));
     assert_eq!(Vec::from_iter(places), [(1, "alert", 2), (2, "drop", 1)]);
     assert!(first.is_same_as(&build(rules, "10.0.0.0/8", "YQ==")));
     for (other, changed) in [

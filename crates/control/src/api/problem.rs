@@ -1,0 +1,44 @@
+//! How requests fail.
+
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use axum::{Json, body};
+use ngfwd_api::Problem;
+
+use crate::Daemon;
+
+/// The status, and a message for the operator.
+pub(super) type Failure = (StatusCode, String);
+pub(super) type Answer<T> = Result<Json<T>, Failure>;
+
+/// Runs a job off the control thread. It runs to its end even if the client leaves, and an error
+/// from it is a 422.
+pub(super) async fn blocking<T: Send + 'static>(
+    daemon: Arc<Daemon>,
+    job: impl FnOnce(&Daemon) -> anyhow::Result<T> + Send + 'static,
+) -> Answer<T> {
+    match tokio::task::spawn_blocking(move || job(&daemon)).await {
+        Ok(Ok(answer)) => Ok(Json(answer)),
+        Ok(Err(error)) => Err((StatusCode::UNPROCESSABLE_ENTITY, format!("{error:#}"))),
+        Err(error) => Err((StatusCode::INTERNAL_SERVER_ERROR, error.to_string())),
+    }
+}
+
+/// Handlers, extractors and the router all fail with plain text, or with nothing.
+pub(super) async fn as_json(response: Response) -> Response {
+    if response.status().is_success() {
+        return response;
+    }
+    let (mut head, text) = response.into_parts();
+    let text = body::to_bytes(text, usize::MAX).await.unwrap_or_default();
+    let error = match String::from_utf8_lossy(&text) {
+        text if text.is_empty() => head.status.to_string(),
+        text => text.into_owned(),
+    };
+    head.headers.remove(CONTENT_TYPE);
+    head.headers.remove(CONTENT_LENGTH);
+    (head, Json(Problem { error })).into_response()
+}

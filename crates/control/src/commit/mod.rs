@@ -1,0 +1,233 @@
+//! Changes of configuration. All that can fail is done first; then the workers swap, which cannot.
+//! Everything here blocks.
+
+mod boot;
+mod history;
+mod report;
+mod running;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use ngfwd_api::change::{Applied, ConfigFile, Reload};
+use ngfwd_config::Config;
+use tracing::{info, warn};
+
+pub use self::boot::Boot;
+use self::history::{Detour, Entry, History};
+pub use self::running::{RuleLoader, Rules, Running};
+use self::running::{Source, Trial};
+use crate::daemon::lock;
+use crate::{Daemon, Journal};
+
+const LONGEST_TRIAL: u32 = 86_400;
+
+pub(crate) struct Committer {
+    /// The one that every start is given.
+    file: PathBuf,
+    /// The configuration at the start, as it was written and as the devices completed it.
+    written: Config,
+    started: Arc<Config>,
+    load_rules: RuleLoader,
+    /// Or why there is none.
+    history: Result<History, String>,
+}
+
+/// A configuration with nothing left to fail.
+struct Ready {
+    next: Running,
+    /// If the log's settings differ.
+    journal: Option<Journal>,
+    warnings: Vec<String>,
+}
+
+impl Committer {
+    pub(crate) fn start(
+        Boot { file, source, config: written, detour, history }: Boot,
+        started: Config,
+        rules: Rules,
+        load_rules: RuleLoader,
+    ) -> (Self, Running) {
+        let config = Arc::new(started);
+        let mut committer = Self { file, written, started: config.clone(), load_rules, history };
+        let revision = detour.map(|detour| Ok(detour.revision)).unwrap_or_else(|| {
+            let latest = committer.history()?.latest();
+            committer.record(&source, latest)
+        });
+        let running = Running {
+            config,
+            source: Arc::new(source),
+            revision: revision
+                .inspect_err(|error| warn!("no rollback is possible: {error:#}"))
+                .ok(),
+            rules: Arc::new(rules),
+            needs_restart: Vec::new(),
+            trial: None,
+        };
+        (committer, running)
+    }
+
+    pub(crate) fn reload(&mut self, daemon: &Daemon, request: Reload) -> Result<Applied> {
+        let old = daemon.running();
+        let Reload { config, confirm_seconds, rules_only } = request;
+        if let Some(seconds) = confirm_seconds {
+            ensure!((1..=LONGEST_TRIAL).contains(&seconds), "confirm within a second to a day");
+            ensure!(!rules_only, "the history keeps no rules, so they cannot be on trial alone");
+            self.history().context("a change could not be undone after a crash")?;
+        } else if let Some(unconfirmed) = old.unconfirmed() {
+            let seconds = unconfirmed.seconds_left;
+            bail!("the last change has {seconds} s left to be confirmed: confirm it or roll back");
+        }
+        let source = match config {
+            Some(_) if rules_only => bail!("a reload of the rules alone takes no configuration"),
+            Some(ConfigFile { path, text }) => Source { path: path.into(), text },
+            None if rules_only => Source::clone(&old.source),
+            None => Source { path: self.file.clone(), text: Config::read(&self.file)? },
+        };
+        ensure!(source.path.is_absolute(), "the configuration's path must be absolute");
+
+        let mut ready = self.prepare(daemon, source)?;
+        if rules_only {
+            ready.next.revision = old.revision;
+            return apply(daemon, ready);
+        }
+        if !boot::is_same_file(&ready.next.source.path, &self.file) {
+            ready.warnings.push(format!("the next start reads {}", self.file.display()));
+        }
+        match confirm_seconds {
+            Some(seconds) => self.try_out(daemon, ready, Duration::from_secs(seconds.into())),
+            None => {
+                match self.record(&ready.next.source, old.revision) {
+                    Ok(revision) => ready.next.revision = Some(revision),
+                    Err(error) => ready.warnings.push(format!("not in the history: {error:#}")),
+                }
+                apply(daemon, ready)
+            }
+        }
+    }
+
+    /// The way back is on disk before the change is in force.
+    fn try_out(&mut self, daemon: &Daemon, mut ready: Ready, time: Duration) -> Result<Applied> {
+        ensure!(
+            !ready.next.needs_restart.iter().any(|key| key == "control.state_dir"),
+            "after a crash, the way back would not be found under another state_dir"
+        );
+        let old = daemon.running();
+        let fallback = old.trial.as_ref().map_or_else(|| old.clone(), |it| it.fallback.clone());
+        let file = self.file.clone();
+        let history = self.history()?;
+        let revision = history.add(&fallback.source, fallback.revision)?;
+        ready.next.revision = Some(history.add(&ready.next.source, Some(revision))?);
+        history.settle(Some(revision), Some(Detour { file, revision, while_digest: None }))?;
+        let fallback = Arc::new(Running { revision: Some(revision), ..Running::clone(&fallback) });
+        ready.next.trial = Some(Trial { until: Instant::now() + time, fallback, revision });
+        apply(daemon, ready)
+    }
+
+    pub(crate) fn confirm(&mut self, daemon: &Daemon) -> Result<Option<u32>> {
+        let running = daemon.running();
+        ensure!(running.trial.is_some(), "no change awaits confirmation");
+        self.history()?.settle(running.revision, None)?;
+        *lock(&daemon.running) = Arc::new(Running { trial: None, ..Running::clone(&running) });
+        info!(revision = running.revision, "confirmed");
+        Ok(running.revision)
+    }
+
+    pub(crate) fn roll_back(&mut self, daemon: &Daemon, wanted: Option<u32>) -> Result<Applied> {
+        let old = daemon.running();
+        let trial =
+            old.trial.as_ref().filter(|it| wanted.is_none_or(|number| number == it.revision));
+        let (revision, mut ready) = match trial {
+            Some(trial) => (trial.revision, fall_back(&old, &trial.fallback)),
+            None => {
+                let history = self.history()?;
+                let parent = old.revision.map_or(history.latest(), |it| history.entry(it)?.parent);
+                let number = wanted.or(parent).context("there is no earlier configuration")?;
+                let source = history.source(number)?;
+                (
+                    number,
+                    self.prepare(daemon, source).with_context(|| format!("revision {number}"))?,
+                )
+            }
+        };
+        ready.next.revision = Some(revision);
+
+        // A restart must not bring back what was just undone.
+        let text = Config::read(&self.file).unwrap_or_default();
+        let detour = (text != ready.next.source.text).then(|| {
+            let name = self.file.display();
+            ready.warnings.push(format!(
+                "{name} is not in force: it is ignored, at a start too, until it is changed or reloaded"
+            ));
+            Detour { file: self.file.clone(), revision, while_digest: Some(boot::digest(&text)) }
+        });
+        if let Err(error) = self.history().and_then(|it| it.settle(Some(revision), detour)) {
+            ready.warnings.push(format!("a restart may undo this: {error:#}"));
+        }
+        apply(daemon, ready)
+    }
+
+    /// Rolls back if a change's time is up.
+    pub(crate) fn expire(&mut self, daemon: &Daemon) -> Result<()> {
+        if daemon.running().is_overdue() {
+            warn!("the last change was not confirmed in time; rolling back");
+            self.roll_back(daemon, None)?.warnings.iter().for_each(|text| warn!("{text:?}"));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn revisions(&mut self) -> Result<&[Entry]> {
+        Ok(self.history()?.entries())
+    }
+
+    fn prepare(&self, daemon: &Daemon, source: Source) -> Result<Ready> {
+        daemon.workers.ensure_present()?;
+        let old = daemon.running();
+        let mut config = source.parse()?;
+        let needs_restart = config
+            .fit(&self.written, &self.started)
+            .map_err(|difference| anyhow!("{difference}, and that needs a restart"))?;
+        let mut rules = (self.load_rules)(&config, &old.rules.engine)?;
+        if rules.engine.is_same_as(&old.rules.engine) {
+            rules.engine = old.rules.engine.clone();
+        }
+        let journal = (config.log != old.config.log).then(|| Journal::open(&config)).transpose()?;
+        let warnings = config.warnings.iter().map(ToString::to_string);
+        let warnings = warnings.chain(rules.warnings.iter().cloned()).collect();
+        let (config, source, rules) = (Arc::new(config), Arc::new(source), Arc::new(rules));
+        let next = Running { config, source, revision: None, rules, needs_restart, trial: None };
+        Ok(Ready { next, journal, warnings })
+    }
+
+    /// Notes that `source` runs for good.
+    fn record(&mut self, source: &Source, parent: Option<u32>) -> Result<u32> {
+        let history = self.history()?;
+        let revision = history.add(source, parent.or(history.latest()))?;
+        history.settle(Some(revision), None).map(|()| revision)
+    }
+
+    fn history(&mut self) -> Result<&mut History> {
+        self.history.as_mut().map_err(|why| anyhow!("{why}"))
+    }
+}
+
+/// Not even a log that no longer opens may keep an operator locked out.
+fn fall_back(old: &Running, fallback: &Running) -> Ready {
+    let (config, mut warnings) = (&fallback.config, Vec::new());
+    let journal = (config.log != old.config.log).then(|| Journal::open(config));
+    let journal = journal.and_then(|it| it.map_err(|error| warnings.push(error.to_string())).ok());
+    Ready { next: fallback.clone(), journal, warnings }
+}
+
+fn apply(daemon: &Daemon, Ready { next, journal, warnings }: Ready) -> Result<Applied> {
+    let (engine, events) = (next.rules.engine.clone(), Journal::wanted(&next.config));
+    daemon.workers.change(|snapshot| snapshot.successor(&next.config, engine, &events))?;
+    let next = Arc::new(next);
+    let old = std::mem::replace(&mut *lock(&daemon.running), next.clone());
+    if let Some(journal) = journal {
+        daemon.replace_journal(journal);
+    }
+    Ok(report::applied(&old, &next, warnings))
+}

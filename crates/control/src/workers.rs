@@ -1,0 +1,66 @@
+//! Orders for the workers, one at a time. Each call blocks until all have obeyed, so none may be
+//! made on the control thread itself.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use ngfwd_dataplane::{Change, Remote, Snapshot};
+
+use crate::daemon::lock;
+
+pub(crate) struct Workers {
+    /// Idle whenever it is unlocked, until the daemon stops.
+    remote: Mutex<Remote>,
+    /// The remote's, for those who must not wait for an order.
+    snapshot: Mutex<Arc<Snapshot>>,
+    is_stopping: AtomicBool,
+}
+
+impl Workers {
+    pub(crate) fn new(remote: Remote) -> Self {
+        let snapshot = Mutex::new(remote.snapshot().clone());
+        Self { remote: Mutex::new(remote), snapshot, is_stopping: AtomicBool::new(false) }
+    }
+
+    /// Does not block.
+    pub(crate) fn snapshot(&self) -> Arc<Snapshot> {
+        lock(&self.snapshot).clone()
+    }
+
+    /// Returns once every live flow has been judged by the snapshot that `next` makes.
+    pub(crate) fn change(&self, next: impl FnOnce(&Snapshot) -> Arc<Snapshot>) -> Result<()> {
+        let mut remote = self.turn()?;
+        let change = Change::new(remote.snapshot(), next(remote.snapshot()), remote.workers())?;
+        remote.apply(change);
+        // The old one lives on in the orders, so it is not freed under this lock.
+        *lock(&self.snapshot) = remote.snapshot().clone();
+        self.finish(remote)
+    }
+
+    /// Fails every order from now on, since nobody will obey it.
+    pub(crate) fn dismiss(&self) {
+        self.is_stopping.store(true, Relaxed);
+    }
+
+    pub(crate) fn ensure_present(&self) -> Result<()> {
+        ensure!(!self.is_stopping.load(Relaxed), "the daemon is stopping");
+        Ok(())
+    }
+
+    fn turn(&self) -> Result<MutexGuard<'_, Remote>> {
+        let remote = lock(&self.remote);
+        self.ensure_present().map(|()| remote)
+    }
+
+    fn finish(&self, mut remote: MutexGuard<'_, Remote>) -> Result<()> {
+        while !remote.is_idle() {
+            self.ensure_present()?;
+            thread::sleep(Duration::from_micros(500));
+        }
+        drop(remote.take_retired());
+        Ok(())
+    }
+}
