@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use ngfwd_lab::{CLIENT, Daemon, Network, SERVER, Server, conversation, download, pcap};
 use serde_json::Value;
 
@@ -19,11 +19,7 @@ pub(crate) fn run() -> Result<()> {
     packages::install(&[TO_BUILD, live_needs])?;
     let binary = process::build_release("ngfwd", "ngfwd")?;
     let folder = binary.with_file_name("demo");
-    if folder.exists() {
-        fs::remove_dir_all(&folder)
-            .with_context(|| format!("cannot clear {}", folder.display()))?;
-    }
-    fs::create_dir(&folder)?;
+    process::empty_folder(&folder)?;
 
     let config = ngfwd_lab::config(&workspace().join("configs/rules"));
     match Network::new() {

@@ -1,5 +1,7 @@
-//! `cargo xtask demo`, `test` and `versus`. Builds with nothing but Rust installed.
+//! `cargo xtask`. Builds with nothing but Rust installed.
 
+mod arm64;
+mod deb;
 mod demo;
 mod packages;
 mod process;
@@ -14,6 +16,9 @@ usage: cargo xtask COMMAND
 
   demo     build ngfwd and show it filtering traffic between network namespaces
   test     run rustfmt, clippy and every test
+  package [--binary NGFWD]
+           build a .deb in target/debian, from a release build or from this ngfwd
+  arm64    cross-build against Vectorscan, and run the replay tests under qemu
   versus CAPTURE RULES [--binary NGFWD] [--no-floor]
            compare speed, alerts, start-up and memory with Suricata 7, which must be installed
            RULES        a .rules file, or a folder of them
@@ -28,6 +33,11 @@ fn main() -> ExitCode {
     let result = match (command.to_str(), versus::Options::parse(&rest)) {
         (Some("demo"), _) if rest.is_empty() => demo::run(),
         (Some("test"), _) if rest.is_empty() => test::run(),
+        (Some("package"), _) if rest.is_empty() => deb::run(None),
+        (Some("package"), _) if rest.len() == 2 && rest[0] == "--binary" => {
+            deb::run(Some(rest[1].as_ref()))
+        }
+        (Some("arm64"), _) if rest.is_empty() => arm64::run(),
         (Some("versus"), Some(options)) => versus::run(&options),
         (Some("help" | "--help" | "-h"), _) => {
             println!("{USAGE}");

@@ -1,5 +1,6 @@
 //! System packages and toolchain components.
 
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -26,6 +27,16 @@ pub(crate) const FOR_TESTS: &Needs = &[
     ("iperf3", "iperf3 --version"),
     ("traceroute", "traceroute --version"),
     ("python3-pyftpdlib", "/usr/bin/python3 -m pyftpdlib --help"),
+    ("systemd", "systemd-analyze --version"),
+    ("shellcheck", "shellcheck --version"),
+];
+pub(crate) const FOR_DEB: &Needs = &[("dpkg-dev", "dpkg-shlibdeps --version")];
+pub(crate) const FOR_ARM64: &Needs = &[
+    ("build-essential", "c++ --version"),
+    ("pkg-config", "pkg-config --version"),
+    ("libclang-dev", "dpkg --verify libclang-dev"),
+    ("g++-aarch64-linux-gnu", "aarch64-linux-gnu-g++ --version"),
+    ("qemu-user", "qemu-aarch64 --version"),
 ];
 
 pub(crate) fn install(needs: &[&Needs]) -> Result<()> {
@@ -62,6 +73,15 @@ pub(crate) fn install_lints() -> Result<()> {
             eprintln!("Installing the missing Rust component {component}");
             run(&mut command(&format!("rustup component add {component}")))?;
         }
+    }
+    Ok(())
+}
+
+pub(crate) fn install_target(target: &str) -> Result<()> {
+    let folder = command(&format!("rustc --print target-libdir --target {target}")).output()?;
+    if !Path::new(String::from_utf8(folder.stdout)?.trim_end()).exists() {
+        eprintln!("Installing Rust's standard library for {target}");
+        run(&mut command(&format!("rustup target add {target}")))?;
     }
     Ok(())
 }

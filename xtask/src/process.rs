@@ -1,14 +1,28 @@
 //! Running other programs.
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 pub(crate) fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies in the workspace")
+}
+
+/// Where cargo builds, which its settings can move.
+pub(crate) fn target_folder() -> Result<PathBuf> {
+    let metadata = cargo("metadata --no-deps --format-version 1").output()?.stdout;
+    let metadata: Value = serde_json::from_slice(&metadata).context("`cargo metadata` failed")?;
+    Ok(metadata["target_directory"].as_str().context("cargo names no target folder")?.into())
+}
+
+pub(crate) fn empty_folder(folder: &Path) -> Result<()> {
+    if folder.exists() {
+        fs::remove_dir_all(folder).with_context(|| format!("cannot clear {}", folder.display()))?;
+    }
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))
 }
 
 pub(crate) fn cargo(arguments: &str) -> Command {

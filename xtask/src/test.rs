@@ -1,12 +1,15 @@
 //! Everything that a change must pass.
 
+use std::process::Command;
+
 use anyhow::{Context, Result};
 
-use crate::packages::{self, FOR_NAMESPACES, FOR_TESTS, TO_BUILD};
-use crate::process::{self, cargo};
+use crate::deb;
+use crate::packages::{self, FOR_DEB, FOR_NAMESPACES, FOR_TESTS, TO_BUILD};
+use crate::process::{self, cargo, succeeds, workspace};
 
 pub(crate) fn run() -> Result<()> {
-    packages::install(&[TO_BUILD, FOR_NAMESPACES, FOR_TESTS])?;
+    packages::install(&[TO_BUILD, FOR_NAMESPACES, FOR_TESTS, FOR_DEB])?;
     packages::install_lints()?;
     process::run(&mut cargo("fmt --all --check"))?;
     process::run(&mut cargo("clippy --workspace --all-targets --locked -- -D warnings"))?;
@@ -19,6 +22,21 @@ pub(crate) fn run() -> Result<()> {
         process::run(&mut cargo(&format!("test --workspace --locked --test daemon {runner}")))
             .context("the namespace tests have not passed")?;
     }
+    check_package()?;
     eprintln!("All checks passed.");
     Ok(())
+}
+
+/// Packages the binary that the tests have built.
+fn check_package() -> Result<()> {
+    if !succeeds(Command::new("dpkg").args(["--verify", "libdpdk-dev"])) {
+        eprintln!("DPDK is not from a Debian package here, so ngfwd's own is not checked.");
+        return Ok(());
+    }
+    let scripts = workspace().join("packaging/debian");
+    process::run(
+        Command::new("shellcheck").args(["postinst", "prerm", "postrm"]).current_dir(scripts),
+    )?;
+    let binary = process::target_folder()?.join("debug/ngfwd");
+    deb::build(&binary, tempfile::tempdir()?.path()).map(drop)
 }

@@ -4,6 +4,7 @@ mod change;
 mod check;
 mod client;
 mod ips;
+mod manuals;
 mod replay;
 mod rules;
 mod run;
@@ -13,7 +14,7 @@ mod update;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// It backs the heap with transparent huge pages. Flow state is read at random, and with small
 /// pages much of inspection's time goes to translating addresses.
@@ -41,6 +42,8 @@ enum Command {
     Status(change::Arguments),
     /// Print the control API's OpenAPI description
     Openapi,
+    /// Write the man pages, and completions for bash, fish and zsh, under a folder
+    Manuals(manuals::Arguments),
     /// Manage the published rules
     #[command(subcommand)]
     Rules(update::Command),
@@ -57,6 +60,7 @@ fn main() -> ExitCode {
         Command::History(arguments) => change::history(&arguments),
         Command::Status(arguments) => change::status(&arguments),
         Command::Openapi => terminal::print(&ngfwd_control::description()).map_err(Into::into),
+        Command::Manuals(arguments) => manuals::run(&arguments, Command::command()),
         Command::Rules(command) => update::run(&command),
     };
     match result {

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use ngfwd_api::change::Reload;
@@ -17,6 +17,7 @@ use tracing::{info, warn};
 
 use crate::daemon::lock;
 use crate::ports::PortWatch;
+use crate::supervisor::Supervisor;
 use crate::{Daemon, Journal, Socket, api};
 
 /// For reloads, and for requests that wait for the workers.
@@ -97,6 +98,7 @@ impl Controller {
                 task::spawn(server.into_future());
             }
             let (mut reloading, mut expiring) = (Chore::default(), Chore::default());
+            let mut supervisor = Supervisor::new(counters);
             let [mut draining, mut links, mut losses, mut reports] =
                 [10, 100, 1000, 60_000].map(every);
             while running() == workers {
@@ -114,6 +116,7 @@ impl Controller {
                     _ = links.tick() => {
                         watch.check_links(clock.now());
                         watch.check_gateways();
+                        supervisor.check(Instant::now());
                         if expiring.is_idle() && daemon.running().is_overdue() {
                             expiring.start(daemon, expire);
                         }
@@ -123,6 +126,7 @@ impl Controller {
                 }
             }
             info!("stopping");
+            supervisor.announce_stop();
             daemon.workers.dismiss();
             stop();
             while running() > 0 {

@@ -9,6 +9,7 @@ mod daemon;
 mod eve;
 mod journal;
 mod ports;
+mod supervisor;
 mod workers;
 
 pub use api::{Socket, description};

@@ -44,9 +44,18 @@ fn write_config(folder: &Path, config: &str) -> Result<()> {
 impl Daemon {
     /// Keeps all of its files in `folder`, and returns once traffic is forwarded.
     pub fn start(host: &Host, binary: &Path, folder: &Path, config: &str) -> Result<Self> {
+        Self::start_by(host.command(binary), binary, folder, config)
+    }
+
+    /// `command` runs `binary` in a way of its own, and has none of its arguments yet.
+    pub fn start_by(
+        mut command: Command,
+        binary: &Path,
+        folder: &Path,
+        config: &str,
+    ) -> Result<Self> {
         write_config(folder, config)?;
         let output = File::create(folder.join(LOG))?;
-        let mut command = host.command(binary);
         command.args(["run", "--config"]).arg(folder.join(CONFIG)).env("CACHE_DIRECTORY", folder);
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
         let process = command.spawn().context("cannot start ngfwd")?;

@@ -3,6 +3,7 @@
 
 mod capture;
 mod daemon;
+mod frozen;
 mod host;
 mod network;
 mod office;
@@ -12,6 +13,7 @@ mod tap;
 
 pub use capture::{conversation, pcap};
 pub use daemon::{Daemon, wait_until};
+pub use frozen::Frozen;
 pub use host::{Host, is_root};
 pub use network::{CLIENT, CLIENT6, Network, SERVER, SERVER6, config};
 pub use office::Office;

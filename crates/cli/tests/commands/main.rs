@@ -5,6 +5,7 @@ mod support;
 
 mod captures;
 mod check;
+mod packaging;
 mod replay;
 mod tuning;
 mod update;
@@ -50,7 +51,10 @@ impl Desk {
     }
 
     fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(support::BINARY);
+        // `cargo xtask arm64` builds a binary that this machine cannot run by itself.
+        let emulator = option_env!("NGFWD_EMULATOR");
+        let mut command = Command::new(emulator.unwrap_or(support::BINARY));
+        command.args(emulator.map(|_| support::BINARY));
         command
             .args(arguments.split(' '))
             .current_dir(&self.0)

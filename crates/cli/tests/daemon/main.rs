@@ -13,6 +13,7 @@ mod as_root {
     mod forwarding;
     mod operation;
     mod routed_ports;
+    mod service;
     mod translation;
     mod uplinks;
 }
