@@ -8,6 +8,7 @@ mod gateway;
 mod as_root {
     mod balancing;
     mod bonds;
+    mod changes;
     mod filtering;
     mod floods;
     mod forwarding;

@@ -33,12 +33,14 @@ pub struct Captured {
     pub frame: Vec<u8>,
 }
 
+/// All but the frame, and then that frame's length.
+type Note = (Captured, usize);
+
 /// A worker's end.
 pub(crate) struct Tap {
     filter: FrameFilter,
     drops_only: bool,
-    /// Each with the length of its frame.
-    notes: Producer<(Captured, usize)>,
+    notes: Producer<Note>,
     bytes: Producer<u8>,
     missed: Arc<AtomicU64>,
 }
@@ -70,7 +72,7 @@ impl Tap {
 
 /// The control thread's end. Workers stop copying once it is dropped.
 pub struct Capture {
-    rings: Vec<(Consumer<(Captured, usize)>, Consumer<u8>)>,
+    rings: Vec<(Consumer<Note>, Consumer<u8>)>,
     missed: Arc<AtomicU64>,
 }
 

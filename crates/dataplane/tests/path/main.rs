@@ -10,6 +10,7 @@ mod gateway;
 mod inspection;
 mod lab;
 mod link;
+mod orders;
 mod policy;
 mod properties;
 mod records;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use ngfwd_config::{Balance, Config, EventKind, Mode};
 use ngfwd_dataplane::{Counter, Event, Options, Snapshot, Stopwatch, Team, Totals, Tuning};
-use ngfwd_inspect::Settings;
+use ngfwd_inspect::{Engine, Settings};
 use ngfwd_wire::{FlowKey, Tuple};
 
 use super::nic::{EventPort, Nic, Queue};
@@ -32,10 +32,16 @@ pub(super) fn one_port(balance: Balance) -> Config {
     config
 }
 
-pub(super) fn snapshot(config: &Config) -> Arc<Snapshot> {
+pub(super) const EVENTS: &[EventKind] =
+    &[EventKind::Alert, EventKind::Drop, EventKind::Flow, EventKind::Http, EventKind::Elephant];
+
+pub(super) fn deep_engine(rules: &str) -> Arc<Engine> {
     let settings = Settings { stream_depth: u64::MAX, body_depth: u64::MAX, ..Settings::default() };
-    let events = [ALL_EVENTS, &[EventKind::Http, EventKind::Elephant]].concat();
-    Snapshot::new(config, engine_with(RULES, settings), &events)
+    engine_with(rules, settings)
+}
+
+pub(super) fn snapshot(config: &Config) -> Arc<Snapshot> {
+    Snapshot::new(config, deep_engine(RULES), EVENTS)
 }
 
 /// Each flow's frames and events, in their order.
@@ -51,6 +57,10 @@ impl ByFlow {
             .for_each(|it| flows.0.entry(key(&layout(&it).tuple)).or_default().0.push(it));
         events.into_iter().for_each(|it| flows.0.entry(key(&it.tuple)).or_default().1.push(it));
         flows
+    }
+
+    pub(super) fn frames(&self) -> impl Iterator<Item = &Vec<u8>> {
+        self.0.values().flat_map(|flow| &flow.0)
     }
 
     #[track_caller]

@@ -2,16 +2,17 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
+use std::time::Duration;
 
 use fastrand::Rng;
 use ngfwd_config::Balance;
-use ngfwd_dataplane::{Counter, Detail, Entry, Replay, Totals, Tuning};
+use ngfwd_dataplane::{Change, Counter, Detail, Entry, Replay, Totals, Tuning};
 use ngfwd_wire::protocol::UDP;
 use ngfwd_wire::{DropReason, HeapPacket};
 
 use super::nic::QUEUE;
 use super::rig::*;
-use super::traffic::{datagrams, mixed};
+use super::traffic::{RULES, datagrams, mixed};
 use crate::capture::Results;
 use crate::frames::outbound;
 use crate::lab::{START, first_worker};
@@ -63,6 +64,46 @@ fn whichever_worker_runs_next() {
                 .map(|it| totals.get(it));
         assert!(steals > 1000 && yields > 20 && ahead > 50, "{steals} {yields} {ahead}");
         assert_eq!(resteered > 100, seed % 2 == 0, "{resteered}");
+    }
+}
+
+#[test]
+fn nor_do_constant_reloads() {
+    let others = r#"alert http any any -> any any (file.data; content:"unseen"; sid:99;)"#;
+    let engines = [format!("{others}\n{RULES}"), RULES.into()].map(|it| deep_engine(&it));
+    for (seed, balance) in [(8, Balance::Steal), (9, Balance::Steal), (10, Balance::Eventdev)] {
+        let (frames, mut random) = (mixed(seed, 36), Rng::with_seed(seed));
+        let (expected, alone) = Rig::alone(&frames);
+        // An event device is asked for idle buckets only as time passes.
+        let (mut now, step) =
+            (START, Duration::from_micros(if balance == Balance::Eventdev { 2000 } else { 0 }));
+        let tuning = Tuning { is_restless: balance == Balance::Steal, ..RESTLESS };
+        let config = one_port(balance);
+        let mut rig = Rig::new(&config, 3, tuning, seed % 2 == 0);
+        let (mut fed, mut spare_rounds, mut reloads) = (0, 300, 0);
+        while spare_rounds > 0 {
+            let sent = alone.get(Counter::Sent) as usize;
+            spare_rounds -= usize::from(drive(&rig, &frames, &mut fed, sent));
+            let remote = &mut rig.team.remote;
+            if remote.is_idle() && fed < frames.len() {
+                let next =
+                    remote.snapshot().successor(&config, engines[reloads % 2].clone(), EVENTS);
+                remote.apply(Change::new(remote.snapshot(), next, 3).unwrap());
+                reloads += 1;
+            }
+            let worker = &mut rig.team.workers[random.usize(..3)];
+            (0..random.usize(1..4)).for_each(|_| _ = worker.poll(now));
+            now = now + step;
+            rig.events.extend(rig.team.events.drain());
+        }
+        assert!(rig.team.remote.is_idle() && reloads >= 5, "{reloads}");
+        let (flows, totals) = rig.finish();
+        assert_eq!(totals.get(Counter::Alerts), alone.get(Counter::Alerts));
+        if step.is_zero() {
+            flows.assert_eq(&expected)
+        } else {
+            assert!(flows.frames().eq(expected.frames()))
+        }
     }
 }
 

@@ -4,6 +4,7 @@ mod checksums;
 mod floods;
 mod ftp;
 mod nat;
+mod reload;
 mod routing;
 
 use std::path::Path;
