@@ -3,6 +3,7 @@
 //! Within `/v1`, fields are only ever added. Times are RFC 3339, in UTC.
 
 pub mod change;
+pub mod ports;
 pub mod status;
 
 use serde::{Deserialize, Serialize};

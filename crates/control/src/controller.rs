@@ -100,7 +100,7 @@ impl Controller {
             let (mut reloading, mut expiring) = (Chore::default(), Chore::default());
             let mut supervisor = Supervisor::new(counters);
             let [mut draining, mut links, mut losses, mut reports] =
-                [10, 100, 1000, 60_000].map(every);
+                [10, 100, 250, 60_000].map(every);
             while running() == workers {
                 tokio::select! {
                     _ = self.terminate.recv() => break,

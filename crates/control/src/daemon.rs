@@ -10,6 +10,7 @@ use ngfwd_dataplane::{Counters, Remote, Snapshot};
 use tracing::warn;
 
 use crate::commit::{Boot, Committer, Rules, Running};
+use crate::readings::Readings;
 use crate::workers::Workers;
 use crate::{Clock, Journal, Outcome, RuleLoader};
 
@@ -17,6 +18,7 @@ pub struct Daemon {
     pub(crate) clock: Clock,
     pub(crate) started: Instant,
     pub(crate) counters: Counters,
+    pub(crate) readings: Mutex<Readings>,
     pub(crate) workers: Workers,
     /// Held for the whole of a reload, so never taken on the control thread.
     pub(crate) committer: Mutex<Committer>,
@@ -41,6 +43,7 @@ impl Daemon {
             clock: Clock::start(),
             started: Instant::now(),
             counters,
+            readings: Mutex::default(),
             workers: Workers::new(remote),
             committer: Mutex::new(committer),
             journal: Mutex::new(journal),

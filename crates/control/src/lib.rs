@@ -9,6 +9,7 @@ mod daemon;
 mod eve;
 mod journal;
 mod ports;
+mod readings;
 mod supervisor;
 mod workers;
 

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use ngfwd_api::ports::{Loss, Port};
 use ngfwd_config::Config;
 use ngfwd_dataplane::{LinkChange, LinkMirror};
 use ngfwd_wire::{Link, Losses, Time};
@@ -21,11 +22,12 @@ pub(crate) struct PortWatch<'a, P> {
     /// The gateways last logged as down, by port and address.
     silent: HashSet<(usize, IpAddr)>,
     /// Each kind of loss is explained once for each port.
-    explained: HashSet<(usize, &'static str)>,
+    explained: HashSet<(usize, String)>,
 }
 
 impl<'a, P: Link + Losses> PortWatch<'a, P> {
     pub(crate) fn new(daemon: &'a Daemon, ports: &'a mut [P]) -> Self {
+        daemon.read_devices(ports);
         let config = daemon.running().config.clone();
         let mirror = LinkMirror::new(&config, daemon.clock.now());
         Self { daemon, config, ports, mirror, silent: HashSet::new(), explained: HashSet::new() }
@@ -82,11 +84,11 @@ impl<'a, P: Link + Losses> PortWatch<'a, P> {
     }
 
     pub(crate) fn check_losses(&mut self) {
-        for (index, port) in self.ports.iter_mut().enumerate() {
-            for loss in port.losses() {
-                if loss.frames > 0 && self.explained.insert((index, loss.reason)) {
-                    let name = &self.config.ports[index].name;
-                    warn!("port {name:?} is losing frames ({}): {}", loss.reason, loss.advice);
+        self.daemon.read_devices(self.ports);
+        for (index, Port { name, counters, .. }) in self.daemon.ports().ports.iter().enumerate() {
+            for Loss { reason, frames, meaning } in counters.iter().flat_map(|it| &it.losses) {
+                if *frames > 0 && self.explained.insert((index, reason.clone())) {
+                    warn!("port {name:?} is losing frames ({reason}): {meaning}");
                 }
             }
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use ngfwd_wire::{Link, Loss, Losses, Mac};
+use ngfwd_wire::{Carried, Link, Loss, Losses, Mac};
 
 use crate::bond::Bond;
 use crate::error::Result;
@@ -126,6 +126,16 @@ impl Losses for Nic {
             }
         }
         losses
+    }
+
+    fn carried(&mut self) -> Carried {
+        let device = self.device.statistics();
+        Carried {
+            rx_packets: device.ipackets,
+            rx_bytes: device.ibytes,
+            tx_packets: device.opackets,
+            tx_bytes: device.obytes,
+        }
     }
 }
 

@@ -31,7 +31,7 @@ pub use direction::Direction;
 pub use drop_reason::DropReason;
 pub use flow_key::{FlowKey, Scope, Vlans};
 pub use heap::{HeapPacket, MemoryPort};
-pub use loss::{Loss, Losses};
+pub use loss::{Carried, Loss, Losses};
 pub use mac::Mac;
 pub use parse::{Fragment, Frame, ethernet, parse};
 pub use plain::{Plain, Quad, Unusual};

@@ -2,6 +2,7 @@
 //! the OpenAPI description is made from the same declarations that route requests.
 
 mod change;
+mod ports;
 mod problem;
 mod socket;
 mod status;
@@ -21,7 +22,11 @@ type Routes = OpenApiRouter<Arc<Daemon>>;
 type Shared = State<Arc<Daemon>>;
 
 fn routes() -> Routes {
-    Routes::new().routes(routes!(openapi)).merge(status::routes()).merge(change::routes())
+    Routes::new()
+        .routes(routes!(openapi))
+        .merge(status::routes())
+        .merge(change::routes())
+        .merge(ports::routes())
 }
 
 pub(crate) fn router(daemon: Arc<Daemon>) -> Router {
