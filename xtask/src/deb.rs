@@ -19,6 +19,7 @@ const CONTENTS: &[(&str, &str)] = &[
     ("configs/rules", "usr/share/ngfwd/rules"),
     // As in the repository, so that their links hold.
     ("README.md", "usr/share/doc/ngfwd/README.md"),
+    ("packaging/grafana", "usr/share/ngfwd/grafana"),
     ("docs", "usr/share/doc/ngfwd/docs"),
     ("configs", "usr/share/doc/ngfwd/configs"),
     ("LICENSE", "usr/share/doc/ngfwd/copyright"),

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::process::{cargo, run, succeeds};
+use crate::process::{cargo, run, succeeds, workspace};
 
 const HYPERSCAN: &str =
     if cfg!(target_arch = "x86_64") { "libhyperscan-dev" } else { "libvectorscan-dev" };
@@ -20,11 +20,14 @@ pub(crate) const TO_BUILD: &Needs = &[
     ("libdpdk-dev", "pkg-config --exists libdpdk"),
     (HYPERSCAN, "pkg-config --exists libhs"),
     ("libpcre2-dev", "pkg-config --exists libpcre2-8"),
+    ("libpcap-dev", "pkg-config --exists libpcap"),
 ];
 pub(crate) const FOR_NAMESPACES: &Needs = &[("iproute2", "ip -V"), ("curl", "curl --version")];
 pub(crate) const FOR_TESTS: &Needs = &[
     ("iputils-ping", "ping -V"),
     ("iperf3", "iperf3 --version"),
+    ("tcpdump", "tcpdump --version"),
+    ("logrotate", "/usr/sbin/logrotate --version"),
     ("traceroute", "traceroute --version"),
     ("python3-pyftpdlib", "/usr/bin/python3 -m pyftpdlib --help"),
     ("systemd", "systemd-analyze --version"),
@@ -64,6 +67,20 @@ pub(crate) fn install(needs: &[&Needs]) -> Result<()> {
     }
     run(&mut command(&format!("{apt} install -y --no-install-recommends {missing}")))
         .with_context(|| format!("as root, run `apt-get install {missing}`, then try again"))?;
+    Ok(())
+}
+
+/// Installing it would also start a server that listens on every address.
+pub(crate) fn unpack_prometheus() -> Result<()> {
+    let folder = workspace().join("target/prometheus");
+    if folder.join("usr/bin/promtool").exists() || succeeds(&mut command("promtool --version")) {
+        return Ok(());
+    }
+    eprintln!("Unpacking Prometheus into {}", folder.display());
+    std::fs::create_dir_all(&folder)?;
+    let script = "apt-get -q download prometheus && dpkg-deb -x prometheus_*.deb . && rm *.deb";
+    run(command("sh -c").arg(script).current_dir(folder))
+        .context("run `apt-get update`, or put prometheus and promtool on the PATH")?;
     Ok(())
 }
 

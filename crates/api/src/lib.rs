@@ -2,9 +2,11 @@
 //!
 //! Within `/v1`, fields are only ever added. Times are RFC 3339, in UTC.
 
+pub mod capture;
 pub mod change;
 pub mod ports;
 pub mod status;
+pub mod why;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

@@ -62,6 +62,13 @@ impl Client {
         self.runtime.block_on(async { read(self.send(Method::POST, path, body).await?).await })
     }
 
+    /// For an answer that goes on arriving.
+    pub(crate) fn download(self, path: &str, query: &impl Serialize) -> Result<Download> {
+        let path = format!("{path}?{}", serde_urlencoded::to_string(query)?);
+        let body = self.runtime.block_on(self.send(Method::GET, &path, Vec::new()))?;
+        Ok(Download { body, runtime: self.runtime })
+    }
+
     /// Returns the body of a success.
     async fn send(&self, method: Method, path: &str, body: Vec<u8>) -> Result<Incoming> {
         let stream = UnixStream::connect(&self.socket).await.map_err(|error| {
@@ -82,6 +89,20 @@ impl Client {
             bail!(read::<Problem>(body).await?.error);
         }
         Ok(body)
+    }
+}
+
+pub(crate) struct Download {
+    body: Incoming,
+    runtime: Runtime,
+}
+
+impl Iterator for Download {
+    type Item = Result<Bytes>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let frame = self.runtime.block_on(self.body.frame())?.ok();
+        Some(frame.map(|it| it.into_data().unwrap_or_default()).context("the daemon has stopped"))
     }
 }
 

@@ -1,5 +1,6 @@
 //! The `ngfwd` binary.
 
+mod capture;
 mod change;
 mod check;
 mod client;
@@ -11,6 +12,7 @@ mod run;
 mod summary;
 mod terminal;
 mod update;
+mod why;
 
 use std::process::ExitCode;
 
@@ -40,6 +42,10 @@ enum Command {
     History(change::Arguments),
     /// Say what is running, and whether it awaits confirmation or a restart
     Status(change::Arguments),
+    /// List a host's recent drops and alerts, with the rule and the reason for each
+    Why(why::Arguments),
+    /// Write live packets as pcapng, each with its verdict as a comment
+    Capture(capture::Arguments),
     /// Print the control API's OpenAPI description
     Openapi,
     /// Write the man pages, and completions for bash, fish and zsh, under a folder
@@ -59,6 +65,8 @@ fn main() -> ExitCode {
         Command::Rollback(arguments) => change::roll_back(&arguments),
         Command::History(arguments) => change::history(&arguments),
         Command::Status(arguments) => change::status(&arguments),
+        Command::Why(arguments) => why::run(&arguments),
+        Command::Capture(arguments) => capture::run(&arguments),
         Command::Openapi => terminal::print(&ngfwd_control::description()).map_err(Into::into),
         Command::Manuals(arguments) => manuals::run(&arguments, Command::command()),
         Command::Rules(command) => update::run(&command),

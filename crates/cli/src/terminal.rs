@@ -50,6 +50,12 @@ pub(crate) fn warnings(messages: impl IntoIterator<Item = impl Display>) {
     complain("warning", messages);
 }
 
+/// For a command whose output is not text.
+pub(crate) fn note(line: &str) {
+    // There is nowhere to report a failure to.
+    let _ = io::stderr().write_all((escape(line) + "\n").as_bytes());
+}
+
 /// A reader that has seen enough, such as `head`, is no error.
 pub(crate) fn print(text: &str) -> io::Result<()> {
     match io::stdout().write_all(escape_lines(text).as_bytes()) {

@@ -36,5 +36,6 @@ pub use gateway::{
 pub use ips::{Dialect, Exception, Ips, Limit, Origin, Profile, RuleSource, Selection, Verb};
 pub use model::{
     Action, AddressRange, Balance, Config, Control, Dataplane, Device, ElephantAction, Elephants,
-    EventKind, Flows, Log, Mode, PolicyRule, Port, Selector, Service, Set, Timeouts, Wires, ZoneId,
+    EventKind, Flows, Log, Mode, PolicyRule, Port, Selector, Service, Set, Syslog, Timeouts, Wires,
+    ZoneId,
 };

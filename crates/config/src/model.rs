@@ -1,6 +1,6 @@
 //! A checked configuration. Indexes in it are always in range.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -283,14 +283,30 @@ pub enum Action {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Log {
     pub eve: Option<PathBuf>,
+    pub syslog: Option<Syslog>,
     pub events: Vec<EventKind>,
+    pub stats_interval: Duration,
     pub community_id_seed: u16,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Syslog {
+    /// A Unix datagram socket.
+    pub socket: PathBuf,
+    /// Its number in RFC 5424.
+    pub facility: u8,
 }
 
 impl Default for Log {
     fn default() -> Self {
-        let events = vec![EventKind::Alert, EventKind::Drop, EventKind::Flow, EventKind::Elephant];
-        Self { eve: None, events, community_id_seed: 0 }
+        use EventKind::{Alert, Drop, Elephant, Flow, Stats};
+        Self {
+            eve: None,
+            syslog: None,
+            events: vec![Alert, Drop, Flow, Elephant, Stats],
+            stats_interval: Duration::from_secs(60),
+            community_id_seed: 0,
+        }
     }
 }
 
@@ -306,10 +322,11 @@ pub enum EventKind {
     Ssh,
     Fileinfo,
     Elephant,
+    Stats,
 }
 
 impl EventKind {
-    pub const NAMES: [(&'static str, Self); 10] = [
+    pub const NAMES: [(&'static str, Self); 11] = [
         ("alert", Self::Alert),
         ("drop", Self::Drop),
         ("flow", Self::Flow),
@@ -320,6 +337,7 @@ impl EventKind {
         ("ssh", Self::Ssh),
         ("fileinfo", Self::Fileinfo),
         ("elephant", Self::Elephant),
+        ("stats", Self::Stats),
     ];
 }
 
@@ -329,6 +347,8 @@ pub struct Control {
     pub socket: Option<PathBuf>,
     /// Where fetched rules and earlier configurations are kept.
     pub state_dir: PathBuf,
+    /// Where metrics are served over TCP.
+    pub metrics: Option<SocketAddr>,
 }
 
 impl Control {
@@ -341,6 +361,6 @@ impl Control {
 
 impl Default for Control {
     fn default() -> Self {
-        Self { socket: None, state_dir: "/var/lib/ngfwd".into() }
+        Self { socket: None, state_dir: "/var/lib/ngfwd".into(), metrics: None }
     }
 }

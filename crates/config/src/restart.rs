@@ -20,6 +20,7 @@ impl Config {
         note(self.flows.max == written.flows.max, "flows.max");
         note(self.control.socket == written.control.socket, "control.socket");
         note(self.control.state_dir == written.control.state_dir, "control.state_dir");
+        note(self.control.metrics == written.control.metrics, "control.metrics");
         for ((port, written), started) in
             self.ports.iter_mut().zip(&written.ports).zip(&started.ports)
         {

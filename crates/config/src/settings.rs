@@ -1,16 +1,29 @@
 //! The tables that hold plain settings.
 
-use std::path::Path;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 
 use crate::document::Value;
 use crate::error::Checked;
 use crate::{
-    Balance, Control, Dataplane, ElephantAction, Elephants, EventKind, Flows, Log, Timeouts, Wires,
-    devices, units,
+    Balance, Control, Dataplane, ElephantAction, Elephants, EventKind, Flows, Log, Syslog,
+    Timeouts, Wires, devices, units,
 };
 
 const BALANCES: &[(&str, Balance)] =
     &[("steal", Balance::Steal), ("static", Balance::Static), ("eventdev", Balance::Eventdev)];
+
+const FACILITIES: &[(&str, u8)] = &[
+    ("daemon", 3),
+    ("local0", 16),
+    ("local1", 17),
+    ("local2", 18),
+    ("local3", 19),
+    ("local4", 20),
+    ("local5", 21),
+    ("local6", 22),
+    ("local7", 23),
+];
 
 pub(crate) fn dataplane(value: Value<'_>) -> Checked<Dataplane> {
     let table = value.table(&["cores", "verify_checksums", "balance", "event_device"], &[])?;
@@ -107,8 +120,18 @@ fn timeouts(value: Value<'_>) -> Checked<Timeouts> {
 }
 
 pub(crate) fn log(value: Value<'_>, folder: &Path) -> Checked<Log> {
-    let table = value.table(&["eve", "events", "community_id_seed"], &[])?;
+    let keys =
+        ["eve", "syslog", "syslog_facility", "events", "stats_interval", "community_id_seed"];
+    let table = value.table(&keys, &[])?;
     let mut log = Log { eve: table.optional("eve", |eve| eve.path(folder))?, ..Log::default() };
+    let facility = table.optional("syslog_facility", |word| word.word("facility", FACILITIES))?;
+    let socket = table.optional("syslog", |value| syslog_socket(value, folder))?.flatten();
+    log.syslog =
+        socket.map(|socket| Syslog { socket, facility: facility.unwrap_or(FACILITIES[0].1) });
+    if table.get("syslog").is_none() {
+        table.refuse(&["syslog_facility"], "needs syslog = true")?;
+    }
+    table.set("stats_interval", &mut log.stats_interval, units::timeout)?;
     table.set("events", &mut log.events, |list| {
         list.items().into_iter().map(|kind| kind.word("event type", &EventKind::NAMES)).collect()
     })?;
@@ -116,10 +139,29 @@ pub(crate) fn log(value: Value<'_>, folder: &Path) -> Checked<Log> {
     Ok(log)
 }
 
+/// A slash tells a path from a host's name, or from a word such as "yes".
+fn syslog_socket(value: Value<'_>, folder: &Path) -> Checked<Option<PathBuf>> {
+    match (value.flag(), value.text()) {
+        (Ok(is_on), _) => Ok(is_on.then(|| "/dev/log".into())),
+        (_, Ok(text)) if text.contains('/') && !text.contains("://") => {
+            value.path(folder).map(Some)
+        }
+        _ => Err(value.expected(r#"true, false, or a local socket's path such as "/dev/log""#)),
+    }
+}
+
+fn listening_address(value: Value<'_>) -> Checked<SocketAddr> {
+    let address = value.text().ok().and_then(|text| text.parse::<SocketAddr>().ok());
+    address.filter(|address| address.port() != 0).ok_or_else(|| {
+        value.expected(r#"an IP address and a port, such as "127.0.0.1:9464" or "[::1]:9464""#)
+    })
+}
+
 pub(crate) fn control(value: Value<'_>, folder: &Path) -> Checked<Control> {
-    let table = value.table(&["socket", "state_dir"], &["metrics"])?;
+    let table = value.table(&["socket", "state_dir", "metrics"], &[])?;
     let mut control = Control::default();
     table.set("state_dir", &mut control.state_dir, |value| value.path(folder))?;
     control.socket = table.optional("socket", |value| value.path(folder))?;
+    control.metrics = table.optional("metrics", listening_address)?;
     Ok(control)
 }

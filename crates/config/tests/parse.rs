@@ -215,6 +215,12 @@ fn each_mistake_is_named_on_its_line() {
         ("[elephants]\nafter = '9ms'".into(), 9, r#"from "10ms""#),
         ("[wires]\nallow_ethertypes = 0x86dd".into(), 9, "always judged by policy"),
         ("[flows.timeouts]\nicmp = \"8d\"".into(), 9, "a time from"),
+        ("[log]\nsyslog = 'udp://192.0.2.1:514'".into(), 9, "a local socket's path"),
+        ("[log]\nsyslog = 'yes'".into(), 9, "true, false"),
+        ("[log]\nsyslog_facility = 'local5'".into(), 9, "needs syslog = true"),
+        ("[log]\nstats_interval = 0".into(), 9, "a time from"),
+        ("[control]\nmetrics = 9464".into(), 9, "an IP address and a port"),
+        ("[control]\nmetrics = '127.0.0.1:0'".into(), 9, "an IP address and a port"),
         ("[log\n".into(), 8, "expected `]`"),
     ];
     for (text, line, message) in cases {

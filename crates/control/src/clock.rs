@@ -1,4 +1,4 @@
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use ngfwd_wire::Time;
 
@@ -18,6 +18,19 @@ impl Clock {
     #[inline]
     pub fn now(&self) -> Time {
         self.origin + self.started.elapsed()
+    }
+
+    pub(crate) fn origin(&self) -> Time {
+        self.origin
+    }
+
+    /// What the wall clock, as it is set now, said at that time.
+    pub(crate) fn wall(&self, time: Time) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_nanos(Self::skewed(time, self.skew()).nanos())
+    }
+
+    pub(crate) fn skewed(time: Time, skew: i64) -> Time {
+        Time::from_nanos(time.nanos().saturating_add_signed(skew))
     }
 
     /// How far the wall clock has been stepped since the start, in nanoseconds.

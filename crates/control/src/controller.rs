@@ -18,7 +18,7 @@ use tracing::{info, warn};
 use crate::daemon::lock;
 use crate::ports::PortWatch;
 use crate::supervisor::Supervisor;
-use crate::{Daemon, Journal, Socket, api};
+use crate::{Daemon, Journal, MetricsPort, Socket, api};
 
 /// For reloads, and for requests that wait for the workers.
 const SLOW_JOBS: usize = 16;
@@ -34,6 +34,7 @@ pub struct Controller {
 pub struct Duties<'a, P> {
     pub daemon: &'a Arc<Daemon>,
     pub socket: Option<Socket>,
+    pub metrics: Option<MetricsPort>,
     /// One for each of the config's devices.
     pub ports: &'a mut [P],
     pub events: Events,
@@ -50,6 +51,15 @@ pub struct Outcome {
     pub events_written: u64,
     /// Lost to a slow or failing log.
     pub events_unwritten: u64,
+}
+
+impl Outcome {
+    pub(crate) fn and(self, other: Self) -> Self {
+        Self {
+            events_written: self.events_written + other.events_written,
+            events_unwritten: self.events_unwritten + other.events_unwritten,
+        }
+    }
 }
 
 impl Controller {
@@ -84,18 +94,26 @@ impl Controller {
         }
     }
 
+    pub fn listen_for_scrapes(&self, control: &Control) -> Result<Option<MetricsPort>> {
+        let _context = self.runtime.enter();
+        control.metrics.map(MetricsPort::bind).transpose()
+    }
+
     /// Returns once every worker has ended, after a signal or after one of them failed.
     pub fn run<P: Link + Losses>(mut self, duties: Duties<'_, P>) -> io::Result<Outcome> {
-        let Duties { daemon, socket, ports, mut events, steer, running, stop } = duties;
+        let Duties { daemon, socket, metrics, ports, mut events, steer, running, stop } = duties;
         let (clock, counters) = (daemon.clock, &daemon.counters);
         let workers = daemon.running().config.dataplane.workers();
         let mut watch = PortWatch::new(daemon, ports);
         let mut statistics = Statistics { counters, earlier: vec![[0; 2]; workers], received: 0 };
-        let mut drain = || lock(&daemon.journal).submit(events.drain(), clock.skew());
+        let mut drain = || daemon.take_in(events.drain());
         self.runtime.block_on(async {
             if let Some(socket) = &socket {
                 let server = axum::serve(socket.listener()?, api::router(daemon.clone()));
                 task::spawn(server.into_future());
+            }
+            if let Some(port) = metrics {
+                task::spawn(port.serve(daemon.clone()));
             }
             let (mut reloading, mut expiring) = (Chore::default(), Chore::default());
             let mut supervisor = Supervisor::new(counters);
@@ -117,6 +135,7 @@ impl Controller {
                         watch.check_links(clock.now());
                         watch.check_gateways();
                         supervisor.check(Instant::now());
+                        daemon.offer_stats(false);
                         if expiring.is_idle() && daemon.running().is_overdue() {
                             expiring.start(daemon, expire);
                         }
@@ -138,6 +157,7 @@ impl Controller {
             io::Result::Ok(())
         })?;
         watch.finish();
+        daemon.offer_stats(true);
         Ok(daemon.replace_journal(Journal::default()))
     }
 }

@@ -1,15 +1,18 @@
 //! What the control thread, the API's handlers and slow jobs share.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
 use ngfwd_api::change::{Applied, Reload};
 use ngfwd_config::Config;
-use ngfwd_dataplane::{Counters, Remote, Snapshot};
+use ngfwd_dataplane::{Counters, Event, Remote, Snapshot};
 use tracing::warn;
 
 use crate::commit::{Boot, Committer, Rules, Running};
+use crate::eve::Stats;
+use crate::incidents::Incidents;
 use crate::readings::Readings;
 use crate::workers::Workers;
 use crate::{Clock, Journal, Outcome, RuleLoader};
@@ -23,8 +26,10 @@ pub struct Daemon {
     /// Held for the whole of a reload, so never taken on the control thread.
     pub(crate) committer: Mutex<Committer>,
     pub(crate) journal: Mutex<Journal>,
-    /// Of the journals that reloads have replaced.
+    /// Of the journals that reloads have replaced. It is held while one closes.
     pub(crate) closed_journals: Mutex<Outcome>,
+    pub(crate) incidents: Mutex<Incidents>,
+    pub(crate) reloads_refused: AtomicU64,
     pub(crate) running: Mutex<Arc<Running>>,
 }
 
@@ -48,6 +53,8 @@ impl Daemon {
             committer: Mutex::new(committer),
             journal: Mutex::new(journal),
             closed_journals: Mutex::default(),
+            incidents: Mutex::default(),
+            reloads_refused: AtomicU64::new(0),
             running: Mutex::new(Arc::new(running)),
         })
     }
@@ -69,18 +76,41 @@ impl Daemon {
     pub(crate) fn reload(&self, request: Reload) -> Result<Applied> {
         let result = lock(&self.committer).reload(self, request);
         result.context("nothing was changed").inspect_err(|error| {
+            self.reloads_refused.fetch_add(1, Relaxed);
             let text = format!("{error:#}");
             warn!("reload refused: {}", text.lines().next().unwrap_or_default());
         })
     }
 
+    /// Remembers and logs what the workers have reported.
+    pub(crate) fn take_in(&self, events: impl Iterator<Item = Event>) {
+        let mut incidents = lock(&self.incidents);
+        lock(&self.journal).submit(events.inspect(|it| incidents.note(it)), self.clock.skew());
+    }
+
+    pub(crate) fn offer_stats(&self, is_last: bool) {
+        lock(&self.journal).offer_stats(is_last, || {
+            let devices = self.ports().ports.into_iter().filter_map(|port| port.counters);
+            Stats {
+                time: Clock::skewed(self.clock.now(), self.clock.skew()),
+                uptime_seconds: self.started.elapsed().as_secs(),
+                totals: self.counters.totals(),
+                lost_at_ports: devices.flat_map(|it| it.losses).map(|loss| loss.frames).sum(),
+            }
+        });
+    }
+
+    /// Neither count ever falls.
+    pub(crate) fn events_so_far(&self) -> Outcome {
+        let closed = lock(&self.closed_journals);
+        closed.and(lock(&self.journal).so_far())
+    }
+
     /// Waits a short while for the old one's disk.
     pub(crate) fn replace_journal(&self, next: Journal) -> Outcome {
-        let old = std::mem::replace(&mut *lock(&self.journal), next);
-        let Outcome { events_written, events_unwritten } = old.close();
         let mut closed = lock(&self.closed_journals);
-        closed.events_written += events_written;
-        closed.events_unwritten += events_unwritten;
+        let old = std::mem::replace(&mut *lock(&self.journal), next);
+        *closed = closed.and(old.close());
         *closed
     }
 }

@@ -2,18 +2,22 @@
 //! statistics.
 
 mod api;
+mod capture;
 mod clock;
 mod commit;
 mod controller;
 mod daemon;
 mod eve;
+mod incidents;
 mod journal;
+mod metrics;
 mod ports;
 mod readings;
+mod stage;
 mod supervisor;
 mod workers;
 
-pub use api::{Socket, description};
+pub use api::{MetricsPort, Socket, description};
 pub use clock::Clock;
 pub use commit::{Boot, RuleLoader, Rules, Running};
 pub use controller::{Controller, Duties, Outcome};

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use ngfwd_dataplane::{Change, Remote, Snapshot};
+use ngfwd_dataplane::{Capture, Change, FrameFilter, Remote, Snapshot};
 
 use crate::daemon::lock;
 
@@ -38,6 +38,13 @@ impl Workers {
         // The old one lives on in the orders, so it is not freed under this lock.
         *lock(&self.snapshot) = remote.snapshot().clone();
         self.finish(remote)
+    }
+
+    /// Returns once every worker is copying frames, in place of any earlier capture.
+    pub(crate) fn capture(&self, filter: FrameFilter, drops_only: bool) -> Result<Capture> {
+        let mut remote = self.turn()?;
+        let capture = remote.capture(filter, drops_only);
+        self.finish(remote).map(|()| capture)
     }
 
     /// Fails every order from now on, since nobody will obey it.

@@ -20,13 +20,24 @@ macro_rules! counters {
 
         impl Counter {
             const NAMES: &[&str] = &[$($name,)*];
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub const fn name(self) -> &'static str {
+                Self::NAMES[self as usize]
+            }
+
+            pub const fn description(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $description,)*
+                }
+            }
         }
     };
 }
 
 counters! {
     Received "packets.received" "Packets taken from ports.",
-    ReceivedBytes "bytes.received" "Their bytes, from the Ethernet header on.",
+    ReceivedBytes "bytes.received" "Bytes taken from ports, from the Ethernet header on.",
     Injected "packets.injected" "Packets made here: resets, ICMP errors, cookies, ARP, neighbour discovery, probes and fragments.",
     Sent "packets.sent" "Packets that a port accepted.",
     Held "packets.held" "Fragments waiting for the rest of their datagram, now.",
@@ -55,11 +66,21 @@ counters! {
     Alerts "alerts" "Rule matches, logged or not.",
     RejectsSuppressed "rejects.suppressed" "Resets and ICMP errors not sent: over the rate, no buffer, or inside a tunnel.",
     EventsLost "events.lost" "Events that found the ring to the control thread full.",
+    EventsSkipped "events.skipped" "Drops that are not logged, and came too fast for `ngfwd why` to hear of them.",
     Buckets "worker.buckets" "Buckets owned now.",
     QueueDepth "worker.queue_depth" "Packets that wait for the worker now, other than at its ports.",
     LoadPercent "worker.load_percent" "The share of the last few milliseconds that its own work took.",
     BusyCycles "worker.busy_cycles" "Cycles in polls that found work, its own or another's.",
     Cycles "worker.cycles" "Cycles since it started.",
+}
+
+impl Counter {
+    /// It says how things stand now, and so can fall.
+    pub const fn is_level(self) -> bool {
+        use Counter::*;
+        matches!(self, Held | Awaiting | Backlog | FlowsActive | FlowsHalfOpen)
+            || matches!(self, Buckets | QueueDepth | LoadPercent)
+    }
 }
 
 const OWN: usize = Counter::NAMES.len() + DropReason::COUNT;
@@ -177,9 +198,13 @@ impl Totals {
         self.values[counter.slot()]
     }
 
+    pub fn dropped_for(&self, reason: DropReason) -> u64 {
+        self.values[reason.slot()]
+    }
+
     /// The reasons that have dropped anything.
     pub fn drops(&self) -> impl Iterator<Item = (DropReason, u64)> {
-        let all = DropReason::ALL.iter().map(|&reason| (reason, self.values[reason.slot()]));
+        let all = DropReason::ALL.iter().map(|&reason| (reason, self.dropped_for(reason)));
         all.filter(|&(_, count)| count > 0)
     }
 

@@ -21,6 +21,7 @@ mod reject;
 mod remote;
 mod replay;
 mod routing;
+mod sampler;
 mod snapshot;
 mod table;
 mod worker;

@@ -238,6 +238,7 @@ impl Snapshot {
     pub(crate) fn logged_records(&self) -> Vec<RecordKind> {
         let record = |kind: &EventKind| match kind {
             EventKind::Alert | EventKind::Drop | EventKind::Flow | EventKind::Elephant => None,
+            EventKind::Stats => None,
             EventKind::Http => Some(RecordKind::Http),
             EventKind::Dns => Some(RecordKind::Dns),
             EventKind::Tls => Some(RecordKind::Tls),

@@ -25,6 +25,14 @@ impl Service {
         Self::start(host, command, port).context("cannot start iperf3")
     }
 
+    /// Reads `prometheus.yml` in the folder, keeps its data there, and answers on loopback only.
+    pub fn prometheus(host: &Host, program: &Path, folder: &Path) -> Result<Self> {
+        let mut command = host.command(program);
+        command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
+        command.arg("--web.listen-address=127.0.0.1:9090").current_dir(folder);
+        Self::start(host, command, 9090).context("cannot start Prometheus")
+    }
+
     fn start(host: &Host, mut command: Command, port: u16) -> Result<Self> {
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         let service = Self(command.spawn()?);

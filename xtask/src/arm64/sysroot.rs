@@ -9,7 +9,8 @@ use anyhow::{Context, Result, ensure};
 
 use crate::process::{self, empty_folder};
 
-const LIBRARIES: [&str; 4] = ["libc6-dev", "libdpdk-dev", "libvectorscan-dev", "libpcre2-dev"];
+const LIBRARIES: [&str; 5] =
+    ["libc6-dev", "libdpdk-dev", "libpcap-dev", "libvectorscan-dev", "libpcre2-dev"];
 
 /// Does the work once, and needs no root.
 pub(super) fn prepare(folder: &Path) -> Result<PathBuf> {

@@ -48,6 +48,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     // Ports are changed from here on, so a signal must lead to an orderly end.
     let controller = Controller::new().context("cannot start the control thread")?;
     let socket = controller.listen(&config.control)?;
+    let metrics = controller.listen_for_scrapes(&config.control)?;
     let Ports { mut nics, workers, mut rss, event_device } = devices::start(&mut config, &cores)?;
     let journal = Journal::open(&config)?;
     let (queues, doorbells): (Vec<_>, Vec<_>) = workers.into_iter().unzip();
@@ -56,7 +57,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let Team { workers, events, counters, remote, steering } = Team::with(
         &Snapshot::new(&config, engine.clone(), &Journal::wanted(&config)),
         queues,
-        Options { schedulers, ..Options::default() },
+        Options { schedulers, samples_drops: true, ..Options::default() },
     )?;
     let rules = (census.with_engine(engine), rules::load_after as RuleLoader);
     let daemon = Daemon::new(boot, config.clone(), rules, journal, remote, counters.clone());
@@ -81,6 +82,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         let outcome = controller.run(Duties {
             daemon: &daemon,
             socket,
+            metrics,
             ports: &mut nics,
             events,
             steer: &mut || steering.serve(|moves| rss.rewrite(moves)),
@@ -106,6 +108,7 @@ fn start_logging(verbose: bool) {
     tracing_subscriber::fmt()
         .with_max_level(if verbose { Level::DEBUG } else { Level::INFO })
         .with_target(false)
+        .with_ansi(false)
         .with_writer(io::stderr)
         // Reporting that the log is full, to the log, would panic.
         .log_internal_errors(false)

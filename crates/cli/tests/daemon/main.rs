@@ -8,15 +8,19 @@ mod gateway;
 mod as_root {
     mod balancing;
     mod bonds;
+    mod capture;
     mod changes;
     mod filtering;
     mod floods;
     mod forwarding;
+    mod logs;
+    mod metrics;
     mod operation;
     mod routed_ports;
     mod service;
     mod translation;
     mod uplinks;
+    mod why;
 }
 
 use std::fs;

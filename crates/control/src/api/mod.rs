@@ -1,11 +1,14 @@
 //! The control API: HTTP and JSON on a Unix socket. Each module has the routes of one subject, and
 //! the OpenAPI description is made from the same declarations that route requests.
 
+mod capture;
 mod change;
+mod metrics;
 mod ports;
 mod problem;
 mod socket;
 mod status;
+mod why;
 
 use std::sync::Arc;
 
@@ -15,6 +18,7 @@ use utoipa::openapi::{InfoBuilder, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+pub use self::metrics::MetricsPort;
 pub use self::socket::Socket;
 use crate::Daemon;
 
@@ -26,6 +30,9 @@ fn routes() -> Routes {
         .routes(routes!(openapi))
         .merge(status::routes())
         .merge(change::routes())
+        .merge(why::routes())
+        .merge(capture::routes())
+        .merge(metrics::routes())
         .merge(ports::routes())
 }
 

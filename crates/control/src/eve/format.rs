@@ -8,6 +8,7 @@ use serde::{Serialize, Serializer};
 
 use super::text::{Flags, Hex, Protocol, Timestamp};
 use super::{community, records};
+use crate::Clock;
 
 #[derive(Default)]
 pub struct EveFormat {
@@ -15,7 +16,7 @@ pub struct EveFormat {
     ports: Vec<String>,
     community_id_seed: u16,
     /// Nanoseconds to add to the workers' time to get the wall clock's.
-    pub(super) skew: i64,
+    pub(crate) skew: i64,
 }
 
 impl EveFormat {
@@ -33,7 +34,7 @@ impl EveFormat {
     }
 
     fn timestamp(&self, time: Time) -> Timestamp {
-        Timestamp(Time::from_nanos(time.nanos().saturating_add_signed(self.skew)))
+        Timestamp(Clock::skewed(time, self.skew))
     }
 
     fn flow(&self, flow: &FlowSummary, end: Option<FlowEnd>) -> Flow {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::*;
 
-pub(in crate::eve) fn flow_event() -> Event {
+pub(crate) fn flow_event() -> Event {
     let start = Time::from_nanos(1_709_251_199_000_001_999);
     Event {
         time: start,

@@ -1,18 +1,14 @@
-//! The daemon's event file. A write can block for ever, so it has a thread that nobody waits for.
+//! Lines on their way to one destination. A write can block for ever, so it has a thread that
+//! nobody waits for.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
-use std::path::Path;
+use std::io;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use ngfwd_dataplane::Event;
 use tracing::{info, warn};
 
-use super::EveFormat;
 use crate::Outcome;
 
 /// Text that may wait for the disk: about 80,000 events.
@@ -20,8 +16,15 @@ const BACKLOG: usize = 32 << 20;
 /// How long a stopping daemon waits for the backlog.
 const LAST_CHANCE: Duration = Duration::from_secs(2);
 
+pub(crate) trait Destination: Send + 'static {
+    /// The most to write at once. A longer line goes alone.
+    fn piece_length(&self) -> usize;
+    /// Writes all of these whole lines, or none.
+    fn write(&mut self, lines: &[u8]) -> io::Result<()>;
+}
+
 pub(crate) struct EveLog {
-    format: EveFormat,
+    name: &'static str,
     batches: mpsc::Sender<Vec<u8>>,
     progress: Arc<Progress>,
     /// Disconnects when the writer ends.
@@ -33,161 +36,117 @@ pub(crate) struct EveLog {
 #[derive(Default)]
 struct Progress {
     backlog: AtomicUsize,
-    lines_written: AtomicU64,
+    written: AtomicU64,
+    lost: AtomicU64,
 }
 
 impl EveLog {
-    /// Appends to the file, creating it and its folder if need be.
-    pub(crate) fn open(path: &Path, format: EveFormat) -> io::Result<Self> {
-        path.parent().map(fs::create_dir_all).transpose()?;
-        // Opening a named pipe for reading too does not wait for its reader, and outlasts it.
-        let is_pipe = fs::metadata(path).is_ok_and(|file| file.file_type().is_fifo());
-        let file =
-            File::options().read(is_pipe).append(true).create(true).mode(0o640).open(path)?;
-        Self::start(file, format)
-    }
-
-    fn start(file: File, format: EveFormat) -> io::Result<Self> {
+    pub(crate) fn start(name: &'static str, destination: impl Destination) -> io::Result<Self> {
         let progress = Arc::<Progress>::default();
-        let is_regular = file.metadata()?.is_file();
-        let writer = Writer { file, is_regular, progress: progress.clone() };
         let ((batches, queue), (alive, ended)) = (mpsc::channel(), mpsc::channel());
+        let shared = progress.clone();
         thread::Builder::new().name("ngfwd-eve".into()).spawn(move || {
             let _alive = alive;
-            writer.run(queue);
+            write_all(name, destination, queue, &shared);
         })?;
-        Ok(Self { format, batches, progress, ended, submitted: 0, has_overflowed: false })
+        Ok(Self { name, batches, progress, ended, submitted: 0, has_overflowed: false })
     }
 
-    pub(crate) fn submit(&mut self, events: impl Iterator<Item = Event>, skew: i64) {
-        self.format.skew = skew;
-        let room = BACKLOG.saturating_sub(self.progress.backlog.load(Relaxed));
-        let mut batch = Vec::new();
-        for event in events {
-            self.submitted += 1;
-            if batch.len() < room {
-                self.format.append(&event, &mut batch);
-            } else if !std::mem::replace(&mut self.has_overflowed, true) {
-                warn!("the event log cannot keep up; events are being lost, and counted");
-            }
+    pub(crate) fn room(&self) -> usize {
+        BACKLOG.saturating_sub(self.progress.backlog.load(Relaxed))
+    }
+
+    /// `text` has the first `lines` of so many `events`. The others are lost.
+    pub(crate) fn submit(&mut self, text: &[u8], lines: u64, events: u64) {
+        let taken = if self.room() > 0 { lines } else { 0 };
+        self.submitted += events;
+        self.progress.lost.fetch_add(events - taken, Relaxed);
+        if taken < events && !std::mem::replace(&mut self.has_overflowed, true) {
+            warn!("{} cannot keep up; events are being lost, and counted", self.name);
         }
-        if !batch.is_empty() {
-            self.progress.backlog.fetch_add(batch.len(), Relaxed);
+        if taken > 0 {
+            self.progress.backlog.fetch_add(text.len(), Relaxed);
             // Without a writer these lines count as unwritten, like any others.
-            let _ = self.batches.send(batch);
+            let _ = self.batches.send(text.to_vec());
         }
+    }
+
+    /// What still waits is in neither count.
+    pub(crate) fn so_far(&self) -> Outcome {
+        let Progress { written, lost, .. } = &*self.progress;
+        Outcome { events_written: written.load(Relaxed), events_unwritten: lost.load(Relaxed) }
     }
 
     pub(crate) fn close(self) -> Outcome {
         drop(self.batches);
         let _ = self.ended.recv_timeout(LAST_CHANCE);
-        let events_written = self.progress.lines_written.load(Relaxed);
+        let events_written = self.progress.written.load(Relaxed);
         Outcome { events_written, events_unwritten: self.submitted - events_written }
     }
 }
 
-struct Writer {
-    file: File,
-    is_regular: bool,
-    progress: Arc<Progress>,
+fn write_all(
+    name: &str,
+    mut destination: impl Destination,
+    batches: mpsc::Receiver<Vec<u8>>,
+    progress: &Progress,
+) {
+    let mut was_failing = false;
+    for batch in batches {
+        let (mut rest, mut failure) = (&batch[..], None);
+        while !rest.is_empty() {
+            let (lines, length) = first_piece(rest, destination.piece_length());
+            let result = destination.write(&rest[..length]);
+            let count = if result.is_ok() { &progress.written } else { &progress.lost };
+            count.fetch_add(lines, Relaxed);
+            (rest, failure) = (&rest[length..], failure.or(result.err()));
+        }
+        progress.backlog.fetch_sub(batch.len(), Relaxed);
+        match &failure {
+            Some(error) if !was_failing => {
+                warn!("cannot write events to {name}: {error}; they are being lost, and counted")
+            }
+            None if was_failing => info!("events are being written to {name} again"),
+            _ => {}
+        }
+        was_failing = failure.is_some();
+    }
 }
 
-impl Writer {
-    fn run(mut self, batches: mpsc::Receiver<Vec<u8>>) {
-        let mut was_failing = false;
-        for batch in batches {
-            let result = self.write_batch(&batch);
-            self.progress.backlog.fetch_sub(batch.len(), Relaxed);
-            match &result {
-                Err(error) if !was_failing => {
-                    warn!("cannot write events: {error}; they are being lost, and counted")
-                }
-                Ok(()) if was_failing => info!("events are being written again"),
-                _ => {}
-            }
-            was_failing = result.is_err();
+/// How many lines, and how many bytes.
+fn first_piece(text: &[u8], most: usize) -> (u64, usize) {
+    let (mut lines, mut length) = (0, 0);
+    for line in text.split_inclusive(|&byte| byte == b'\n') {
+        if lines > 0 && length + line.len() > most {
+            break;
         }
+        (lines, length) = (lines + 1, length + line.len());
     }
-
-    fn write_batch(&mut self, mut batch: &[u8]) -> io::Result<()> {
-        // A pipe takes up to `PIPE_BUF` bytes whole or not at all, so exit cannot tear a line.
-        let most = if self.is_regular { 64 << 10 } else { libc::PIPE_BUF };
-        while !batch.is_empty() {
-            let line_ends = batch.iter().zip(1..).filter(|&(&byte, _)| byte == b'\n');
-            let (mut lines, mut length) = (0, 0);
-            for (_, end) in line_ends {
-                if lines > 0 && end > most {
-                    break;
-                }
-                (lines, length) = (lines + 1, end);
-            }
-            let (piece, rest) = batch.split_at(length);
-            self.write_whole(piece)?;
-            self.progress.lines_written.fetch_add(lines, Relaxed);
-            batch = rest;
-        }
-        Ok(())
-    }
-
-    /// A disk that fills takes part of a write, which is then taken back.
-    fn write_whole(&mut self, mut piece: &[u8]) -> io::Result<()> {
-        let length = piece.len();
-        while !piece.is_empty() {
-            match self.file.write(piece) {
-                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
-                Ok(count) => piece = &piece[count..],
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => {
-                    if self.is_regular {
-                        let torn = (length - piece.len()) as u64;
-                        self.file.set_len(self.file.metadata()?.len().saturating_sub(torn))?;
-                    }
-                    return Err(error);
-                }
-            }
-        }
-        Ok(())
-    }
+    (lines, length)
 }
 
 #[cfg(test)]
 mod tests {
     use std::io::Read;
-    use std::iter::repeat_n;
-    use std::os::fd::OwnedFd;
+    use std::os::fd::AsRawFd;
 
-    use super::super::format::tests::flow_event;
+    use super::super::EveFile;
     use super::*;
-
-    #[test]
-    fn events_are_appended_with_the_wall_clocks_time() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("new/eve.json");
-        for skew in [0, 1_000_000_000] {
-            let mut log = EveLog::open(&path, EveFormat::default()).unwrap();
-            log.submit(repeat_n(flow_event(), 300), skew);
-            let outcome = log.close();
-            assert_eq!((outcome.events_written, outcome.events_unwritten), (300, 0));
-        }
-        let text = fs::read_to_string(path).unwrap();
-        let dates: Vec<&str> = text.lines().map(|line| &line[14..24]).collect();
-        assert_eq!(dates, [["2024-02-29"; 300], ["2024-03-01"; 300]].concat());
-    }
 
     #[test]
     fn a_stalled_reader_costs_counted_events_and_bounded_memory() {
         let (mut reader, writer) = io::pipe().unwrap();
-        let mut log = EveLog::start(OwnedFd::from(writer).into(), EveFormat::default()).unwrap();
-        log.submit(repeat_n(flow_event(), 1000), 0);
-        log.progress.backlog.fetch_add(BACKLOG, Relaxed);
-        log.submit(repeat_n(flow_event(), 500), 0);
-        assert!(log.has_overflowed);
+        let pipe = EveFile::open(format!("/proc/self/fd/{}", writer.as_raw_fd()).as_ref());
+        let mut log = EveLog::start("the pipe", pipe.unwrap()).unwrap();
+        let text = format!("{:999}\n", "").repeat(1000);
+        (0..50).for_each(|_| log.submit(text.as_bytes(), 1000, 1000));
+        assert!(log.progress.backlog.load(Relaxed) < BACKLOG + text.len());
+        assert_eq!(log.so_far().events_unwritten, 16_000);
         let outcome = log.close();
         assert!(outcome.events_written < 1000);
-        assert_eq!(outcome.events_written + outcome.events_unwritten, 1500);
+        assert_eq!(outcome.events_written + outcome.events_unwritten, 50_000);
 
         let mut held = vec![0; 1 << 20];
-        let count = reader.read(&mut held).unwrap();
-        assert!(held[..count].ends_with(b"}}\n"));
+        assert_eq!(reader.read(&mut held).unwrap() % 1000, 0, "a line is torn");
     }
 }

@@ -2,11 +2,19 @@
 
 mod community;
 mod dns;
+mod file;
 mod format;
 mod log;
 mod object;
 mod records;
+mod stats;
+mod syslog;
 mod text;
 
+pub(crate) use self::file::EveFile;
 pub use self::format::EveFormat;
+#[cfg(test)]
+pub(crate) use self::format::tests::flow_event;
 pub(crate) use self::log::EveLog;
+pub(crate) use self::stats::Stats;
+pub(crate) use self::syslog::Syslog;

@@ -16,7 +16,10 @@ impl<P: Packet> Output<P> {
     /// Empties a vector. What it caused to be injected follows it, so no reset overtakes data.
     pub(super) fn dispatch(&mut self, vector: &mut Vec<Arrival<P>>, fates: &[Fate]) {
         if self.tap.is_some() {
-            let forwarded = vector.iter().zip(fates).filter(|(_, fate)| **fate == Fate::Forward);
+            let forwarded = vector
+                .iter()
+                .zip(fates)
+                .filter(|(it, fate)| **fate == Fate::Forward && !it.is_answered());
             forwarded.for_each(|(arrival, _)| self.show(arrival, Outcome::Forwarded));
         }
         let mut arrivals = vector.drain(..);

@@ -1,6 +1,6 @@
 //! Holds fragments until their datagram is whole, then sends it down the ordinary path.
 
-use ngfwd_config::{Balance, EventKind};
+use ngfwd_config::Balance;
 use ngfwd_wire::{DropReason, Fragment, Packet, Time, rss};
 
 use super::arrival::{Arrival, Whole};
@@ -114,7 +114,7 @@ impl<P: Packet> Output<P> {
         for Piece { arrival, .. } in pieces {
             self.tally[Counter::Held] -= arrival.packets();
             self.count_drop(&arrival, reason);
-            if self.snapshot.logs(EventKind::Drop) {
+            if self.reports_drop(&arrival, now) {
                 let time = arrival.packet.timestamp().unwrap_or(now);
                 let detail =
                     Detail::Drop { reason, packet: PacketSummary::of(&arrival.datagram()) };

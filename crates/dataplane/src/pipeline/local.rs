@@ -7,11 +7,19 @@ use super::hop::{Neighbour, Onward};
 use super::output::Dropped;
 use super::report::Context;
 use super::{Arrival, Fate, Output};
+use crate::Outcome;
 use crate::policy::Ruling;
 use crate::reject::Problem;
 
 /// Leaving takes one from it.
 const REPLY_TTL: u8 = 65;
+
+impl<P: Packet> Arrival<P> {
+    /// It was a ping, and has been made into its own reply.
+    pub(super) fn is_answered(&self) -> bool {
+        self.onward.is_some_and(|it| it.port == self.port && it.to == self.layout.tuple.reverse())
+    }
+}
 
 impl<P: Packet> Output<P> {
     /// Answers a ping that is allowed. Nothing else listens.
@@ -29,6 +37,7 @@ impl<P: Packet> Output<P> {
         }
         let reason = match (ruling.refusal, sender.filter(|mac| is_ping && !mac.is_group())) {
             (None, Some(sender)) => {
+                self.show(arrival, Outcome::Consumed);
                 rewrite::answer_echo(arrival.frame_mut(), &layout);
                 rewrite::set_ttl(arrival.frame_mut(), &layout, REPLY_TTL);
                 let (to, neighbour) = (layout.tuple.reverse(), Neighbour::Known(sender));

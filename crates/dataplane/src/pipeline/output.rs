@@ -14,6 +14,7 @@ use crate::counters::Tally;
 use crate::flow::Splice;
 use crate::reject::{self, End, Problem};
 use crate::remote::Tap;
+use crate::sampler::Sampler;
 use crate::table::{KeyHasher, Second};
 use crate::{Counter, Detail, Event, Outcome, PacketSummary, Snapshot};
 
@@ -54,6 +55,7 @@ pub(crate) struct Output<P> {
     pub(crate) events: Vec<Event>,
     pub(crate) tally: Tally,
     pub(super) tap: Option<Tap>,
+    pub(crate) sampler: Option<Box<Sampler>>,
     pub(crate) findings: Findings,
     /// Datagrams being collected, refused ones included.
     pub(super) partials: u64,
@@ -88,6 +90,7 @@ impl<P: Packet> Output<P> {
             events: Vec::with_capacity(2 * VECTOR),
             tally: Tally::default(),
             tap: None,
+            sampler: None,
             findings: Findings::default(),
             partials: 0,
             worker,
@@ -141,7 +144,7 @@ impl<P: Packet> Output<P> {
         flow: Option<(Context, Direction)>,
         reason: DropReason,
     ) -> Dropped {
-        if self.snapshot.logs(EventKind::Drop) {
+        if self.reports_drop(arrival, arrival.time()) {
             let datagram = arrival.datagram();
             let detail = Detail::Drop { reason, packet: PacketSummary::of(&datagram) };
             let mut event = report::of_packet(arrival, arrival.time(), detail);
@@ -151,6 +154,15 @@ impl<P: Packet> Output<P> {
             self.events.push(event);
         }
         self.count_drop(arrival, reason)
+    }
+
+    pub(super) fn reports_drop(&mut self, arrival: &Arrival<P>, now: Time) -> bool {
+        self.snapshot.logs(EventKind::Drop)
+            || self.sampler.as_mut().is_some_and(|sampler| {
+                let takes = sampler.takes(arrival.layout.tuple.addresses[0], now);
+                self.tally[Counter::EventsSkipped] += u64::from(!takes);
+                takes
+            })
     }
 
     pub(crate) fn count_drop(&mut self, arrival: &Arrival<P>, reason: DropReason) -> Dropped {

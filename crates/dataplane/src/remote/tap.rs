@@ -18,7 +18,7 @@ pub type FrameFilter = Arc<dyn Fn(&[u8]) -> bool + Send + Sync>;
 pub enum Outcome {
     Forwarded,
     Dropped(DropReason),
-    /// It was for the firewall's table of neighbours.
+    /// It was for the firewall's table of neighbours, or a ping that the firewall answered.
     Consumed,
 }
 

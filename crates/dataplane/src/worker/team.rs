@@ -13,6 +13,7 @@ use crate::event_ring::Events;
 use crate::member::{Member, Members, Tuning};
 use crate::neighbours::MAX_AWAITING;
 use crate::pipeline::{MAX_BACKLOG, MAX_HELD_FRAGMENTS, Traffic, VECTOR};
+use crate::sampler::Sampler;
 use crate::{Counters, Remote, Snapshot};
 
 /// How many packets may be on their way to one worker, over all of its rings.
@@ -34,11 +35,13 @@ pub struct Options<P> {
     pub tuning: Tuning,
     /// One for each worker if an event device balances, and otherwise none.
     pub schedulers: Vec<Box<dyn Scheduler<Job<P>>>>,
+    /// Report some drops even when the snapshot asks for none.
+    pub samples_drops: bool,
 }
 
 impl<P> Default for Options<P> {
     fn default() -> Self {
-        Self { tuning: Tuning::default(), schedulers: Vec::new() }
+        Self { tuning: Tuning::default(), schedulers: Vec::new(), samples_drops: false }
     }
 }
 
@@ -62,7 +65,7 @@ impl<T: Port> Team<T> {
     pub fn with(
         snapshot: &Arc<Snapshot>,
         queues: Vec<Vec<T>>,
-        Options { tuning, schedulers }: Options<T::Packet>,
+        Options { tuning, schedulers, samples_drops }: Options<T::Packet>,
     ) -> Result<Self, Error> {
         let count = queues.len();
         assert_eq!(schedulers.len(), if snapshot.balance == Balance::Eventdev { count } else { 0 });
@@ -72,6 +75,9 @@ impl<T: Port> Team<T> {
         let is_steered = snapshot.balance == Balance::Steal
             && queues.iter().flatten().any(|port| port.steered_depth().is_some());
         members.iter_mut().for_each(|member| member.can_steer = is_steered);
+        for member in &mut members {
+            member.pipeline.out.sampler = samples_drops.then(|| Box::new(Sampler::new()));
+        }
         let (remote, inboxes) = Remote::new(snapshot, count);
         members
             .iter_mut()

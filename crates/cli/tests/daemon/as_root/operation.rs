@@ -57,7 +57,7 @@ fn a_full_disk_loses_counted_events_and_no_packets() {
     lab.assert_downloads(&SERVER.to_string(), 1_000_000);
 
     let [written, lost] = event_counts(&daemon.stop().unwrap());
-    let in_file = ["drop", "flow"].map(|kind| events(lab.folder.path(), kind).len());
+    let in_file = ["drop", "flow", "stats"].map(|kind| events(lab.folder.path(), kind).len());
     assert_eq!(written, in_file.iter().sum::<usize>());
     assert!(lost > 100);
 }

@@ -92,8 +92,8 @@ impl Rig {
         let queues =
             (0..workers).map(|worker| vec![Queue { nic: nic.clone(), worker, is_steered }]);
         let has_device = config.dataplane.balance == Balance::Eventdev;
-        let options =
-            Options { tuning, schedulers: EventPort::team(if has_device { workers } else { 0 }) };
+        let schedulers = EventPort::team(if has_device { workers } else { 0 });
+        let options = Options { tuning, schedulers, ..Options::default() };
         Self {
             team: Team::with(&snapshot(config), queues.collect(), options).unwrap(),
             nic,

@@ -1,0 +1,155 @@
+//! Metrics, in Prometheus's text format. Every label's values come from a fixed list or from the
+//! configuration, and never from traffic.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::SystemTime;
+
+use anyhow::Result;
+use ngfwd_api::ports::PortCounters;
+use ngfwd_dataplane::{Counter, Totals};
+use ngfwd_wire::DropReason;
+use prometheus::{IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
+
+use crate::{Daemon, stage};
+
+/// Each is a series, and a policy may have tens of thousands.
+const MOST_POLICY_RULES: usize = 1000;
+
+pub(crate) fn render(daemon: &Daemon) -> Result<String> {
+    let (page, totals) = (Page(Registry::new()), daemon.counters.totals());
+    service(&page, daemon)?;
+    network(&page, daemon)?;
+    pipeline(&page, &totals)?;
+    inspection(&page, &totals)?;
+    workers(&page, &Vec::from_iter(daemon.counters.by_worker()))?;
+    Ok(TextEncoder::new().encode_to_string(&page.0.gather())?)
+}
+
+struct Page(Registry);
+
+impl Page {
+    /// It is a counter if its name ends in `_total`, and otherwise a gauge.
+    fn family<const N: usize>(
+        &self,
+        (name, help): (&str, &str),
+        labels: [&str; N],
+        samples: impl IntoIterator<Item = ([impl AsRef<str> + std::fmt::Debug; N], u64)>,
+    ) -> Result<()> {
+        let options = Opts::new(name.replace('.', "_"), help).namespace("ngfwd");
+        let samples = samples.into_iter();
+        if name.ends_with("_total") {
+            let family = IntCounterVec::new(options, &labels)?;
+            samples.for_each(|(labels, value)| family.with_label_values(&labels).inc_by(value));
+            Ok(self.0.register(Box::new(family))?)
+        } else {
+            let family = IntGaugeVec::new(options, &labels)?;
+            samples.for_each(|(labels, it)| family.with_label_values(&labels).set(it as i64));
+            Ok(self.0.register(Box::new(family))?)
+        }
+    }
+
+    fn single(&self, name: &str, help: &str, value: u64) -> Result<()> {
+        self.family((name, help), [], [([""; 0], value)])
+    }
+}
+
+fn service(page: &Page, daemon: &Daemon) -> Result<()> {
+    let (running, events) = (daemon.running(), daemon.events_so_far());
+    let version = [([env!("CARGO_PKG_VERSION")], 1)];
+    page.family(("build_info", "The program's version."), ["version"], version)?;
+    let started =
+        daemon.clock.wall(daemon.clock.origin()).duration_since(SystemTime::UNIX_EPOCH)?;
+    let (revision, rules) = (running.revision.unwrap_or(0), &running.rules);
+    let (is_on_trial, is_partial) =
+        (running.unconfirmed().is_some(), !running.needs_restart.is_empty());
+    let refused = daemon.reloads_refused.load(Relaxed);
+    for (name, help, value) in [
+        ("start_time_seconds", "When the daemon started, in Unix time.", started.as_secs()),
+        ("config_revision", "The revision in force, or 0 without a history.", revision.into()),
+        ("config_unconfirmed", "1 while a change awaits confirmation.", is_on_trial.into()),
+        ("config_needs_restart", "1 while a change awaits a restart.", is_partial.into()),
+        ("reloads_refused_total", "Reloads that changed nothing, for an error.", refused),
+        ("rules_loaded", "IPS rules in force.", rules.engine.listing().len() as u64),
+        ("rules_rejected", "IPS rules that could not be loaded.", rules.rejected.len() as u64),
+        ("flows_max", "The size of the flow table.", running.config.flows.max as u64),
+        ("events_written_total", "Events that a log took.", events.events_written),
+        (
+            "events_unwritten_total",
+            "Events lost to a slow or failing log.",
+            events.events_unwritten,
+        ),
+    ] {
+        page.single(name, help, value)?;
+    }
+    let snapshot = daemon.snapshot();
+    let hits = snapshot.policy_hits().filter_map(|(name, count)| Some(([name?], count)));
+    let about = ("policy_hits_total", "New flows that a policy rule has decided.");
+    page.family(about, ["policy"], hits.take(MOST_POLICY_RULES))
+}
+
+fn network(page: &Page, daemon: &Daemon) -> Result<()> {
+    let ports = daemon.ports().ports;
+    let links = ports.iter().map(|port| ([&port.name], port.link_up.into()));
+    page.family(("port_up", "1 while the port has a link."), ["port"], links)?;
+    let devices = || ports.iter().filter_map(|port| Some((&port.name, port.counters.as_ref()?)));
+    let traffic = |about, count: fn(&PortCounters) -> u64| {
+        page.family(about, ["port"], devices().map(|(name, it)| ([name], count(it))))
+    };
+    traffic(("port_received_packets_total", "Frames that a device received."), |it| it.rx_packets)?;
+    traffic(("port_received_bytes_total", "Bytes that a device received."), |it| it.rx_bytes)?;
+    traffic(("port_sent_packets_total", "Frames that a device sent."), |it| it.tx_packets)?;
+    traffic(("port_sent_bytes_total", "Bytes that a device sent."), |it| it.tx_bytes)?;
+    let losses = devices().flat_map(|(name, counters)| {
+        counters.losses.iter().map(move |loss| ([name, &loss.reason], loss.frames))
+    });
+    let about = ("port_lost_packets_total", "Frames lost before or after the pipeline.");
+    page.family(about, ["port", "reason"], losses)?;
+
+    let (running, snapshot) = (daemon.running(), daemon.snapshot());
+    let probed = running.config.gateways.iter().filter(|it| it.probe.is_some()).map(|it| {
+        let answers = snapshot.gateway_answers(it.port, it.address);
+        ([ports[it.port].name.clone(), it.address.to_string()], answers.into())
+    });
+    let about = ("gateway_up", "1 while a probed gateway answers.");
+    page.family(about, ["port", "gateway"], probed)
+}
+
+fn metric_name(counter: Counter) -> String {
+    format!("{}{}", counter.name(), if counter.is_level() { "" } else { "_total" })
+}
+
+fn pipeline(page: &Page, totals: &Totals) -> Result<()> {
+    for &counter in Counter::ALL.iter().filter(|it| !it.name().starts_with("worker.")) {
+        page.single(&metric_name(counter), counter.description(), totals.get(counter))?;
+    }
+    let drops =
+        DropReason::ALL.iter().map(|&it| ([stage::of(it), it.name()], totals.dropped_for(it)));
+    page.family(("drops_total", "Packets that the pipeline dropped."), ["stage", "reason"], drops)
+}
+
+fn inspection(page: &Page, totals: &Totals) -> Result<()> {
+    let all = Vec::from_iter(totals.named());
+    let under = |prefix: &'static str| {
+        all.iter().filter_map(move |(name, count)| Some(([name.strip_prefix(prefix)?], *count)))
+    };
+    let about = ("inspect_skipped_bytes_total", "Payload that was not inspected.");
+    page.family(about, ["reason"], under("inspect.skipped_bytes."))?;
+    let about = ("inspect_limits_total", "Times that inspection hit a limit.");
+    page.family(about, ["cause"], under("inspect.limits."))?;
+    for ([name], count) in under("inspect.").filter(|([name], _)| !name.contains('.')) {
+        let help = format!("Inspection's count of {}.", name.replace('_', " "));
+        page.single(&format!("inspect_{name}_total"), &help, count)?;
+    }
+    Ok(())
+}
+
+fn workers(page: &Page, workers: &[Totals]) -> Result<()> {
+    use Counter::{Buckets, BusyCycles, Cycles, QueueDepth, Received};
+    for counter in [Buckets, QueueDepth, BusyCycles, Cycles, Received] {
+        let name = format!("worker.{}", metric_name(counter).trim_start_matches("worker."));
+        let samples =
+            workers.iter().enumerate().map(|(at, it)| ([at.to_string()], it.get(counter)));
+        page.family((&name, counter.description()), ["worker"], samples)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,29 @@
+//! The part of the pipeline in which each kind of drop is decided.
+
+use ngfwd_wire::DropReason::{self, *};
+
+pub(crate) const INSPECTION: &str = "inspection";
+
+pub(crate) fn of(reason: DropReason) -> &'static str {
+    match reason {
+        Truncated | BadIpHeader | BadTransportHeader | TooManyHeaders | BadChecksum | NotIp
+        | SourceRoute | NotForUs => "parsing",
+        FragmentInvalid | FragmentOverlap | FragmentDuplicate | FragmentLimit | FragmentTimeout => {
+            "fragments"
+        }
+        NoFlow | WrongPort | FlowTableFull | TcpFlags | TcpState | TcpWindow | IcmpUnrelated => {
+            "tracking"
+        }
+        AddressBlocked => "block",
+        PolicyDefault | PolicyDrop | PolicyReject => "policy",
+        SynCookie | ConnectionLimit | RateLimit => "floods",
+        NatExhausted | NatNoMapping | NatConflict | UplinkLost | FtpRefused => "nat",
+        NoRoute | RouteDrop | Martian | ReversePath | TtlExceeded | TooBig | NoListener => {
+            "routing"
+        }
+        BadNeighbourMessage | NeighbourUnreachable | NeighbourQueueFull => "neighbors",
+        IpsRule | FlowBlocked | TcpAmbiguous | StreamConflict | StreamBufferFull
+        | InspectionLimit | ElephantThrottled => INSPECTION,
+        NoBuffer | HandoffFull | BacklogFull | TransmitFull | Shutdown => "queues",
+    }
+}
