@@ -6,6 +6,7 @@ pub mod capture;
 pub mod change;
 pub mod ports;
 pub mod status;
+pub mod trace;
 pub mod why;
 
 use serde::{Deserialize, Serialize};

@@ -11,6 +11,7 @@ mod rules;
 mod run;
 mod summary;
 mod terminal;
+mod trace;
 mod update;
 mod why;
 
@@ -32,6 +33,8 @@ enum Command {
     Check(check::Arguments),
     /// Put a capture through the same pipeline as live traffic; needs no root
     Replay(replay::Arguments),
+    /// Show each decision on an imagined connection, and the line of configuration behind it
+    Trace(trace::Arguments),
     /// Put a changed configuration and rules in force, without losing a packet or a flow
     Reload(change::ReloadArguments),
     /// Keep the change made by `reload --confirm`
@@ -60,6 +63,7 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::run(&arguments),
         Command::Check(arguments) => check::run(&arguments),
         Command::Replay(arguments) => replay::run(&arguments),
+        Command::Trace(arguments) => trace::run(&arguments),
         Command::Reload(arguments) => change::reload(&arguments),
         Command::Confirm(arguments) => change::confirm(&arguments),
         Command::Rollback(arguments) => change::roll_back(&arguments),

@@ -22,6 +22,28 @@ pub(crate) struct Table<'a> {
     span: Range<usize>,
 }
 
+/// Where the file's lines end.
+pub(crate) struct Lines(Vec<usize>);
+
+impl Lines {
+    pub(crate) fn new(text: &str) -> Self {
+        Self(text.match_indices('\n').map(|(offset, _)| offset).collect())
+    }
+
+    pub(crate) fn of(&self, value: Value<'_>) -> usize {
+        self.at(value.offset())
+    }
+
+    /// For a table, which need have no header of its own.
+    pub(crate) fn of_key(&self, value: Value<'_>) -> usize {
+        self.at(value.key_span.0)
+    }
+
+    fn at(&self, offset: usize) -> usize {
+        self.0.partition_point(|&end| end < offset) + 1
+    }
+}
+
 impl<'a> Value<'a> {
     pub(crate) fn root(value: &'a Spanned<DeValue<'a>>) -> Self {
         Self { key: "", key_span: (0, 0), value }

@@ -34,8 +34,10 @@ pub(crate) fn limits<'a>(root: &Table<'a>, objects: &Objects<'a>) -> Checked<Vec
     let mut names = Names::default();
     for entry in root.get("limits").map(Value::items).unwrap_or_default() {
         let table = entry.table(LIMIT_KEYS, &["app"])?;
+        let line = objects.line(entry);
         let limit = ConnectionLimit {
-            name: names.read(entry, &table, objects.line(entry))?,
+            name: names.read(entry, &table, line)?,
+            line,
             selector: objects.selector(&table)?,
             per: table.optional("per", |per| per.word("scope", SCOPES))?.unwrap_or(Scope::Source),
             connections: table.optional("connections", |most| most.number(1..=1 << 28))?,

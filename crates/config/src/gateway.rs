@@ -37,6 +37,7 @@ pub enum ReversePath {
 /// The networks of ports' own addresses are routed without being listed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Route {
+    pub line: usize,
     /// Without host bits.
     pub to: Vec<IpNet>,
     /// Indexes into [`Config::gateways`](crate::Config::gateways), of the family of `to`.
@@ -131,6 +132,7 @@ impl Default for Floods {
 #[derive(Clone, Debug, PartialEq)]
 pub struct ConnectionLimit {
     pub name: String,
+    pub line: usize,
     pub selector: Selector,
     pub per: Scope,
     /// Open at once. At least one of this and `rate` is set.

@@ -129,6 +129,7 @@ impl ZoneId {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Port {
     pub name: String,
+    pub line: usize,
     pub device: Device,
     pub zone: ZoneId,
     pub mode: Mode,

@@ -1,6 +1,6 @@
 //! `[[policy]]`.
 
-use crate::document::{Table, Value};
+use crate::document::{Lines, Table, Value};
 use crate::error::{Checked, Fault, unknown};
 use crate::names::Names;
 use crate::parts::Parts;
@@ -22,11 +22,11 @@ pub(crate) struct Objects<'a> {
     address_parts: Parts<AddressRange>,
     service_parts: Parts<Service>,
     zones: &'a [String],
-    line_ends: Vec<usize>,
+    lines: &'a Lines,
 }
 
 impl<'a> Objects<'a> {
-    pub(crate) fn read(root: &Table<'a>, zones: &'a [String], text: &str) -> Checked<Self> {
+    pub(crate) fn read(root: &Table<'a>, zones: &'a [String], lines: &'a Lines) -> Checked<Self> {
         let addresses = Sets::read::<AddressRange>(root.get("addresses"))?;
         let services = Sets::read::<Service>(root.get("services"))?;
         Ok(Self {
@@ -35,12 +35,12 @@ impl<'a> Objects<'a> {
             addresses,
             services,
             zones,
-            line_ends: text.match_indices('\n').map(|(offset, _)| offset).collect(),
+            lines,
         })
     }
 
     pub(crate) fn line(&self, entry: Value<'_>) -> usize {
-        self.line_ends.partition_point(|&end| end < entry.offset()) + 1
+        self.lines.of(entry)
     }
 
     /// Reads `from`, `to`, `source`, `destination` and `service`.

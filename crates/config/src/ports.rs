@@ -1,7 +1,7 @@
 //! `[ports.*]`, and the zones and wires that they declare.
 
 use crate::devices::{self, Devices};
-use crate::document::{Table, Value};
+use crate::document::{Lines, Table, Value};
 use crate::error::{Checked, Fault, unknown};
 use crate::routed::{self, OwnAddresses};
 use crate::sets::is_any;
@@ -18,6 +18,7 @@ const KEYS: &[&str] =
 pub(crate) fn read(
     all: Value<'_>,
     dataplane: &Dataplane,
+    lines: &Lines,
     warnings: &mut Vec<Fault>,
 ) -> Checked<(Vec<Port>, Vec<String>)> {
     let (entries, tables) = vlans_last(all)?;
@@ -56,7 +57,8 @@ pub(crate) fn read(
                 .unwrap_or_else(|| (0..dataplane.workers()).collect()),
         };
         let zone = zone(entry, table, &mut zones, warnings)?;
-        ports.push(Port { name: entry.key.to_owned(), device, zone, mode, workers, mtu });
+        let (name, line) = (entry.key.to_owned(), lines.of_key(entry));
+        ports.push(Port { name, line, device, zone, mode, workers, mtu });
     }
     addresses.check_overlaps()?;
     Ok((ports, zones))

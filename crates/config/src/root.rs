@@ -5,7 +5,7 @@ use std::path::Path;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::document::{Value, unsupported};
+use crate::document::{Lines, Value, unsupported};
 use crate::error::{Checked, Fault};
 use crate::links::Links;
 use crate::{
@@ -90,12 +90,12 @@ fn read(text: &str, path: &Path, warnings: &mut Vec<Fault>) -> Checked<Config> {
         return Err(version.fault(unsupported("a \"version\" other than 1")));
     }
 
-    let mut config = Config::default();
+    let (mut config, lines) = (Config::default(), Lines::new(text));
     root.set("dataplane", &mut config.dataplane, settings::dataplane)?;
     let balance = config.dataplane.balance;
     root.set("elephants", &mut config.elephants, |table| settings::elephants(table, balance))?;
     (config.ports, config.zones) =
-        ports::read(root.required("ports")?, &config.dataplane, warnings)?;
+        ports::read(root.required("ports")?, &config.dataplane, &lines, warnings)?;
     root.set("wires", &mut config.wires, settings::wires)?;
     root.set("flows", &mut config.flows, settings::flows)?;
     root.set("floods", &mut config.floods, |table| floods::read(table, &config.flows, warnings))?;
@@ -104,16 +104,16 @@ fn read(text: &str, path: &Path, warnings: &mut Vec<Fault>) -> Checked<Config> {
         root.refuse(&["routes", "neighbors", "nat"], why)?;
     }
     let links = Links(&config.ports);
-    (config.routes, config.gateways) = routes::read(&root, links, folder, warnings)?;
+    (config.routes, config.gateways) = routes::read(&root, links, folder, &lines, warnings)?;
     root.set("neighbors", &mut config.neighbors, |table| {
         neighbors::read(table, links, &config.gateways)
     })?;
     let zones = config.zones.clone();
-    let objects = policy::Objects::read(&root, &zones, text)?;
+    let objects = policy::Objects::read(&root, &zones, &lines)?;
     config.nat = nat::read(&root, &objects, &config.ports, warnings)?;
     config.limits = floods::limits(&root, &objects)?;
     config.policy = policy::read(&root, &objects, &config.ports, warnings)?;
-    root.set("ips", &mut config.ips, |table| ips::read(table, &objects.addresses, path, text))?;
+    root.set("ips", &mut config.ips, |table| ips::read(table, &objects.addresses, path, &lines))?;
     root.set("log", &mut config.log, |table| settings::log(table, folder))?;
     // No flow gets less than the others without a word.
     if config.elephants.action != ElephantAction::Inspect

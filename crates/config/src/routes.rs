@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 
-use crate::document::{Table, Value};
+use crate::document::{Lines, Table, Value};
 use crate::error::{Checked, Fault};
 use crate::links::{Links, unplaced};
 use crate::literals::{self, family};
@@ -20,6 +20,7 @@ pub(crate) fn read(
     root: &Table<'_>,
     links: Links<'_>,
     folder: &Path,
+    lines: &Lines,
     warnings: &mut Vec<Fault>,
 ) -> Checked<(Vec<Route>, Vec<Gateway>)> {
     let mut routes = Vec::new();
@@ -50,7 +51,7 @@ pub(crate) fn read(
                         format!("{first} is {family}, so \"via\" needs an {family} gateway");
                     return Err(place.fault(message));
                 }
-                (Some(_), _) => routes.push(Route { to, via, metric }),
+                (Some(_), _) => routes.push(Route { line: lines.of(entry), to, via, metric }),
                 (None, Some(hop)) => warnings.push(hop.place.fault(format!(
                     "this gateway is not used: the route has no {} prefix",
                     family(hop.address)

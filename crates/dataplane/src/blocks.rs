@@ -21,7 +21,7 @@ impl Blocks {
         !self.0.is_empty() && (self.has(tuple.source()) || self.has(tuple.destination()))
     }
 
-    fn has(&self, address: IpAddr) -> bool {
+    pub(crate) fn has(&self, address: IpAddr) -> bool {
         let after = self.0.partition_point(|network| network.network() <= address);
         self.0[..after].last().is_some_and(|network| network.contains(&address))
     }

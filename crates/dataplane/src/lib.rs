@@ -24,6 +24,7 @@ mod routing;
 mod sampler;
 mod snapshot;
 mod table;
+mod trace;
 mod worker;
 
 pub use counters::{Counter, Counters, Totals};
@@ -40,7 +41,8 @@ pub use remote::{
     Capture, Captured, Change, FlowFilter, FlowRecord, FrameFilter, Outcome, Remote, Survey,
 };
 pub use replay::{Entry, Replay, Sink};
-pub use routing::Health;
+pub use routing::{Destination, Health, NextHop};
 pub use snapshot::Snapshot;
 pub use table::{Hashed, Hint, KeyHasher, Table, Value};
+pub use trace::{NatChoice, Opening, Passage, Ruled, Tracer};
 pub use worker::{HANDOFF_PACKETS, Job, Options, Team, Worker, most_held};

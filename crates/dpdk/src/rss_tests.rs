@@ -77,6 +77,7 @@ fn a_drivers_table_is_filled_and_then_rewritten() {
     eal.add_vdev("net_null0").unwrap();
     let size = PoolSize { buffers: 64, frame: 2048, cache: 0 };
     let port = Port {
+        line: 0,
         name: "null".into(),
         device: Device::Vdev("net_null0".into()),
         zone: ZoneId(0),

@@ -1,5 +1,7 @@
 //! What the dataplane needs from a packet buffer and from a network port.
 
+use std::any::Any;
+
 use arrayvec::ArrayVec;
 
 use crate::Time;
@@ -46,6 +48,13 @@ pub trait Packet: Send + Sized + 'static {
 
     /// When the frame was captured. A live packet has none and takes the time of its burst.
     fn timestamp(&self) -> Option<Time> {
+        None
+    }
+
+    /// Where to note what is decided about it. Only the packets of a trace have one, so for every
+    /// other type the code that takes notes is compiled away.
+    #[inline(always)]
+    fn notebook(&self) -> Option<&dyn Any> {
         None
     }
 

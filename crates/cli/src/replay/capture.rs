@@ -1,6 +1,7 @@
 //! The frames of a pcap or pcapng file.
 
 use std::io::ErrorKind;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Error, Result, anyhow, bail};
@@ -10,6 +11,7 @@ use pcap_parser::{Block, InterfaceDescriptionBlock, PcapBlockOwned, PcapError};
 
 use super::link::Link;
 use super::source::{Gauge, Source};
+use crate::terminal;
 
 /// Large enough to make system calls rare, and small enough to leave the cache to inspection.
 const BUFFER: usize = 32 << 10;
@@ -25,8 +27,23 @@ pub(super) struct Record<'a> {
 
 /// What the user should know once the frames have been read.
 pub(super) struct Ending {
-    pub(super) warnings: Vec<String>,
-    pub(super) failure: Option<Error>,
+    warnings: Vec<String>,
+    failure: Option<Error>,
+}
+
+impl Ending {
+    pub(super) fn warn(&self, file: &Path) {
+        terminal::warnings(self.warnings.iter().map(|it| format!("{}: {it}", file.display())));
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        self.failure.is_none()
+    }
+
+    pub(super) fn outcome(self, file: &Path) -> Result<()> {
+        let context = format!("cannot read all of {}", file.display());
+        self.failure.map_or(Ok(()), |failure| Err(failure.context(context)))
+    }
 }
 
 pub(super) struct Capture {

@@ -1,6 +1,7 @@
 //! By which port a captured frame enters.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use anyhow::Result;
 use ngfwd_config::{Config, Port};
@@ -11,15 +12,15 @@ use crate::ips;
 
 pub(super) struct Entrances<'a> {
     ports: &'a [Port],
-    snapshot: &'a Snapshot,
+    snapshot: Arc<Snapshot>,
     is_home: Box<dyn Fn(IpAddr) -> bool>,
 }
 
 impl<'a> Entrances<'a> {
-    pub(super) fn new(config: &'a Config, snapshot: &'a Snapshot) -> Result<Self> {
+    pub(super) fn new(config: &'a Config, snapshot: &Arc<Snapshot>) -> Result<Self> {
         Ok(Self {
             ports: &config.ports,
-            snapshot,
+            snapshot: snapshot.clone(),
             is_home: Box::new(ips::options(&config.ips).home_net()?),
         })
     }

@@ -1,5 +1,6 @@
 //! `ngfwd replay`.
 
+mod against;
 mod capture;
 mod entry;
 mod link;
@@ -46,6 +47,12 @@ pub(crate) struct Arguments {
     /// Show the time taken by each stage and by the dearest rules; measuring slows the replay
     #[arg(long)]
     profile: bool,
+    /// List the flows whose verdict under --config differs from that under this configuration
+    #[arg(long, value_name = "OLD", requires = "config", conflicts_with_all = ["eve", "events", "write", "workers", "profile"])]
+    against: Option<PathBuf>,
+    /// With --against, print the result as one JSON object
+    #[arg(long, requires = "against")]
+    json: bool,
 }
 
 fn event_kind() -> impl TypedValueParser<Value = EventKind> {
@@ -62,6 +69,10 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let source = Source::open(&arguments.capture).with_context(|| format!("cannot read {name}"))?;
     let mut progress = Progress::new(source.gauge());
     let capture = Capture::open(source).with_context(|| format!("cannot read {name}"))?;
+    if let Some((old, new)) = arguments.against.as_deref().zip(arguments.sources.config.as_deref())
+    {
+        return against::run(arguments, capture, progress, old, (new, &config));
+    }
     outputs::refuse_clashes(arguments, &config)?;
     let (engine, census) = rules::prepare(&config.ips, Traffic::Captured)?;
     if arguments.profile {
@@ -96,7 +107,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     drop(progress);
     outputs.flush()?;
 
-    terminal::warnings(ending.warnings.iter().map(|warning| format!("{name}: {warning}")));
+    ending.warn(&arguments.capture);
     let mut summary = Summary::new(&census.counts(), &totals);
     let gigabits = totals.get(Counter::ReceivedBytes) as f64 * 8e-9;
     summary
@@ -116,7 +127,5 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         profile::add_to(&mut summary, &timings, elapsed);
     }
     terminal::print(&summary.0)?;
-    ending
-        .failure
-        .map_or(Ok(()), |failure| Err(failure.context(format!("cannot read all of {name}"))))
+    ending.outcome(&arguments.capture)
 }

@@ -30,6 +30,13 @@ impl Progress {
         }
     }
 
+    /// Makes way for other text.
+    pub(super) fn erase(&mut self) {
+        if self.shown.take().is_some() {
+            draw("");
+        }
+    }
+
     fn show(&mut self) {
         if self.shown.is_some_and(|shown| shown.elapsed() < Duration::from_millis(100)) {
             return;
@@ -43,9 +50,7 @@ impl Progress {
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        if self.shown.is_some() {
-            draw("");
-        }
+        self.erase();
     }
 }
 

@@ -3,10 +3,12 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod against;
 mod captures;
 mod check;
 mod packaging;
 mod replay;
+mod trace;
 mod tuning;
 mod update;
 

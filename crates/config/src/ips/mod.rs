@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 pub use model::{Dialect, Exception, Ips, Limit, Origin, Profile, RuleSource, Selection, Verb};
 
-use crate::document::{Table, Value};
+use crate::document::{Lines, Table, Value};
 use crate::error::Checked;
 use crate::sets::Sets;
 use crate::units;
@@ -32,12 +32,6 @@ const KEYS: &[&str] = &[
     "memory",
     "on_limit",
 ];
-const PROFILES: &[(&str, Profile)] = &[
-    ("connectivity", Profile::Connectivity),
-    ("balanced", Profile::Balanced),
-    ("security", Profile::Security),
-    ("max-detect", Profile::MaxDetect),
-];
 const VERBS: [(&str, Verb); 5] = [
     ("enable", Verb::Enable),
     ("disable", Verb::Disable),
@@ -60,25 +54,22 @@ const LIMITS: [(&str, Limit); 8] = [
 struct Reader<'a> {
     file: &'a Path,
     folder: &'a Path,
-    line_ends: Vec<usize>,
+    lines: &'a Lines,
 }
 
 pub(crate) fn read(
     value: Value<'_>,
     addresses: &Sets<'_>,
     file: &Path,
-    text: &str,
+    lines: &Lines,
 ) -> Checked<Ips> {
-    let reader = Reader {
-        file,
-        folder: file.parent().unwrap_or(Path::new("")),
-        line_ends: text.match_indices('\n').map(|(offset, _)| offset).collect(),
-    };
+    let reader = Reader { file, folder: file.parent().unwrap_or(Path::new("")), lines };
     let table = value.table(KEYS, &[])?;
     let mut ips = Ips {
+        line: Some(lines.of_key(table.get("profile").unwrap_or(value))),
         rules: reader.paths(&table, "rules")?,
         dialect: table.optional("dialect", |name| name.word("dialect", &Dialect::NAMES))?,
-        profile: table.optional("profile", |name| name.word("profile", PROFILES))?,
+        profile: table.optional("profile", |name| name.word("profile", &Profile::NAMES))?,
         stream_depth: table.optional("stream_depth", units::depth)?,
         body_depth: table.optional("body_depth", units::depth)?,
         memory: table.optional("memory", units::memory)?,
@@ -129,8 +120,7 @@ impl Reader<'_> {
                 return Err(item.expected(r#"sids, or selectors such as "class:misc-attack""#));
             }
         };
-        let line = self.line_ends.partition_point(|&end| end < item.offset()) + 1;
-        Ok(Selection { text, file: self.file.to_owned(), line })
+        Ok(Selection { text, file: self.file.to_owned(), line: self.lines.of(item) })
     }
 
     fn exception<'a>(&self, value: Value<'a>, sets: &Sets<'a>) -> Checked<Exception> {

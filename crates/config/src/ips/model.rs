@@ -8,6 +8,8 @@ use crate::AddressRange;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Ips {
+    /// That of `profile`, or else of the table, if there is one.
+    pub line: Option<usize>,
     /// Files, folders of `*.rules`, or archives.
     pub rules: Vec<PathBuf>,
     /// What `rules update` fetches.
@@ -81,6 +83,15 @@ pub enum Profile {
     Balanced,
     Security,
     MaxDetect,
+}
+
+impl Profile {
+    pub const NAMES: [(&'static str, Self); 4] = [
+        ("connectivity", Self::Connectivity),
+        ("balanced", Self::Balanced),
+        ("security", Self::Security),
+        ("max-detect", Self::MaxDetect),
+    ];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,8 +7,8 @@ use crate::{PORTS, WIRE, load, refused, value, warned, with_ports};
 
 const DEFAULT: &str = "[[routes]]\nto = '0.0.0.0/0'\n";
 
-fn route(to: &[&str], via: &[usize], metric: u32) -> Route {
-    Route { to: to.iter().map(|to| value(to)).collect(), via: via.to_vec(), metric }
+fn route(line: usize, to: &[&str], via: &[usize], metric: u32) -> Route {
+    Route { line, to: to.iter().map(|to| value(to)).collect(), via: via.to_vec(), metric }
 }
 
 fn with_prefix_file(contents: &str) -> Result<Config, String> {
@@ -34,10 +34,10 @@ fn routes_split_by_family_and_share_gateways() {
         drop = true",
     );
     let expected = [
-        route(&["0.0.0.0/0"], &[0, 1], 0),
-        route(&["::/0"], &[2], 0),
-        route(&["10.8.0.0/16", "10.9.0.1/32"], &[3, 0], 5),
-        route(&["10.0.0.0/8"], &[], 0),
+        route(7, &["0.0.0.0/0"], &[0, 1], 0),
+        route(7, &["::/0"], &[2], 0),
+        route(11, &["10.8.0.0/16", "10.9.0.1/32"], &[3, 0], 5),
+        route(15, &["10.0.0.0/8"], &[], 0),
     ];
     assert_eq!(config.routes, expected);
     let gateways = [(0, "203.0.113.1"), (0, "192.0.2.1"), (0, "fe80::1"), (1, "10.0.0.2")];
@@ -114,7 +114,7 @@ fn gateways_are_limited() {
 fn a_prefix_file_is_read_as_users_save_it() {
     let saved = "\u{feff}10.8.0.0/16\r\n# caf\u{e9}\r\n\r\n\t2001:DB8:8::/48  # lab\r\n10.9.0.1";
     let expected =
-        [route(&["10.8.0.0/16", "10.9.0.1/32"], &[], 0), route(&["2001:db8:8::/48"], &[], 0)];
+        [route(7, &["10.8.0.0/16", "10.9.0.1/32"], &[], 0), route(7, &["2001:db8:8::/48"], &[], 0)];
     assert_eq!(with_prefix_file(saved).unwrap().routes, expected);
     assert_eq!(
         with_prefix_file("# none\n").unwrap().warnings[0].message,

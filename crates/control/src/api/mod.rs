@@ -8,6 +8,7 @@ mod ports;
 mod problem;
 mod socket;
 mod status;
+mod trace;
 mod why;
 
 use std::sync::Arc;
@@ -34,6 +35,7 @@ fn routes() -> Routes {
         .merge(capture::routes())
         .merge(metrics::routes())
         .merge(ports::routes())
+        .merge(trace::routes())
 }
 
 pub(crate) fn router(daemon: Arc<Daemon>) -> Router {

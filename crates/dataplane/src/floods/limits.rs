@@ -55,6 +55,12 @@ impl Limits {
         Ok(tickets)
     }
 
+    /// Those against which a new flow counts.
+    pub(crate) fn matching(&self, question: &Question<'_>) -> Vec<ConnectionLimit> {
+        let scopes = self.scopes.iter();
+        scopes.filter_map(|(rules, limits)| limits.get(rules.first(question)?)).cloned().collect()
+    }
+
     pub(crate) fn release(&self, tickets: Tickets) {
         for key in tickets.0.into_iter().flatten() {
             _ = self.open.update(key, |count| Some(count.saturating_sub(1)));

@@ -86,7 +86,7 @@ impl Nat {
     #[inline]
     pub(crate) fn destination(&self, question: &Question<'_>) -> Result<Tuple, DropReason> {
         let mut real = *question.tuple;
-        match self.rules[usize::from(real.ipv6)].destination(question) {
+        match self.rules[usize::from(real.ipv6)].destinations.action(question) {
             Some(&NewDestination::Host(address, port)) => {
                 real.addresses[1] = address;
                 real.ports[1] = match port {
@@ -100,6 +100,17 @@ impl Nat {
             None => {}
         }
         Ok(real)
+    }
+
+    /// The rule that [`destination`](Self::destination) follows, by its index in the config.
+    pub(crate) fn destination_rule(&self, question: &Question<'_>) -> Option<usize> {
+        self.rules[usize::from(question.tuple.ipv6)].destinations.rule(question)
+    }
+
+    /// The same for [`source`](Self::source).
+    pub(crate) fn source_rule(&self, source: Source<'_>) -> Option<usize> {
+        let Source::Rule(question, _) = source else { return None };
+        self.rules[usize::from(question.tuple.ipv6)].sources.rule(question)
     }
 
     /// Chooses and claims the far tuple. Unless it is `near`, it must be [released](Self::release).
@@ -122,7 +133,7 @@ impl Nat {
                 return fixed(from(address)).or_else(|_| other().map(plain));
             }
             Source::Rule(question, hop) => {
-                match self.rules[usize::from(real.ipv6)].source(question) {
+                match self.rules[usize::from(real.ipv6)].sources.action(question) {
                     None | Some(NewSource::Own) => return fixed(*real),
                     Some(NewSource::Prefix(swap)) => {
                         return fixed(from(swap.apply(real.addresses[0])?));

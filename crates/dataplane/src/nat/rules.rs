@@ -45,8 +45,32 @@ impl Pool {
 
 #[derive(Debug)]
 pub(super) struct Rules {
-    destinations: (Classifier, Vec<NewDestination>),
-    sources: (Classifier, Vec<NewSource>),
+    pub(super) destinations: List<NewDestination>,
+    pub(super) sources: List<NewSource>,
+}
+
+#[derive(Debug)]
+pub(super) struct List<T> {
+    classifier: Classifier,
+    actions: Vec<T>,
+    /// Of each action's rule, in the config.
+    indexes: Vec<usize>,
+}
+
+impl<T> List<T> {
+    fn new(rules: Vec<(Selector, T, usize)>) -> Self {
+        let (selectors, actions, indexes): (Vec<_>, _, _) = rules.into_iter().collect();
+        Self { classifier: Classifier::new(&selectors), actions, indexes }
+    }
+
+    #[inline]
+    pub(super) fn action(&self, question: &Question<'_>) -> Option<&T> {
+        self.actions.get(self.classifier.first(question)?)
+    }
+
+    pub(super) fn rule(&self, question: &Question<'_>) -> Option<usize> {
+        self.indexes.get(self.classifier.first(question)?).copied()
+    }
 }
 
 impl Rules {
@@ -54,18 +78,18 @@ impl Rules {
         let zone_of =
             |address| Some(config.ports[usize::from(network.port_towards(address)?)].zone);
         let (mut destinations, mut sources) = (Vec::new(), Vec::new());
-        for rule in &config.nat {
+        for (index, rule) in config.nat.iter().enumerate() {
             let mut selector = rule.selector.clone();
             let (inside, outside, is_neutral) = match &rule.action {
                 &Nat::OneToOne { inside, outside } => (inside, outside, false),
                 &Nat::Nptv6 { inside, outside } => (inside.into(), outside.into(), true),
                 &Nat::Forward { address, port } if address.is_ipv6() == ipv6 => {
-                    let host = |it| (it, NewDestination::Host(Tuple::bits(address), port));
+                    let host = |it| (it, NewDestination::Host(Tuple::bits(address), port), index);
                     destinations.extend(forwards::selectors(selector, config, zone_of).map(host));
                     continue;
                 }
                 other => {
-                    sources.extend(new_source(other, ipv6).map(|source| (selector, source)));
+                    sources.extend(new_source(other, ipv6).map(|source| (selector, source, index)));
                     continue;
                 }
             };
@@ -75,6 +99,7 @@ impl Rules {
                 destinations.push((
                     inbound,
                     NewDestination::Prefix(Swap::new(outside, inside, is_neutral)),
+                    index,
                 ));
                 let others = (0..config.zones.len() as u16).map(ZoneId);
                 let others = others.filter(|&zone| Some(zone) != zone_of(inside.addr()));
@@ -82,38 +107,23 @@ impl Rules {
                 selector.source = Some(set_of(inside));
                 // A host with an address of its own never shares one, wherever its rule stands.
                 let shares =
-                    |it: &(_, _)| matches!(it.1, NewSource::Masquerade(_) | NewSource::Pool(..));
+                    |it: &(_, _, _)| matches!(it.1, NewSource::Masquerade(_) | NewSource::Pool(..));
                 let place = sources.iter().position(shares).unwrap_or(sources.len());
                 sources.insert(
                     place,
-                    (selector, NewSource::Prefix(Swap::new(inside, outside, is_neutral))),
+                    (selector, NewSource::Prefix(Swap::new(inside, outside, is_neutral)), index),
                 );
             }
         }
-        Self { destinations: compile(destinations), sources: compile(sources) }
-    }
-
-    #[inline]
-    pub(super) fn destination(&self, question: &Question<'_>) -> Option<&NewDestination> {
-        self.destinations.1.get(self.destinations.0.first(question)?)
-    }
-
-    #[inline]
-    pub(super) fn source(&self, question: &Question<'_>) -> Option<&NewSource> {
-        self.sources.1.get(self.sources.0.first(question)?)
+        Self { destinations: List::new(destinations), sources: List::new(sources) }
     }
 
     pub(super) fn has_mappings(&self) -> bool {
-        self.sources.1.iter().any(|source| match source {
+        self.sources.actions.iter().any(|source| match source {
             NewSource::Masquerade(it) | NewSource::Pool(_, it) => it.is_endpoint_independent,
             NewSource::Own | NewSource::Prefix(_) => false,
         })
     }
-}
-
-fn compile<T>(rules: Vec<(Selector, T)>) -> (Classifier, Vec<T>) {
-    let (selectors, actions): (Vec<_>, _) = rules.into_iter().unzip();
-    (Classifier::new(&selectors), actions)
 }
 
 fn new_source(action: &Nat, is_ipv6: bool) -> Option<NewSource> {

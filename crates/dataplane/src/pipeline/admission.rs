@@ -7,12 +7,12 @@ use ngfwd_wire::tcp::{ACK, SYN};
 use ngfwd_wire::{Direction, DropReason, Packet, Tuple, icmp};
 
 use super::Arrival;
-use crate::Snapshot;
 use crate::classifier::Question;
 use crate::flow;
 use crate::ftp::Pinhole;
 use crate::policy::Ruling;
 use crate::routing::{Destination, NextHop};
+use crate::{NatChoice, Snapshot};
 
 pub(super) enum Admission {
     Through(Plan),
@@ -87,10 +87,20 @@ pub(super) fn admit<P: Packet>(
         return local();
     }
     if !arrival.port_is_guess {
-        network.check_source(port, tuple.source())?;
+        let check = network.check_source(port, tuple.source());
+        arrival.note(|it| it.source_check = Some(check));
+        check?;
     }
-    let real = snapshot.nat.destination(&ask(arrival, tuple, [zone(port); 2]))?;
-    let Destination::Beyond(best) = network.route(&real, |_| true)? else { return local() };
+    let as_sent = ask(arrival, tuple, [zone(port); 2]);
+    let result = snapshot.nat.destination(&as_sent);
+    arrival.note(|it| {
+        it.destination_nat =
+            Some(NatChoice { rule: snapshot.nat.destination_rule(&as_sent), result })
+    });
+    let real = result?;
+    let route = network.route(&real, |_| true);
+    arrival.note(|it| it.route = Some(route));
+    let Destination::Beyond(best) = route? else { return local() };
     let ruling = snapshot.policy.judge(&ask(arrival, &real, [port, best.port].map(zone)));
     // Within one zone, so that the choice cannot change what policy would have said.
     let uplink = ruling.uplink.filter(|&uplink| network.share_a_zone(uplink, best.port));

@@ -163,7 +163,10 @@ impl<P: Packet> Pipeline<P> {
                 let verdict = out.inspect(inspector, entry, arrival, direction, payload);
                 match verdict {
                     Verdict::Forward => {}
-                    Verdict::Bypass(why) => out.treat(inspector, entry, Treatment::Bypass(why)),
+                    Verdict::Bypass(why) => {
+                        arrival.note(|it| it.bypass = Some(why));
+                        out.treat(inspector, entry, Treatment::Bypass(why));
+                    }
                     Verdict::DropFlow(..) => out.treat(inspector, entry, Treatment::Block),
                     Verdict::DropPacket(_) | Verdict::RejectPacket(_) => {
                         entry.value.transport = before.transport.unwrap_or(entry.value.transport);

@@ -16,6 +16,7 @@ mod icmp;
 mod ingress;
 mod local;
 mod moving;
+mod notes;
 mod opening;
 mod orders;
 mod output;

@@ -4,16 +4,16 @@ use ngfwd_inspect::Notify;
 use ngfwd_wire::tcp::{ACK, SYN};
 use ngfwd_wire::{Direction, DropReason, Packet, icmp};
 
-use super::admission::{self, Admission, Plan};
+use super::admission::{Admission, Plan};
 use super::flows::Before;
 use super::output::Dropped;
 use super::report::Context;
-use super::{Arrival, Fate, Lookup, Output, Pipeline, own};
+use super::{Arrival, Fate, Lookup, Output, Pipeline, notes, own};
 use crate::floods::Tickets;
 use crate::flow::{Flow, Proxied, Splice, Treatment};
 use crate::nat::{Applicant, Source, Translation};
 use crate::reject::Problem;
-use crate::{Counter, FlowEnd, table};
+use crate::{Counter, FlowEnd, NatChoice, table};
 
 impl<P: Packet> Pipeline<P> {
     /// For a packet that has found no flow.
@@ -95,7 +95,7 @@ impl<P: Packet> Pipeline<P> {
         proxied: Option<Proxied>,
     ) -> Result<Fate, Dropped> {
         let out = &mut self.out;
-        let plan = match admission::admit(arrival, &out.snapshot) {
+        let plan = match notes::admit(arrival, &out.snapshot) {
             _ if out.snapshot.blocks.cover(&arrival.layout.tuple) => {
                 return Err(out.refuse(arrival, None, DropReason::AddressBlocked));
             }
@@ -157,6 +157,7 @@ impl<P: Packet> Pipeline<P> {
         proxied: Option<Proxied>,
     ) -> Result<Flow, DropReason> {
         let question = plan.question(arrival, &self.out.snapshot);
+        arrival.note(|it| it.limits = self.out.snapshot.limits.matching(&question));
         let tickets = self.out.snapshot.limits.admit(&question, arrival.second())?;
         let room = self.make_room_for_flow(arrival, lookup);
         let (out, flows) = (&self.out, &*own(&mut self.buckets, lookup));
@@ -176,7 +177,13 @@ impl<P: Packet> Pipeline<P> {
             let is_taken = |key| flows.find(&self.hasher.hash(key)).is_some();
             let applicant =
                 Applicant { bucket: lookup.bucket, salt: out.salt, is_taken: &is_taken };
-            snapshot.nat.source([&near, &plan.real], source, &snapshot.network, &applicant)
+            let chosen =
+                snapshot.nat.source([&near, &plan.real], source, &snapshot.network, &applicant);
+            arrival.note(|it| {
+                let (rule, result) = (snapshot.nat.source_rule(source), chosen.map(|it| it.far));
+                it.source_nat = Some(NatChoice { rule, result });
+            });
+            chosen
         });
         let translation = translation.inspect_err(|_| snapshot.limits.release(tickets))?;
 
@@ -227,6 +234,7 @@ impl<P: Packet> Pipeline<P> {
         self.out.has_uninspected |= flow.treatment == Treatment::Trust;
         let deadline = table::deadline(arrival.second(), timeout);
         let at = own(&mut self.buckets, lookup).insert(&lookup.key, flow, deadline, evictable);
+        arrival.note(|it| it.is_open = true);
         self.out.tally[Counter::FlowsOpened] += 1;
         self.out.tally[Counter::FlowsActive] += 1;
         self.pass(arrival, lookup, at, direction, Before::default())

@@ -17,7 +17,7 @@ use ngfwd_wire::{BURST, HeapPacket, Packet, Time};
 use crate::event_ring::Tickets;
 use crate::member::{Host, Member, Members, Tuning};
 use crate::meter::Stopwatch;
-use crate::pipeline::{Pipeline, Traffic};
+use crate::pipeline::{Origin, Pipeline, Traffic};
 use crate::{Counter, Counters, Event, Snapshot, Totals};
 use player::{Player, Round};
 
@@ -51,6 +51,15 @@ pub enum Entry {
     /// Inferred from the source address. Both ends of a flow may get the same guess, so such a
     /// frame is never dropped for coming in by the wrong port.
     Guessed(usize),
+}
+
+impl Entry {
+    #[inline]
+    pub(crate) fn origin(self, clock: Time) -> Origin {
+        let (Self::Known(port) | Self::Guessed(port)) = self;
+        let port = u16::try_from(port).unwrap_or(u16::MAX);
+        Origin { port, is_guess: matches!(self, Self::Guessed(_)), clock }
+    }
 }
 
 pub struct Replay {

@@ -11,7 +11,7 @@ use super::Entry;
 use crate::Event;
 use crate::event_ring::Tickets;
 use crate::member::{Host, Member};
-use crate::pipeline::{Origin, VECTOR};
+use crate::pipeline::VECTOR;
 
 pub(super) struct Player {
     pub(super) member: Member<HeapPacket>,
@@ -58,10 +58,7 @@ impl Player {
 
     fn admit_burst(&mut self) {
         let Some(&clock) = self.clocks.last() else { return };
-        let (Entry::Known(port) | Entry::Guessed(port)) = self.entry;
-        let (port, is_guess) =
-            (u16::try_from(port).unwrap_or(u16::MAX), matches!(self.entry, Entry::Guessed(_)));
-        let origin = Origin { port, is_guess, clock };
+        let origin = self.entry.origin(clock);
         self.member.pipeline.admit_burst(&mut self.burst, origin, |at| self.clocks[at]);
         self.clocks.clear();
     }

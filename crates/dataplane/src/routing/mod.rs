@@ -17,13 +17,13 @@ use routes::{Routes, Target};
 
 /// The port by which a packet leaves, and whom to give it to there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct NextHop {
-    pub(crate) port: u16,
-    pub(crate) address: IpAddr,
+pub struct NextHop {
+    pub port: u16,
+    pub address: IpAddr,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Destination {
+pub enum Destination {
     Local,
     Beyond(NextHop),
 }

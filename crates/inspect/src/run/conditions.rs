@@ -69,7 +69,7 @@ impl Judge<'_> {
             }
             Test::HostBit { name, track, set } => {
                 (self
-                    .engine
+                    .work
                     .shared
                     .host_bits
                     .get((name, facts.key(track, scene.direction)), scene.now)
@@ -99,7 +99,7 @@ impl Judge<'_> {
             }
             Effect::HostBit { name, track, change, seconds } => {
                 let key = (name, self.facts.key(track, self.scene.direction));
-                let stored = self.engine.shared.host_bits.update(key, self.scene.now, |slot| {
+                let stored = self.work.shared.host_bits.update(key, self.scene.now, |slot| {
                     slot.restart(changed(slot.count != 0, change).into(), seconds)
                 });
                 self.work.counters.add(Counter::SharedTableFull, stored.is_none().into());

@@ -17,6 +17,7 @@ use crate::engine::{Engine, Succession};
 use crate::pause::Pause;
 use crate::profile::Stage;
 use crate::rule::Carrier;
+use crate::shared::Shared;
 use crate::stream::Storage;
 use crate::{Cause, Error, Input, Notify, RecordKind, Report, Skip, Verdict};
 
@@ -51,6 +52,13 @@ impl Inspector {
     /// Also reports these kinds of record, whether or not there are rules.
     pub fn logging(mut self, kinds: &[RecordKind]) -> Self {
         self.core.work.journal = Journal::new(kinds);
+        self
+    }
+
+    /// For traffic that is not real. Its thresholds, host bits and learned values start empty, and
+    /// no other inspector sees them. A rule that drops is reported even where it would be silent.
+    pub fn tracing(mut self) -> Self {
+        (self.core.work.shared, self.core.work.is_tracing) = (Arc::new(Shared::new()), true);
         self
     }
 

@@ -184,7 +184,7 @@ impl<'a> Judge<'a> {
                 && contents.is_some_and(|c| {
                     c.values(Field::DceByteOrder, direction).any(|order| order == b"big")
                 }),
-            learned: &self.engine.shared.learned,
+            learned: &self.work.shared.learned,
             pause,
         };
         let mut run = |view, floor| self.work.matcher.section(section, view, floor, &around);

@@ -64,13 +64,12 @@ impl<'a> Pass<'a> {
 
     /// Tells the session if another flow arranged this one.
     pub(super) fn look_for_announcement(&mut self, session: &mut Session, pools: &mut Pools) {
-        let Judge { engine, facts, scene, .. } = &self.judge;
+        let Judge { work, facts, scene, .. } = &self.judge;
         let key = (facts.ends.addresses[0], facts.ends.addresses[1], facts.ends.ports[1] as u16);
-        if facts.carrier == Carrier::Tcp {
-            engine
-                .shared
-                .announcements
-                .take(key, scene.now, |note| session.announced(note, pools, self));
+        if facts.carrier == Carrier::Tcp
+            && let Some((note, length)) = work.shared.announcements.take(key, scene.now)
+        {
+            session.announced(&note[..length], pools, self);
         }
     }
 
@@ -262,12 +261,12 @@ impl Sink for Pass<'_> {
     }
 
     fn announce(&mut self, announcement: Announcement<'_>) {
-        let Judge { engine, facts, scene, .. } = &self.judge;
+        let Judge { work, facts, scene, .. } = &self.judge;
         let [listener, caller] =
             if announcement.active { facts.ends } else { facts.ends.reversed() }.addresses;
         // Behind NAT the address given is not the one seen here. A third host's is never trusted.
         if announcement.address.is_none_or(|address| address_key(address) != caller) {
-            engine.shared.announcements.add(
+            work.shared.announcements.add(
                 (caller, listener, announcement.port),
                 announcement.note,
                 scene.now,

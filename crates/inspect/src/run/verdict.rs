@@ -8,6 +8,7 @@ use super::workspace::{Match, Workspace};
 use crate::counters::{Counter, Counters};
 use crate::engine::Engine;
 use crate::rule::{Action, Effect, RateKind, Rule};
+use crate::shared::Shared;
 use crate::{Alert, Cause, Notify, Report, Skip, Verdict};
 
 /// What a rule's thresholds leave of a match.
@@ -32,7 +33,7 @@ pub(super) fn decide(
     if work.matches.is_empty() && !work.over_limit {
         return None;
     }
-    let Workspace { matches, counters, over_limit, journal, .. } = work;
+    let Workspace { matches, counters, over_limit, journal, shared, is_tracing, .. } = work;
     let enforces = has_packet && !engine.settings.alert_only;
     let mut verdict = (std::mem::take(over_limit) && enforces)
         .then_some(Verdict::DropFlow(Cause::Limit, Notify::Nobody));
@@ -41,9 +42,10 @@ pub(super) fn decide(
     });
     for found in matches.drain(..) {
         let rule = &engine.rules[found.rule as usize];
-        let effectiveness = count(engine, rule, found, facts, now, counters);
+        let effectiveness = count(shared, rule, found, facts, now, counters);
         let blocked = enforces && matches!(rule.action, Action::Drop | Action::Reject(_));
-        if rule.logs && effectiveness == Effectiveness::Full {
+        let must_be_named = blocked && *is_tracing && effectiveness != Effectiveness::Nothing;
+        if rule.logs && effectiveness == Effectiveness::Full || must_be_named {
             counters.add(Counter::Alerts, 1);
             let direction = if facts.swapped { found.direction.reverse() } else { found.direction };
             let app_proto = facts.app.map(Protocol::name);
@@ -96,7 +98,7 @@ fn severity(verdict: Verdict) -> u8 {
 
 /// Counts a match against its rule's rates, which all workers share, unless it is exempt.
 fn count(
-    engine: &Engine,
+    shared: &Shared,
     rule: &Rule,
     found: Match,
     facts: &Facts,
@@ -114,7 +116,7 @@ fn count(
     for (index, rate) in rule.rates.iter().enumerate() {
         let key =
             (rule.signature.gid, rule.signature.sid, index, facts.key(rate.track, found.direction));
-        let before = engine.shared.rates.update(key, now, |slot| match rate.kind {
+        let before = shared.rates.update(key, now, |slot| match rate.kind {
             RateKind::Threshold if slot.count + 1 >= rate.count => slot.restart(0, 0),
             _ => slot.increment(rate.seconds),
         });

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use ngfwd_protocols::{BufferPool, Spares};
 use ngfwd_wire::Direction;
 
@@ -9,6 +11,7 @@ use crate::counters::Counters;
 use crate::engine::Engine;
 use crate::matching::Matcher;
 use crate::profile::Profiler;
+use crate::shared::Shared;
 use crate::{Error, Limit};
 
 /// A rule that matched while one packet was inspected.
@@ -37,6 +40,9 @@ pub(super) struct Workspace {
     pub(super) counters: Counters,
     pub(super) journal: Journal,
     pub(super) profiler: Profiler,
+    /// The engine's, but for a trace.
+    pub(super) shared: Arc<Shared>,
+    pub(super) is_tracing: bool,
 
     pub(super) matches: Vec<Match>,
     /// The packet hit a limit that drops its flow.
@@ -57,6 +63,8 @@ impl Workspace {
             counters: Counters::new(),
             journal: Journal::new(&[]),
             profiler: Profiler::new(engine.ledger.get().cloned()),
+            shared: engine.shared.clone(),
+            is_tracing: false,
             matches: Vec::new(),
             over_limit: false,
         })

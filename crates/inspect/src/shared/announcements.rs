@@ -61,17 +61,16 @@ impl Announcements {
         self.last_expiry.fetch_max((now + LIFETIME).nanos(), Relaxed);
     }
 
-    /// Uses up the announcement, if there is one, and calls `with` on its note.
-    pub(crate) fn take(&self, key: Key, now: Time, with: impl FnOnce(&[u8])) {
+    /// Uses up the announcement, if there is one, and gives its note and that note's length.
+    #[inline]
+    pub(crate) fn take(&self, key: Key, now: Time) -> Option<([u8; MAX_NOTE], usize)> {
         if now.nanos() >= self.last_expiry.load(Relaxed) {
-            return;
+            return None;
         }
         let (key, near) = self.neighbourhood(key);
-        if let Some(slot) = near.iter().find(|slot| slot.key.load(Acquire) == key)
-            && now.nanos() < slot.expiry.swap(0, Relaxed)
-        {
-            with(&slot.note.each_ref().map(|cell| cell.load(Relaxed))[..slot.len.load(Relaxed)]);
-        }
+        let slot = near.iter().find(|slot| slot.key.load(Acquire) == key)?;
+        (now.nanos() < slot.expiry.swap(0, Relaxed))
+            .then(|| (slot.note.each_ref().map(|cell| cell.load(Relaxed)), slot.len.load(Relaxed)))
     }
 
     fn neighbourhood(&self, key: Key) -> (u64, &[Slot]) {

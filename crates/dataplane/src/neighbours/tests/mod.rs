@@ -73,7 +73,15 @@ impl Lab {
         let port = |device, addresses: &[&str]| {
             let addresses = addresses.iter().map(|it| it.parse().unwrap()).collect();
             let mode = Mode::Routed(Routed { addresses, ..Routed::default() });
-            Port { name: String::new(), device, zone: ZoneId(0), mode, workers: vec![0], mtu: None }
+            Port {
+                name: String::new(),
+                line: 0,
+                device,
+                zone: ZoneId(0),
+                mode,
+                workers: vec![0],
+                mtu: None,
+            }
         };
         let gateway = |(address, probe)| Gateway { port: WAN.into(), address: ip(address), probe };
         let config = Config {
