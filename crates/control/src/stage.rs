@@ -1,4 +1,5 @@
-//! The part of the pipeline in which each kind of drop is decided.
+//! The part of the pipeline in which each kind of drop is decided. Where `ngfwd trace` has a
+//! step for it, the name is the same.
 
 use ngfwd_wire::DropReason::{self, *};
 
@@ -7,20 +8,19 @@ pub(crate) const INSPECTION: &str = "inspection";
 pub(crate) fn of(reason: DropReason) -> &'static str {
     match reason {
         Truncated | BadIpHeader | BadTransportHeader | TooManyHeaders | BadChecksum | NotIp
-        | SourceRoute | NotForUs => "parsing",
+        | SourceRoute | NotForUs => "ingress",
         FragmentInvalid | FragmentOverlap | FragmentDuplicate | FragmentLimit | FragmentTimeout => {
             "fragments"
         }
         NoFlow | WrongPort | FlowTableFull | TcpFlags | TcpState | TcpWindow | IcmpUnrelated => {
             "tracking"
         }
+        ReversePath => "spoofing",
         AddressBlocked => "block",
         PolicyDefault | PolicyDrop | PolicyReject => "policy",
-        SynCookie | ConnectionLimit | RateLimit => "floods",
+        SynCookie | ConnectionLimit | RateLimit => "limit",
         NatExhausted | NatNoMapping | NatConflict | UplinkLost | FtpRefused => "nat",
-        NoRoute | RouteDrop | Martian | ReversePath | TtlExceeded | TooBig | NoListener => {
-            "routing"
-        }
+        NoRoute | RouteDrop | Martian | TtlExceeded | TooBig | NoListener => "route",
         BadNeighbourMessage | NeighbourUnreachable | NeighbourQueueFull => "neighbors",
         IpsRule | FlowBlocked | TcpAmbiguous | StreamConflict | StreamBufferFull
         | InspectionLimit | ElephantThrottled => INSPECTION,
