@@ -24,6 +24,7 @@ pub(crate) const TO_BUILD: &Needs = &[
 ];
 pub(crate) const FOR_NAMESPACES: &Needs = &[("iproute2", "ip -V"), ("curl", "curl --version")];
 pub(crate) const FOR_TESTS: &Needs = &[
+    ("ethtool", "/usr/sbin/ethtool --version"),
     ("iputils-ping", "ping -V"),
     ("iperf3", "iperf3 --version"),
     ("tcpdump", "tcpdump --version"),

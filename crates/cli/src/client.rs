@@ -17,7 +17,7 @@ use tokio::net::UnixStream;
 use tokio::runtime::{self, Runtime};
 
 /// Where the package puts it.
-const INSTALLED_CONFIG: &str = "/etc/ngfwd/ngfwd.toml";
+pub(crate) const INSTALLED_CONFIG: &str = "/etc/ngfwd/ngfwd.toml";
 
 #[derive(clap::Args)]
 pub(crate) struct Target {

@@ -4,6 +4,8 @@ mod capture;
 mod change;
 mod check;
 mod client;
+mod doctor;
+mod init;
 mod ips;
 mod manuals;
 mod replay;
@@ -27,6 +29,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(name = "ngfwd", version, about, long_about = None)]
 enum Command {
+    /// Write a first configuration, for a wire or a NAT gateway
+    Init(init::Arguments),
+    /// Check that this host is fit to run a configuration, and print the fixes; changes nothing
+    Doctor(doctor::Arguments),
     /// Forward, filter and inspect live traffic until SIGTERM or SIGINT
     Run(run::Arguments),
     /// Check a configuration and rules, without touching any device
@@ -60,6 +66,11 @@ enum Command {
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
+        Command::Init(arguments) => init::run(&arguments),
+        Command::Doctor(arguments) => match doctor::run(&arguments) {
+            Ok(verdict) => return verdict,
+            Err(error) => Err(error),
+        },
         Command::Run(arguments) => run::run(&arguments),
         Command::Check(arguments) => check::run(&arguments),
         Command::Replay(arguments) => replay::run(&arguments),

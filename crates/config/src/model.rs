@@ -170,6 +170,18 @@ pub enum Device {
     Vlan { parent: usize, id: u16 },
 }
 
+impl Device {
+    /// A bond's members, or else itself.
+    pub fn singles(&self) -> &[Self] {
+        if let Self::Bond(members) = self { members } else { std::slice::from_ref(self) }
+    }
+
+    /// Without the driver's arguments.
+    pub fn pci_address(&self) -> Option<&str> {
+        if let Self::Pci(device) = self { device.split(',').next() } else { None }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Wires {
     /// What crosses unexamined besides ARP, LACP, LLDP and spanning tree. Never IP or a VLAN tag.

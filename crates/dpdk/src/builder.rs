@@ -59,7 +59,7 @@ impl Builder {
 
     fn pci(&self, name: &str) -> Result<Ethdev> {
         Ethdev::find(&self.eal, name)
-            .map_err(|error| error.hint("bind it with `dpdk-devbind.py --bind=vfio-pci`"))
+            .map_err(|error| error.hint("`ngfwd doctor` checks its driver"))
     }
 
     fn vdev(&self, name: &str) -> Result<Ethdev> {

@@ -46,7 +46,7 @@ impl Eal {
             let error = Error::last("start DPDK");
             return Err(match pci {
                 [] => error,
-                _ => error.hint("PCI ports need root and hugepages (sysctl vm.nr_hugepages=1024)"),
+                _ => error.hint("PCI ports need root and hugepages; see `ngfwd doctor`"),
             });
         }
 

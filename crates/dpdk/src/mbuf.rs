@@ -33,8 +33,17 @@ pub(crate) struct PoolSize {
 impl PoolSize {
     /// Without hugepages a buffer may not straddle pages, so each can cost whole ones.
     pub(crate) fn bytes(self) -> usize {
+        self.buffers * self.each().next_multiple_of(4096)
+    }
+
+    /// On hugepages.
+    pub(crate) fn packed_bytes(self) -> usize {
+        self.buffers * self.each()
+    }
+
+    fn each(self) -> usize {
         const BOOKKEEPING: usize = 512;
-        self.buffers * (self.frame + HEADROOM + BOOKKEEPING).next_multiple_of(4096)
+        self.frame + HEADROOM + BOOKKEEPING
     }
 }
 

@@ -5,11 +5,10 @@ use ngfwd_config::{Balance, Config, Device, Port};
 use crate::builder::Builder;
 use crate::eal::Eal;
 use crate::error::{Error, Result};
-use crate::ethdev::{TX_DESCRIPTORS, rx_descriptors};
-use crate::eventdev::{self, EventDevice};
+use crate::eventdev::EventDevice;
 use crate::found::Found;
-use crate::interface::{self, Doorbell, Interface};
-use crate::mbuf::PoolSize;
+use crate::interface::{Doorbell, Interface};
+use crate::memory;
 use crate::nic::Nic;
 use crate::queue::Queue;
 use crate::rss::RssTables;
@@ -38,20 +37,11 @@ pub fn start(config: &Config, cores: &[usize], held: usize) -> Result<Ports> {
     let scheduler = (config.dataplane.balance == Balance::Eventdev)
         .then(|| Found::new(&config.dataplane.event_device, None).map_err(on_event_device))
         .transpose()?;
-    let held = held + scheduler.as_ref().map_or(0, |_| eventdev::capacity(cores.len()));
 
-    let mtus = ports.iter().filter_map(|port| port.mtu);
-    let mtu = mtus.chain(interfaces().map(Interface::mtu)).max().unwrap_or_default();
-    let queued = |(port, found): (&Port, &Found)| {
-        let is_hardware = found.singles().iter().all(|it| it.pci().is_some());
-        let [rx, tx] = [rx_descriptors(is_hardware), TX_DESCRIPTORS].map(usize::from);
-        (port.workers.len() * rx + cores.len() * tx) * found.singles().len()
-    };
-    let size = pool_size(ports.iter().zip(&found).map(queued).sum(), cores.len(), held, mtu);
-    let staging = interface::staging_size(cores.len()).bytes() * interfaces().count();
+    let widest = interfaces().map(Interface::mtu).max().unwrap_or_default();
+    let size = memory::pool_size(config, held, widest);
     let pci: Vec<&str> = singles().chain(&scheduler).filter_map(Found::pci).collect();
-    const DPDK_OWN_NEEDS: usize = 64 << 20;
-    let eal = Eal::start(&pci, cores, size.bytes() + staging + DPDK_OWN_NEEDS)?;
+    let eal = Eal::start(&pci, cores, size.bytes() + memory::beside_pools(config))?;
     let open = |found| EventDevice::open(&eal, &found, cores.len()).map_err(on_event_device);
     let event_device = scheduler.map(open).transpose()?;
 
@@ -96,15 +86,4 @@ fn narrowest_route(config: &Config, found: &[Found]) -> u16 {
         Some(mtu.unwrap_or(ETHERNET_MTU).min(mss.saturating_add(TCP_AND_IP_HEADERS)))
     };
     config.ports.iter().enumerate().filter_map(longest).min().unwrap_or(u16::MAX)
-}
-
-/// Enough that every queue can be full at once, whichever NUMA node the packets came from.
-fn pool_size(queued: usize, workers: usize, held: usize, mtu: u16) -> PoolSize {
-    const CACHE: usize = 256;
-    PoolSize {
-        buffers: queued + workers * 2 * CACHE + held,
-        // Room for the link header and tags; some NICs size their buffers in whole kilobytes.
-        frame: (usize::from(mtu) + 64).next_multiple_of(1024).max(2048),
-        cache: CACHE,
-    }
 }

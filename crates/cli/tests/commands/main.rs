@@ -6,6 +6,8 @@ mod support;
 mod against;
 mod captures;
 mod check;
+mod doctor;
+mod init;
 mod packaging;
 mod replay;
 mod trace;

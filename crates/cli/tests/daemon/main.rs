@@ -18,6 +18,7 @@ mod as_root {
     mod operation;
     mod routed_ports;
     mod service;
+    mod setting_up;
     mod tracing;
     mod translation;
     mod uplinks;

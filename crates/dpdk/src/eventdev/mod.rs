@@ -53,7 +53,7 @@ impl EventDevice {
         let mut info = sys::rte_event_dev_info::default();
         // SAFETY: `info` is writable, and the id is checked.
         check("open it", unsafe { sys::rte_event_dev_info_get(id, &mut info) })
-            .map_err(|error| error.hint("bind it with `dpdk-devbind.py --bind=vfio-pci`"))?;
+            .map_err(|error| error.hint("`ngfwd doctor` checks its driver"))?;
         let most = info.max_event_ports;
         let workers =
             u8::try_from(workers).ok().filter(|&count| count <= most).ok_or_else(|| {
