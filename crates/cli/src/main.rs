@@ -1,5 +1,6 @@
 //! The `ngfwd` binary.
 
+mod act;
 mod capture;
 mod change;
 mod check;
@@ -11,8 +12,10 @@ mod manuals;
 mod replay;
 mod rules;
 mod run;
+mod show;
 mod summary;
 mod terminal;
+mod top;
 mod trace;
 mod update;
 mod why;
@@ -55,6 +58,16 @@ enum Command {
     Why(why::Arguments),
     /// Write live packets as pcapng, each with its verdict as a comment
     Capture(capture::Arguments),
+    /// List the daemon's ports, flows, routes, rules, drops and more
+    Show(show::Arguments),
+    /// Watch rates, workers, ports, drops and the fastest flows
+    Top(top::Arguments),
+    /// End the live flows that a filter picks
+    Kill(act::Arguments<ngfwd_api::flows::Kill>),
+    /// Drop all traffic from and to addresses for a time
+    Block(act::Arguments<act::Sentence>),
+    /// End a block before its time
+    Unblock(act::Arguments<act::Addresses>),
     /// Print the control API's OpenAPI description
     Openapi,
     /// Write the man pages, and completions for bash, fish and zsh, under a folder
@@ -82,6 +95,11 @@ fn main() -> ExitCode {
         Command::Status(arguments) => change::status(&arguments),
         Command::Why(arguments) => why::run(&arguments),
         Command::Capture(arguments) => capture::run(&arguments),
+        Command::Show(arguments) => show::run(&arguments),
+        Command::Top(arguments) => top::run(&arguments),
+        Command::Kill(arguments) => act::kill(&arguments),
+        Command::Block(arguments) => act::block(&arguments),
+        Command::Unblock(arguments) => act::unblock(&arguments),
         Command::Openapi => terminal::print(&ngfwd_control::description()).map_err(Into::into),
         Command::Manuals(arguments) => manuals::run(&arguments, Command::command()),
         Command::Rules(command) => update::run(&command),

@@ -24,6 +24,7 @@ mod routes;
 mod sets;
 mod settings;
 mod shadow;
+mod spelling;
 mod text_file;
 mod units;
 
@@ -34,8 +35,10 @@ pub use gateway::{
     Route, Routed, Scope, Sharing,
 };
 pub use ips::{Dialect, Exception, Ips, Limit, Origin, Profile, RuleSource, Selection, Verb};
+pub use literals::prefix;
 pub use model::{
     Action, AddressRange, Balance, Config, Control, Dataplane, Device, ElephantAction, Elephants,
     EventKind, Flows, Log, Mode, PolicyRule, Port, Selector, Service, Set, Syslog, Timeouts, Wires,
     ZoneId,
 };
+pub use spelling::{protocol_name, protocol_number, range_text};

@@ -63,7 +63,7 @@ pub(crate) fn with_length(text: &str) -> Option<IpNet> {
 }
 
 /// A network, or an address that stands for itself.
-pub(crate) fn prefix(text: &str) -> Result<IpNet, String> {
+pub fn prefix(text: &str) -> Result<IpNet, String> {
     const LONGEST_QUOTE: usize = 60;
     let Some(prefix) = with_length(text).or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))
     else {

@@ -179,7 +179,7 @@ fn address_range(text: &str) -> Result<AddressRange, String> {
 }
 
 /// Each protocol's name, number, and highest port or type if it has them.
-const PROTOCOLS: &[(&str, u8, Option<u16>)] = &[
+pub(crate) const PROTOCOLS: &[(&str, u8, Option<u16>)] = &[
     ("tcp", 6, Some(u16::MAX)),
     ("udp", 17, Some(u16::MAX)),
     ("icmp", 1, Some(255)),

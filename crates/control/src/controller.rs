@@ -117,6 +117,7 @@ impl Controller {
             }
             let (mut reloading, mut expiring) = (Chore::default(), Chore::default());
             let mut supervisor = Supervisor::new(counters);
+            let (mut unblocking, mut block_ends) = (Chore::default(), every(1000));
             let [mut draining, mut links, mut losses, mut reports] =
                 [10, 100, 250, 60_000].map(every);
             while running() == workers {
@@ -138,6 +139,11 @@ impl Controller {
                         daemon.offer_stats(false);
                         if expiring.is_idle() && daemon.running().is_overdue() {
                             expiring.start(daemon, expire);
+                        }
+                    }
+                    _ = block_ends.tick() => {
+                        if unblocking.is_idle() && crate::blocks::are_due(daemon) {
+                            unblocking.start(daemon, crate::blocks::expire);
                         }
                     }
                     _ = losses.tick() => watch.check_losses(),

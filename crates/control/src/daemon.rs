@@ -10,6 +10,7 @@ use ngfwd_config::Config;
 use ngfwd_dataplane::{Counters, Event, Remote, Snapshot};
 use tracing::warn;
 
+use crate::blocks::Blocklist;
 use crate::commit::{Boot, Committer, Rules, Running};
 use crate::eve::Stats;
 use crate::incidents::Incidents;
@@ -22,6 +23,8 @@ pub struct Daemon {
     pub(crate) started: Instant,
     pub(crate) counters: Counters,
     pub(crate) readings: Mutex<Readings>,
+    pub(crate) blocks: Mutex<Blocklist>,
+    pub(crate) listing_turn: Arc<tokio::sync::Mutex<()>>,
     pub(crate) workers: Workers,
     /// Held for the whole of a reload, so never taken on the control thread.
     pub(crate) committer: Mutex<Committer>,
@@ -49,6 +52,8 @@ impl Daemon {
             started: Instant::now(),
             counters,
             readings: Mutex::default(),
+            blocks: Mutex::default(),
+            listing_turn: Arc::default(),
             workers: Workers::new(remote),
             committer: Mutex::new(committer),
             journal: Mutex::new(journal),

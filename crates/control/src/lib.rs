@@ -2,6 +2,7 @@
 //! statistics.
 
 mod api;
+mod blocks;
 mod capture;
 mod clock;
 mod commit;
@@ -16,6 +17,7 @@ mod ports;
 mod readings;
 mod stage;
 mod supervisor;
+mod views;
 mod workers;
 
 pub use api::{MetricsPort, Socket, description};

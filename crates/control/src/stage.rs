@@ -12,9 +12,8 @@ pub(crate) fn of(reason: DropReason) -> &'static str {
         FragmentInvalid | FragmentOverlap | FragmentDuplicate | FragmentLimit | FragmentTimeout => {
             "fragments"
         }
-        NoFlow | WrongPort | FlowTableFull | TcpFlags | TcpState | TcpWindow | IcmpUnrelated => {
-            "tracking"
-        }
+        NoFlow | WrongPort | FlowTableFull | TcpFlags | TcpState | TcpWindow | IcmpUnrelated
+        | FlowKilled => "tracking",
         ReversePath => "spoofing",
         AddressBlocked => "block",
         PolicyDefault | PolicyDrop | PolicyReject => "policy",

@@ -7,9 +7,14 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use ngfwd_dataplane::{Capture, Change, FrameFilter, Remote, Snapshot};
+use ngfwd_dataplane::{
+    Capture, Change, FlowFilter, FlowRecord, FrameFilter, Remote, Snapshot, Survey,
+};
 
 use crate::daemon::lock;
+
+/// [`Remote::list`] or [`Remote::kill`].
+pub(crate) type Search = fn(&mut Remote, FlowFilter, usize) -> Arc<Survey>;
 
 pub(crate) struct Workers {
     /// Idle whenever it is unlocked, until the daemon stops.
@@ -45,6 +50,26 @@ impl Workers {
         let mut remote = self.turn()?;
         let capture = remote.capture(filter, drops_only);
         self.finish(remote).map(|()| capture)
+    }
+
+    /// Gives `take` every flow that `filter` picks. Only a few thousand are ever on their way.
+    pub(crate) fn search(
+        &self,
+        order: Search,
+        filter: FlowFilter,
+        mut take: impl FnMut(FlowRecord),
+    ) -> Result<()> {
+        const ROOM: usize = 4096;
+        let mut remote = self.turn()?;
+        let survey = order(&mut remote, filter, ROOM);
+        while !survey.is_done() {
+            self.ensure_present()?;
+            if survey.flows().map(&mut take).count() == 0 {
+                thread::sleep(Duration::from_micros(500));
+            }
+        }
+        survey.flows().for_each(take);
+        self.finish(remote)
     }
 
     /// Fails every order from now on, since nobody will obey it.

@@ -21,6 +21,11 @@ impl Blocks {
         !self.0.is_empty() && (self.has(tuple.source()) || self.has(tuple.destination()))
     }
 
+    /// As its client addresses it, and with its real ends.
+    pub(crate) fn cover_flow(&self, tuples: [Tuple; 2]) -> bool {
+        tuples.iter().any(|tuple| self.cover(tuple))
+    }
+
     pub(crate) fn has(&self, address: IpAddr) -> bool {
         let after = self.0.partition_point(|network| network.network() <= address);
         self.0[..after].last().is_some_and(|network| network.contains(&address))

@@ -18,17 +18,27 @@ pub(crate) enum Mishap {
     TxOverMtu,
 }
 
-/// Shared by a port's workers, which touch it only to drop a packet.
+/// Shared by a port's workers, which touch it only to drop a packet or to cut one up.
 #[derive(Default)]
-pub(crate) struct Mishaps([AtomicU64; 3]);
+pub(crate) struct Mishaps {
+    drops: [AtomicU64; 3],
+    /// What the driver did not count, because Linux had merged frames.
+    hidden_frames: AtomicU64,
+    hidden_bytes: AtomicU64,
+}
 
 impl Mishaps {
     pub(crate) fn count(&self, mishap: Mishap) {
-        self.0[mishap as usize].fetch_add(1, Relaxed);
+        self.drops[mishap as usize].fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn count_hidden(&self, frames: usize, bytes: usize) {
+        self.hidden_frames.fetch_add(frames as u64, Relaxed);
+        self.hidden_bytes.fetch_add(bytes as u64, Relaxed);
     }
 
     fn get(&self, mishap: Mishap) -> u64 {
-        self.0[mishap as usize].load(Relaxed)
+        self.drops[mishap as usize].load(Relaxed)
     }
 }
 
@@ -131,8 +141,8 @@ impl Losses for Nic {
     fn carried(&mut self) -> Carried {
         let device = self.device.statistics();
         Carried {
-            rx_packets: device.ipackets,
-            rx_bytes: device.ibytes,
+            rx_packets: device.ipackets + self.mishaps.hidden_frames.load(Relaxed),
+            rx_bytes: device.ibytes + self.mishaps.hidden_bytes.load(Relaxed),
             tx_packets: device.opackets,
             tx_bytes: device.obytes,
         }

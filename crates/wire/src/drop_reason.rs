@@ -55,6 +55,7 @@ drop_reasons! {
     AddressBlocked "address_blocked" "An operator has blocked the source or the destination.",
     IpsRule "ips_rule" "An IPS rule says drop or reject.",
     FlowBlocked "flow_blocked" "An earlier packet caused the whole flow to be dropped.",
+    FlowKilled "flow_killed" "An operator has killed the connection; both ends are sent a reset.",
     StreamConflict "stream_conflict" "The segment contradicts bytes that were already forwarded.",
     StreamBufferFull "stream_buffer_full" "There is no room to keep the segment for reassembly; its sender will repeat it.",
     InspectionLimit "inspection_limit" "Inspection hit a limit that fails closed.",

@@ -6,6 +6,7 @@ mod support;
 mod gateway;
 
 mod as_root {
+    mod acting;
     mod balancing;
     mod bonds;
     mod capture;
@@ -19,9 +20,11 @@ mod as_root {
     mod routed_ports;
     mod service;
     mod setting_up;
+    mod showing;
     mod tracing;
     mod translation;
     mod uplinks;
+    mod watching;
     mod why;
 }
 

@@ -1,13 +1,17 @@
 //! The control API: HTTP and JSON on a Unix socket. Each module has the routes of one subject, and
 //! the OpenAPI description is made from the same declarations that route requests.
 
+mod blocks;
 mod capture;
 mod change;
+mod flows;
+mod listing;
 mod metrics;
 mod ports;
 mod problem;
 mod socket;
 mod status;
+mod tables;
 mod trace;
 mod why;
 
@@ -36,6 +40,9 @@ fn routes() -> Routes {
         .merge(metrics::routes())
         .merge(ports::routes())
         .merge(trace::routes())
+        .merge(flows::routes())
+        .merge(tables::routes())
+        .merge(blocks::routes())
 }
 
 pub(crate) fn router(daemon: Arc<Daemon>) -> Router {

@@ -48,12 +48,14 @@ pub(crate) enum Treatment {
     Block,
     /// A later policy refuses it, or its address is blocked, for as long as that lasts.
     Deny,
+    /// An operator has ended it, and that has been reported. Only TCP flows stay as this.
+    Killed,
 }
 
 impl Treatment {
     #[inline(always)]
     pub(crate) fn is_refused(self) -> bool {
-        matches!(self, Self::Block | Self::Deny)
+        matches!(self, Self::Block | Self::Deny | Self::Killed)
     }
 
     pub(crate) fn name(self) -> &'static str {
@@ -63,6 +65,7 @@ impl Treatment {
             Self::Trust => "trust",
             Self::Block => "block",
             Self::Deny => "deny",
+            Self::Killed => "killed",
         }
     }
 }
@@ -244,8 +247,9 @@ impl Flow {
         };
         if self.treatment.is_refused() && tracking != Tracking::Tolerant {
             // The ends see none of these packets, so none closes the flow. Replacing it is safe
-            // only where the old connection cannot be picked up again.
-            let fresh = tracking == Tracking::Strict && tcp.is_fresh_syn(direction, &header);
+            // only where the old connection cannot be picked up again, or has been reset.
+            let is_over = tracking == Tracking::Strict || self.treatment == Treatment::Killed;
+            let fresh = is_over && tcp.is_fresh_syn(direction, &header);
             return Ok(if fresh { Step::Reopen } else { Step::Accept });
         }
         tcp.track(direction, &header, datagram.payload().len(), tracking)
@@ -281,7 +285,12 @@ impl Flow {
     /// How long the flow may now be idle, and whether it gives way in a full table.
     #[inline]
     pub(crate) fn lease(&self, snapshot: &Snapshot) -> (Duration, bool) {
-        let (timeouts, phase) = (&snapshot.timeouts, self.phase());
+        let timeouts = &snapshot.timeouts;
+        let phase = match (self.treatment, snapshot.tracking) {
+            (Treatment::Killed, Tracking::Strict) => FlowPhase::Closed,
+            (Treatment::Killed, _) => FlowPhase::Established,
+            _ => self.phase(),
+        };
         // Strict tracking goes on refusing a blocked connection after it has forgotten it.
         let forgettable =
             self.treatment == Treatment::Block && snapshot.tracking == Tracking::Strict;

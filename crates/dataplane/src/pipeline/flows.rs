@@ -1,6 +1,6 @@
 //! A whole packet's way through its flow: find it, track it, then inspect.
 
-use ngfwd_inspect::{Cause, Verdict};
+use ngfwd_inspect::{Cause, Notify, Verdict};
 use ngfwd_wire::{Direction, DropReason, Packet, Tuple, normalise};
 
 use super::orders::refusal_of;
@@ -136,7 +136,9 @@ impl<P: Packet> Pipeline<P> {
         let entry = flows.entry(at);
         entry.value.count(direction, arrival.packets(), arrival.bytes(), arrival.time());
         let cargo = match entry.value.treatment {
-            Treatment::Trust | Treatment::Block | Treatment::Deny => Ok(Cargo::Plain),
+            Treatment::Trust | Treatment::Block | Treatment::Deny | Treatment::Killed => {
+                Ok(Cargo::Plain)
+            }
             _ => Cargo::of(arrival, direction, &out.snapshot),
         };
         let mut payload =
@@ -147,6 +149,10 @@ impl<P: Packet> Pipeline<P> {
             Treatment::Trust => out.tally[Counter::TrustedBytes] += payload.len() as u64,
             Treatment::Bypass(why) => inspector.count_skipped(why, payload.len()),
             Treatment::Block | Treatment::Deny => refusal = Some(refusal_of(entry, &out.snapshot)),
+            Treatment::Killed => {
+                out.notify(arrival, Notify::Both, entry.value.splice().zip(Some(direction)));
+                refusal = Some(DropReason::FlowKilled);
+            }
             Treatment::Inspect => {
                 let ambiguous =
                     normalise::is_needed(&arrival.datagram()) && out.snapshot.normalises();

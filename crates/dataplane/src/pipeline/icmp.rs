@@ -55,6 +55,9 @@ impl<P: Packet> Pipeline<P> {
         let (treatment, is_spliced) = (flow.treatment, sequence != known);
         if let Err(reason) = entrance.and(match treatment {
             _ if treatment.is_refused() => Err(refusal_of(entry, &self.out.snapshot)),
+            _ if self.out.snapshot.blocks.cover(&arrival.layout.tuple) => {
+                Err(DropReason::AddressBlocked)
+            }
             _ if !plausible && !tolerant => Err(DropReason::IcmpUnrelated),
             _ => Ok(()),
         }) {

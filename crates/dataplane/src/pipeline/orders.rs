@@ -9,7 +9,7 @@ use super::report;
 use super::{Bucket, Output, Pipeline};
 use crate::flow::{Flow, Treatment};
 use crate::remote::{Kit, Order, Task};
-use crate::table::Entry;
+use crate::table::{self, Entry, Table};
 use crate::{FlowEnd, Snapshot};
 
 /// Flows visited in one poll.
@@ -80,6 +80,7 @@ impl<P: Packet> Pipeline<P> {
         let has_lanes = !lanes.is_empty();
         out.epoch = out.snapshot.epoch();
         while *budget > 0
+            && !survey.is_paused()
             && let Some(at) = survey.next(surveyed, flows.len())
         {
             *budget -= 1;
@@ -88,10 +89,11 @@ impl<P: Packet> Pipeline<P> {
                 out.renew(inspector, entry);
                 inspector.migrate(&mut entry.value.inspection);
             } else if entry.deadline() > now
+                && entry.value.treatment != Treatment::Killed
                 && survey.consider(report::record(entry, &out.snapshot, out.worker))
                 && let Task::Kill(..) = survey.task
             {
-                out.end_flow(inspector, flows.remove(at), FlowEnd::Killed, now);
+                out.kill(inspector, flows, at, now);
             }
         }
         if has_lanes {
@@ -102,11 +104,24 @@ impl<P: Packet> Pipeline<P> {
 }
 
 impl<P: Packet> Output<P> {
+    /// A TCP flow leaves a marker, so that its ends get resets and it is not picked up again.
+    fn kill(&mut self, inspector: &mut Inspector, flows: &mut Table<Flow>, at: usize, now: Time) {
+        let entry = flows.entry(at);
+        if entry.value.tcp().is_none() {
+            return self.end_flow(inspector, flows.remove(at), FlowEnd::Killed, now);
+        }
+        self.treat(inspector, entry, Treatment::Killed);
+        self.report_end(entry, FlowEnd::Killed, now);
+        let (timeout, evictable) = entry.value.lease(&self.snapshot);
+        flows.reschedule(at, table::deadline(table::second(now), timeout), evictable);
+    }
+
     /// Moves a flow to the current epoch, in which it must find its next hops anew. If the policy
     /// is another too, that judges it again.
     #[inline(never)]
     pub(super) fn renew(&mut self, inspector: &mut Inspector, entry: &mut Entry<Flow>) {
-        let (real, flow, snapshot) = (entry.real(), &mut entry.value, &*self.snapshot);
+        let (near, real) = (entry.near(), entry.real());
+        let (flow, snapshot) = (&mut entry.value, &*self.snapshot);
         flow.adjacency = Default::default();
         if snapshot.has_policy_of(std::mem::replace(&mut flow.epoch, self.epoch)) {
             return;
@@ -115,11 +130,11 @@ impl<P: Packet> Output<P> {
         let ruling =
             (!is_announced).then(|| snapshot.policy.judge(&flow.question(&real, snapshot)));
         flow.rule = ruling.and_then(|ruling| ruling.rule);
-        let is_refused =
-            snapshot.blocks.cover(&real) || ruling.is_some_and(|it| it.refusal.is_some());
+        let is_refused = snapshot.blocks.cover_flow([near, real])
+            || ruling.is_some_and(|it| it.refusal.is_some());
         let inspects = ruling.map_or(flow.treatment != Treatment::Trust, |ruling| ruling.inspect);
         let treatment = match flow.treatment {
-            Treatment::Block => Treatment::Block,
+            Treatment::Block | Treatment::Killed => flow.treatment,
             _ if is_refused => Treatment::Deny,
             _ if !inspects => Treatment::Trust,
             Treatment::Bypass(why) if why != Skip::NoRules => flow.treatment,
@@ -135,8 +150,11 @@ impl<P: Packet> Output<P> {
 #[cold]
 pub(super) fn refusal_of(entry: &Entry<Flow>, snapshot: &Snapshot) -> DropReason {
     match entry.value.treatment {
-        Treatment::Deny if snapshot.blocks.cover(&entry.real()) => DropReason::AddressBlocked,
+        Treatment::Deny if snapshot.blocks.cover_flow([entry.near(), entry.real()]) => {
+            DropReason::AddressBlocked
+        }
         Treatment::Deny => snapshot.policy.refusal(entry.value.rule),
+        Treatment::Killed => DropReason::FlowKilled,
         _ => DropReason::FlowBlocked,
     }
 }

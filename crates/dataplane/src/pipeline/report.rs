@@ -299,6 +299,12 @@ impl<P: Packet> Output<P> {
         self.tally[Counter::FlowsHalfOpen] -= u64::from(entry.value.is_half_open());
         self.tally[Counter::FlowsActive] -= 1;
         self.tally[Counter::FlowsEvicted] += u64::from(end == FlowEnd::Evicted);
+        if entry.value.treatment != Treatment::Killed {
+            self.report_end(entry, end, now);
+        }
+    }
+
+    pub(super) fn report_end(&mut self, entry: &Entry<Flow>, end: FlowEnd, now: Time) {
         if self.snapshot.logs(EventKind::Flow) {
             // When a timeout is noticed depends on load; when it fell due does not.
             let time = if end == FlowEnd::Timeout { entry.deadline() } else { now };

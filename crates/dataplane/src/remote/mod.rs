@@ -15,7 +15,7 @@ use crate::Snapshot;
 pub use change::Change;
 pub(crate) use change::Kit;
 pub use survey::{FlowFilter, FlowRecord, Survey};
-pub(crate) use survey::{Progress, Task};
+pub(crate) use survey::{Found, Progress, Task};
 pub(crate) use tap::Tap;
 pub use tap::{Capture, Captured, FrameFilter, Outcome};
 
@@ -120,14 +120,15 @@ impl Remote {
         self.begin(Task::Renew, || kits.next());
     }
 
-    /// Finds the flows that `filter` picks, and keeps the first `most` of them.
-    pub fn list(&mut self, filter: FlowFilter, most: usize) -> Arc<Survey> {
-        self.begin(Task::List(filter, ArrayQueue::new(most.max(1))), || None)
+    /// Finds the flows that `filter` picks. About `room` of them can wait to be
+    /// [taken](Survey::flows).
+    pub fn list(&mut self, filter: FlowFilter, room: usize) -> Arc<Survey> {
+        self.begin(Task::List(filter, Found::new(room, self.workers())), || None)
     }
 
     /// The same, and ends all that it finds.
-    pub fn kill(&mut self, filter: FlowFilter, most: usize) -> Arc<Survey> {
-        self.begin(Task::Kill(filter, ArrayQueue::new(most.max(1))), || None)
+    pub fn kill(&mut self, filter: FlowFilter, room: usize) -> Arc<Survey> {
+        self.begin(Task::Kill(filter, Found::new(room, self.workers())), || None)
     }
 
     /// Has workers copy the frames that `filter` picks, in place of any earlier capture, until the

@@ -2,7 +2,7 @@
 //! move meanwhile.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crossbeam_queue::ArrayQueue;
 use ngfwd_wire::{Time, Tuple, Vlans};
@@ -35,8 +35,21 @@ pub struct FlowRecord {
 pub(crate) enum Task {
     /// Judges each flow by the snapshot that came with it, and moves it to that one's rules.
     Renew,
-    List(FlowFilter, ArrayQueue<FlowRecord>),
-    Kill(FlowFilter, ArrayQueue<FlowRecord>),
+    List(FlowFilter, Found),
+    Kill(FlowFilter, Found),
+}
+
+/// Picked flows on their way to the control thread.
+pub(crate) struct Found {
+    records: ArrayQueue<FlowRecord>,
+    room: usize,
+}
+
+impl Found {
+    /// Every worker may find room at the same moment, and then add one.
+    pub(super) fn new(room: usize, workers: usize) -> Self {
+        Self { records: ArrayQueue::new(room + workers), room }
+    }
 }
 
 /// A flow that lasts from its start to its end is visited, and only rarely twice.
@@ -44,7 +57,6 @@ pub struct Survey {
     serial: u64,
     pub(crate) task: Task,
     buckets_left: AtomicUsize,
-    matched: AtomicU64,
 }
 
 /// A bucket's place in the latest survey to reach it.
@@ -57,39 +69,38 @@ pub(crate) struct Progress {
 
 impl Survey {
     pub(super) fn new(serial: u64, task: Task, buckets: usize) -> Self {
-        Self { serial, task, buckets_left: AtomicUsize::new(buckets), matched: AtomicU64::new(0) }
+        Self { serial, task, buckets_left: AtomicUsize::new(buckets) }
     }
 
     pub fn is_done(&self) -> bool {
         self.buckets_left.load(Ordering::Acquire) == 0
     }
 
-    /// How many flows the filter has picked, kept or not.
-    pub fn matched(&self) -> u64 {
-        self.matched.load(Ordering::Relaxed)
+    /// Takes the flows that have been picked since the last call. While they are not taken, the
+    /// survey pauses, and packets do not.
+    pub fn flows(&self) -> impl Iterator<Item = FlowRecord> {
+        std::iter::from_fn(|| self.search()?.1.records.pop())
     }
 
-    /// Takes those that were kept.
-    pub fn flows(&self) -> Vec<FlowRecord> {
-        match &self.task {
-            Task::Renew => Vec::new(),
-            Task::List(_, found) | Task::Kill(_, found) => {
-                std::iter::from_fn(|| found.pop()).collect()
-            }
-        }
+    pub(crate) fn is_paused(&self) -> bool {
+        self.search().is_some_and(|(_, found)| found.records.len() >= found.room)
     }
 
     /// Whether the filter picks the flow.
     pub(crate) fn consider(&self, record: FlowRecord) -> bool {
-        let (Task::List(filter, found) | Task::Kill(filter, found)) = &self.task else {
+        let Some((_, found)) = self.search().filter(|(filter, _)| filter(&record)) else {
             return false;
         };
-        let is_picked = filter(&record);
-        if is_picked {
-            self.matched.fetch_add(1, Ordering::Relaxed);
-            _ = found.push(record);
+        let kept = found.records.push(record);
+        debug_assert!(kept.is_ok());
+        true
+    }
+
+    fn search(&self) -> Option<(&FlowFilter, &Found)> {
+        match &self.task {
+            Task::Renew => None,
+            Task::List(filter, found) | Task::Kill(filter, found) => Some((filter, found)),
         }
-        is_picked
     }
 
     /// The next position to visit in a table of `len` entries.

@@ -8,6 +8,7 @@ mod fragments;
 mod frames;
 mod gateway;
 mod inspection;
+mod killing;
 mod lab;
 mod link;
 mod orders;

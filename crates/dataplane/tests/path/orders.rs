@@ -86,13 +86,13 @@ fn a_list_counts_every_flow_once_and_a_kill_ends_only_those_picked() {
         let tuples = Vec::from_iter((1000..1300).map(|port| outbound(UDP, port)[0]));
         tuples.iter().for_each(|&tuple| lab.passes(0, &udp(tuple, b"first")));
 
-        let listed = lab.team.remote.list(from_port(|_| true), 10);
+        let listed = lab.team.remote.list(from_port(|_| true), 1000);
         lab.obey();
-        assert_eq!((listed.matched(), listed.flows().len()), (300, 10));
+        assert_eq!(listed.flows().count(), 300);
 
         let killed = lab.team.remote.kill(from_port(|port| port % 3 == 0), 1000);
         lab.obey();
-        assert_eq!((killed.flows().len(), lab.endings()), (100, vec![FlowEnd::Killed; 100]));
+        assert_eq!((killed.flows().count(), lab.endings()), (100, vec![FlowEnd::Killed; 100]));
         for tuple in tuples {
             let reply = udp(tuple.reverse(), b"reply");
             match tuple.ports[0] % 3 {

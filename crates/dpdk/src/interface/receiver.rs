@@ -54,7 +54,9 @@ impl Receiver {
 
     fn restore(&mut self, frame: &[u8], note: &Note, mishaps: &Mishaps) {
         let tag = note.tag.as_ref().map_or(&[][..], |tag| tag);
+        let (mut frames, mut bytes) = (0, 0);
         let mut deliver = |frame: &[u8], has_good_checksums: bool| {
+            (frames, bytes) = (frames + 1, bytes + frame.len());
             let (addresses, rest) = frame.split_at(frame.len().min(12));
             let Some(mut packet) = self.pool.allocate(&[addresses, tag, rest]) else {
                 return mishaps.count(Mishap::RxNoBuffer);
@@ -67,6 +69,9 @@ impl Receiver {
         if note.is_truncated || self.restorer.restore(frame, note.checksum, &mut deliver).is_none()
         {
             mishaps.count(Mishap::RxOffloaded);
+        }
+        if frames > 1 {
+            mishaps.count_hidden(frames - 1, bytes.saturating_sub(frame.len()));
         }
     }
 }

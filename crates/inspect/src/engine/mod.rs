@@ -9,6 +9,7 @@ mod commonplace;
 mod gates;
 mod group;
 mod headers;
+mod matches;
 mod members;
 mod succession;
 mod trigger;
@@ -24,6 +25,7 @@ pub(crate) use gates::{Gate, Gates, Glance};
 pub(crate) use group::{Group, Scanner, Target};
 use headers::HeaderIndex;
 pub(crate) use headers::HeaderMask;
+use matches::Matches;
 pub(crate) use succession::Heir;
 pub use succession::Succession;
 pub(crate) use trigger::Trigger;
@@ -56,6 +58,7 @@ pub struct Engine {
     flow_ints: Names,
     pub(crate) settings: Settings,
     pub(crate) shared: Arc<Shared>,
+    pub(crate) matches: Matches,
     pub(crate) ledger: OnceLock<Arc<Ledger>>,
     pub(crate) databases: Vec<Arc<Database>>,
 }
@@ -86,7 +89,7 @@ impl Engine {
     }
 
     pub fn compile(set: RuleSet, settings: Settings) -> Result<Arc<Self>, Error> {
-        Self::build(set, settings, Arc::new(Shared::new()))
+        Self::build(set, settings, None)
     }
 
     /// As [`compile`](Self::compile), but shares with `earlier` all that spans flows: thresholds,
@@ -96,10 +99,10 @@ impl Engine {
         settings: Settings,
         earlier: &Engine,
     ) -> Result<Arc<Engine>, Error> {
-        Self::build(set, settings, Arc::clone(&earlier.shared))
+        Self::build(set, settings, Some(earlier))
     }
 
-    fn build(set: RuleSet, settings: Settings, shared: Arc<Shared>) -> Result<Arc<Self>, Error> {
+    fn build(set: RuleSet, settings: Settings, earlier: Option<&Self>) -> Result<Arc<Self>, Error> {
         let mut rules = bodies::split(set.rules);
         rules.extend(Vec::from_iter(rules.iter().filter_map(members::twin)));
         rules.sort_by_key(evaluation_order);
@@ -131,6 +134,7 @@ impl Engine {
             generation: GENERATIONS.fetch_add(2, Relaxed),
             listing: set.listing,
             ledger: OnceLock::new(),
+            matches: Matches::new(&rules, earlier),
             rules: rules.into(),
             triggers,
             headers,
@@ -141,7 +145,7 @@ impl Engine {
             flow_ints: set.flow_ints,
             databases: cache.finish(),
             settings,
-            shared,
+            shared: earlier.map_or_else(|| Arc::new(Shared::new()), |it| Arc::clone(&it.shared)),
         }))
     }
 }

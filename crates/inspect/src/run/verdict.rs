@@ -44,6 +44,11 @@ pub(super) fn decide(
         let rule = &engine.rules[found.rule as usize];
         let effectiveness = count(shared, rule, found, facts, now, counters);
         let blocked = enforces && matches!(rule.action, Action::Drop | Action::Reject(_));
+        // Rules that only set a bit match far more often, and all workers share the count.
+        let is_telling = rule.logs || rule.action != Action::Alert;
+        if is_telling && effectiveness != Effectiveness::Nothing && !*is_tracing {
+            engine.matches.count(found.rule);
+        }
         let must_be_named = blocked && *is_tracing && effectiveness != Effectiveness::Nothing;
         if rule.logs && effectiveness == Effectiveness::Full || must_be_named {
             counters.add(Counter::Alerts, 1);

@@ -1,0 +1,83 @@
+//! `ngfwd kill`, `block` and `unblock`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use ngfwd_api::blocks::{Block, BlockRequest, Blocks, UnblockRequest, Unblocked};
+use ngfwd_api::flows::{Flows, Kill};
+
+use crate::client::Target;
+use crate::show::cells::{duration, listing};
+use crate::show::flows;
+use crate::terminal::{self, Style, number};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments<T: clap::Args> {
+    #[command(flatten)]
+    what: T,
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    style: Style,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Addresses {
+    /// Addresses, or networks such as 192.0.2.0/24
+    #[arg(required = true, value_name = "ADDRESS")]
+    addresses: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Sentence {
+    #[command(flatten)]
+    whom: Addresses,
+    /// How long, such as 90s, 10m or 7d
+    #[arg(long = "for", value_name = "TIME", value_parser = humantime::parse_duration)]
+    time: Duration,
+    /// Why, for `ngfwd show blocks`
+    #[arg(long, value_name = "TEXT")]
+    note: Option<String>,
+}
+
+pub(crate) fn kill(Arguments { what, target, style }: &Arguments<Kill>) -> Result<()> {
+    style.print(&target.client()?.post("/v1/kill", what)?, |Flows { matched, flows }| {
+        let table = || terminal::table(flows::HEADINGS, flows.iter().map(flows::row));
+        match (*matched, flows.len() as u64) {
+            (0, _) => "no flow matches, so none was killed\n".into(),
+            (1, _) => format!("{}killed 1 flow\n", table()),
+            (all, listed) if all == listed => format!("{}killed {all} flows\n", table()),
+            (all, listed) => {
+                format!("{}killed {} flows; these are the {listed} largest\n", table(), number(all))
+            }
+        }
+    })
+}
+
+pub(crate) fn block(Arguments { what, target, style }: &Arguments<Sentence>) -> Result<()> {
+    let (addresses, seconds) = (what.whom.addresses.clone(), what.time.as_secs());
+    let request = BlockRequest { addresses, seconds, note: what.note.clone() };
+    style.print(&target.client()?.post("/v1/block", &request)?, |Blocks { blocks, .. }| {
+        terminal::lines(blocks.iter().map(sentence))
+    })
+}
+
+pub(crate) fn unblock(Arguments { what, target, style }: &Arguments<Addresses>) -> Result<()> {
+    let request = UnblockRequest { addresses: what.addresses.clone() };
+    style.print(&target.client()?.post("/v1/unblock", &request)?, |it: &Unblocked| {
+        let ended = it.addresses.iter().map(|address| format!("the block of {address} has ended"));
+        let wider = it.still_covered_by.iter().map(|wider| format!("but {}", sentence(wider)));
+        terminal::lines(ended.chain(wider))
+    })
+}
+
+pub(crate) fn blocks(Blocks { matched, blocks }: &Blocks) -> String {
+    let rows = blocks.iter().map(|Block { address, seconds_left, note }| {
+        [address.clone(), duration(*seconds_left), note.clone().unwrap_or_default()]
+    });
+    listing("blocks", *matched, ["ADDRESS", "ENDS IN", "NOTE"], rows)
+}
+
+fn sentence(Block { address, seconds_left, .. }: &Block) -> String {
+    format!("{address} is blocked for {}", duration(*seconds_left))
+}
