@@ -58,9 +58,14 @@ pub(crate) fn note(line: &str) {
 
 /// A reader that has seen enough, such as `head`, is no error.
 pub(crate) fn print(text: &str) -> io::Result<()> {
+    offer(text).map(drop)
+}
+
+/// The same, but false once the reader has gone.
+pub(crate) fn offer(text: &str) -> io::Result<bool> {
     match io::stdout().write_all(escape_lines(text).as_bytes()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => result,
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        result => result.map(|()| true),
     }
 }
 

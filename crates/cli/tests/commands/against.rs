@@ -1,6 +1,7 @@
 //! `replay --against`.
 
 use std::fs::File;
+use std::io;
 use std::net::SocketAddr;
 
 use ngfwd_lab::{CLIENT, SERVER, conversation, pcap};
@@ -111,6 +112,18 @@ fn no_change_is_said_plainly_and_so_is_what_was_not_judged() {
     for wrong in ["--against fw.toml", "--json", "-c fw.toml --against fw.toml --eve eve.json"] {
         assert_eq!(desk.run(&format!("replay in.pcap {wrong}")).code, Some(2), "{wrong}");
     }
+}
+
+#[test]
+fn it_stops_when_nobody_reads() {
+    let desk = Desk::new();
+    edit(&desk, "\"allow\"", "\"drop\"");
+    let filler = vec![vec![0; 14]; 12_000];
+    let capture = pcap(1, &[outbound(1000, HARMLESS), filler].concat());
+    // To read on would be to find the damage.
+    desk.write("in.pcap", [capture, vec![0xff; 64]].concat());
+    let closed = io::pipe().unwrap().1;
+    assert!(desk.command(COMPARE).stdout(closed).output().unwrap().status.success());
 }
 
 #[test]

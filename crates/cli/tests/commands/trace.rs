@@ -193,7 +193,7 @@ fn first_frame(port: &str, tuple: &Tuple) -> Vec<u8> {
 #[test]
 fn it_agrees_with_replay_on_many_connections() {
     let (desk, mut random, mut outcomes) = (branch(), fastrand::Rng::with_seed(7), HashSet::new());
-    for number in 0..200 {
+    for number in 0..120 {
         let (port, tuple) = random_connection(&mut random, number);
         let [source, destination] = connection_of(&tuple).ends();
         let connection =

@@ -55,17 +55,18 @@ pub(super) struct Report {
     is_json: bool,
     flows: u64,
     changed: u64,
-    result: io::Result<()>,
+    /// False once the reader has gone.
+    result: io::Result<bool>,
 }
 
 impl Report {
     pub(super) fn new(is_json: bool) -> Self {
-        let result = if is_json { terminal::print(r#"{"changes":["#) } else { Ok(()) };
+        let result = if is_json { terminal::offer(r#"{"changes":["#) } else { Ok(true) };
         Self { is_json, flows: 0, changed: 0, result }
     }
 
     pub(super) fn is_healthy(&self) -> bool {
-        self.result.is_ok()
+        matches!(self.result, Ok(true))
     }
 
     pub(super) fn add(&mut self, flow: &Flow<'_>, before_printing: impl FnOnce()) {
@@ -83,7 +84,7 @@ impl Report {
             new: Outcome::of(new),
         };
         before_printing();
-        self.result = self.text(&change).and_then(|text| terminal::print(&text));
+        self.result = self.text(&change).and_then(|text| terminal::offer(&text));
         self.changed += 1;
     }
 

@@ -46,6 +46,14 @@ fn it_follows_what_is_in_force_and_changes_nothing() {
     wait_until("the second uplink is used", || trace()["egress"]["port"] == "backup").unwrap();
     assert!(daemon.ask(&command).unwrap().contains("the one on line 27 is down"));
 
+    // The second is blocked only once its destination has been translated.
+    let inbound = format!("trace backup tcp {REMOTE} {PUBLIC}:8080");
+    daemon.ask("block 10.0.0.0/24 --for 1h").unwrap();
+    assert_eq!(trace()["reason"], "address_blocked");
+    assert!(daemon.ask(&inbound).unwrap().contains("10.0.0.10 is blocked"));
+    daemon.ask("unblock 10.0.0.0/24").unwrap();
+    assert!(daemon.ask(&inbound).unwrap().ends_with(": allow\n"));
+
     daemon.edit(&config.replace("\"tcp/80\", \"tcp/5201", "\"tcp/5201")).unwrap();
     assert_eq!(trace()["verdict"], "allow");
     daemon.ask("reload").unwrap();
