@@ -41,8 +41,9 @@ pub struct Route {
     /// Without host bits.
     pub to: Vec<IpNet>,
     /// Indexes into [`Config::gateways`](crate::Config::gateways), of the family of `to`.
-    /// Empty means that the traffic is dropped.
     pub via: Vec<usize>,
+    /// Their ports. With neither these nor gateways, the traffic is dropped.
+    pub tunnels: Vec<usize>,
     /// The lowest that has a live gateway wins; equal ones share flows.
     pub metric: u32,
 }

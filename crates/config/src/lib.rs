@@ -27,6 +27,7 @@ mod shadow;
 mod spelling;
 mod text_file;
 mod units;
+mod vpn;
 
 pub use difference::{Difference, differences};
 pub use error::{Diagnostic, Error};
@@ -42,3 +43,4 @@ pub use model::{
     ZoneId,
 };
 pub use spelling::{protocol_name, protocol_number, range_text};
+pub use vpn::{Ipsec, IpsecMode, Peer, Tunnel, TunnelKind};

@@ -8,17 +8,20 @@ use std::time::Duration;
 
 use ngfwd_wire::rss::BucketCount;
 
-use crate::{ConnectionLimit, Diagnostic, Floods, Gateway, Ips, NatRule, Neighbor, Route, Routed};
+use crate::{
+    ConnectionLimit, Diagnostic, Floods, Gateway, Ips, NatRule, Neighbor, Route, Routed, Tunnel,
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Config {
     pub dataplane: Dataplane,
     pub elephants: Elephants,
-    /// In the file's order, but with VLANs last. A port's index is its number everywhere else.
+    /// In the file's order, but with VLANs and then tunnels last. A port's index is its number everywhere else.
     pub ports: Vec<Port>,
     /// Names, indexed by [`ZoneId`].
     pub zones: Vec<String>,
     pub wires: Wires,
+    pub tunnels: Vec<Tunnel>,
     pub routes: Vec<Route>,
     pub gateways: Vec<Gateway>,
     pub neighbors: Vec<Neighbor>,
@@ -36,10 +39,15 @@ pub struct Config {
 }
 
 impl Config {
-    /// The ports that have queues, which are all but the VLANs.
+    /// The ports that have queues, which are all but the VLANs and tunnels.
     pub fn devices(&self) -> &[Port] {
-        let count = self.ports.partition_point(|port| !matches!(port.device, Device::Vlan { .. }));
-        &self.ports[..count]
+        let has_queues = |port: &Port| !matches!(port.device, Device::Vlan { .. } | Device::Tunnel);
+        &self.ports[..self.ports.partition_point(has_queues)]
+    }
+
+    /// The ports that have an Ethernet link, which are all but the tunnels.
+    pub fn links(&self) -> &[Port] {
+        &self.ports[..self.ports.partition_point(|port| port.device != Device::Tunnel)]
     }
 }
 
@@ -168,6 +176,9 @@ pub enum Device {
     Bond(Vec<Device>),
     /// The frames of a routed port that have this 802.1Q tag.
     Vlan { parent: usize, id: u16 },
+    /// That of the [`Tunnel`] which names this port. If none does, the port is vacant: it keeps
+    /// the number of a tunnel that a reload has removed, and nothing is routed to it.
+    Tunnel,
 }
 
 impl Device {

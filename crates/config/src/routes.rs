@@ -51,7 +51,13 @@ pub(crate) fn read(
                         format!("{first} is {family}, so \"via\" needs an {family} gateway");
                     return Err(place.fault(message));
                 }
-                (Some(_), _) => routes.push(Route { line: lines.of(entry), to, via, metric }),
+                (Some(_), _) => routes.push(Route {
+                    line: lines.of(entry),
+                    to,
+                    via,
+                    tunnels: Vec::new(),
+                    metric,
+                }),
                 (None, Some(hop)) => warnings.push(hop.place.fault(format!(
                     "this gateway is not used: the route has no {} prefix",
                     family(hop.address)

@@ -65,6 +65,7 @@ fn describe(device: &Device, config: &Config) -> String {
             let members = Vec::from_iter(members.iter().map(|it| describe(it, config)));
             format!("bond of {}", members.join(", "))
         }
+        Device::Tunnel => "tunnel".into(),
         Device::Vlan { parent, id } => format!("VLAN {id} of {}", config.ports[*parent].name),
     }
 }

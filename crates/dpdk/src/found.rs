@@ -31,7 +31,7 @@ impl Found {
             Device::Bond(members) => {
                 Self::Bond(members.iter().map(|it| Self::new(it, mtu)).collect::<Result<_>>()?)
             }
-            Device::Vlan { .. } => return Err(Error("a VLAN is no device".into())),
+            Device::Vlan { .. } | Device::Tunnel => return Err(Error("it is no device".into())),
         })
     }
 

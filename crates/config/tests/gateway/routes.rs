@@ -8,7 +8,8 @@ use crate::{PORTS, WIRE, load, refused, value, warned, with_ports};
 const DEFAULT: &str = "[[routes]]\nto = '0.0.0.0/0'\n";
 
 fn route(line: usize, to: &[&str], via: &[usize], metric: u32) -> Route {
-    Route { line, to: to.iter().map(|to| value(to)).collect(), via: via.to_vec(), metric }
+    let to = to.iter().map(|to| value(to)).collect();
+    Route { line, to, via: via.to_vec(), tunnels: Vec::new(), metric }
 }
 
 fn with_prefix_file(contents: &str) -> Result<Config, String> {

@@ -1,0 +1,1 @@
+//! IKEv2 (RFC 7296) as a state machine, without sockets or a clock.
