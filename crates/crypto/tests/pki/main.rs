@@ -1,0 +1,5 @@
+mod chains;
+mod fixtures;
+mod identities;
+mod openssl;
+mod signatures;
