@@ -38,3 +38,23 @@ pub struct Keying {
     /// The cipher's key, its salt, then the integrity key.
     pub key: Secret,
 }
+
+/// The parts of the key. One that the suite lacks, or that the key is too short for, is empty.
+impl Keying {
+    /// Without its salt.
+    pub fn cipher_key(&self) -> &[u8] {
+        self.key.expose().get(..self.salt_range().start).unwrap_or_default()
+    }
+
+    pub fn integrity_key(&self) -> &[u8] {
+        self.key.expose().get(self.salt_range().end..).unwrap_or_default()
+    }
+
+    pub(crate) fn salt(&self) -> &[u8] {
+        self.key.expose().get(self.salt_range()).unwrap_or_default()
+    }
+
+    fn salt_range(&self) -> std::ops::Range<usize> {
+        self.suite.cipher.map_or(0..0, |it| it.key_len() - it.salt_len()..it.key_len())
+    }
+}

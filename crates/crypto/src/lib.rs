@@ -1,13 +1,19 @@
 //! What protects a tunnel's packets. Every primitive comes from a library.
 
 mod dh;
+mod engine;
+mod ipsec;
 mod keying;
 mod pki;
+mod proposal;
 mod selector;
 mod suite;
 
 pub use dh::Ephemeral;
+pub use engine::{BareCipher, Engine, EngineChoice, Engines};
+pub use ipsec::{FlowTag, Icv, Opened, Opener, Operation, Refusal, Sealer, Sealing, Window};
 pub use keying::{Keying, Secret};
 pub use pki::{Credentials, Identity, PeerKey, SIGNATURE_HASHES, Signature, Trust};
+pub use proposal::{Proposal, Purpose, proposals};
 pub use selector::TrafficSelector;
 pub use suite::{Cipher, Group, Integrity, KeySize, Suite};

@@ -29,6 +29,10 @@ impl Cipher {
             Self::AesCbc(size) => size as usize,
         }
     }
+
+    pub fn salt_len(self) -> usize {
+        if matches!(self, Self::AesCbc(_)) { 0 } else { 4 }
+    }
 }
 
 /// An HMAC, cut to half its length (SHA-1: to 96 bits). IKE uses it uncut as its PRF.
