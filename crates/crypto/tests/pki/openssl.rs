@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 use std::time::SystemTime;
 
-use ngfwd_crypto::{Credentials, PeerKey, SIGNATURE_HASHES, Trust};
+use ngfwd_crypto::{Credentials, Ephemeral, Group, PeerKey, SIGNATURE_HASHES, Trust};
 use tempfile::TempDir;
 
 use crate::fixtures::{id, refused};
@@ -178,4 +178,17 @@ fn lists_from_openssl_ca_are_read_if_numbered() {
     ca("-gencrl -crldays 1 -out list");
     trust.add_revocation_lists(&folder.run("crl -in list -outform DER")).unwrap();
     refused(folder.judge(&trust), "is revoked");
+}
+
+#[test]
+fn modp_values_end_just_below_the_prime_that_openssl_has() {
+    let folder = Folder(TempDir::new().unwrap());
+    folder.run("genpkey -genparam -algorithm DH -pkeyopt group:modp_2048 -out group");
+    // After the headers of a sequence and of an integer, and a zero for the sign.
+    let prime = &folder.run("dhparam -in group -outform DER")[9..][..256];
+    let own = Ephemeral::new(Group::Modp2048).unwrap();
+    let less = |by: u8| own.agree(&[&prime[..255], &[prime[255] - by]].concat());
+    refused(less(0), "not valid");
+    refused(less(1), "not valid");
+    less(2).unwrap();
 }
