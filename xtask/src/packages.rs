@@ -33,6 +33,7 @@ pub(crate) const FOR_TESTS: &Needs = &[
     ("python3-pyftpdlib", "/usr/bin/python3 -m pyftpdlib --help"),
     ("systemd", "systemd-analyze --version"),
     ("shellcheck", "shellcheck --version"),
+    ("openssl", "openssl version"),
 ];
 pub(crate) const FOR_DEB: &Needs = &[("dpkg-dev", "dpkg-shlibdeps --version")];
 pub(crate) const FOR_ARM64: &Needs = &[
@@ -73,16 +74,38 @@ pub(crate) fn install(needs: &[&Needs]) -> Result<()> {
 
 /// Installing it would also start a server that listens on every address.
 pub(crate) fn unpack_prometheus() -> Result<()> {
-    let folder = workspace().join("target/prometheus");
-    if folder.join("usr/bin/promtool").exists() || succeeds(&mut command("promtool --version")) {
+    if succeeds(&mut command("promtool --version")) {
         return Ok(());
     }
-    eprintln!("Unpacking Prometheus into {}", folder.display());
+    unpack("prometheus", "prometheus", "usr/bin/promtool")
+        .context("run `apt-get update`, or put prometheus and promtool on the PATH")
+}
+
+/// Installing it would also start a daemon that listens on every address, and give it an AppArmor
+/// profile that keeps it out of a test's folder.
+pub(crate) fn unpack_strongswan() -> Result<()> {
+    if !succeeds(&mut command("apt-get --version")) {
+        eprintln!("There is no apt-get here. The tests expect charon in /usr/lib/ipsec.");
+        return Ok(());
+    }
+    let packages = "libstrongswan libstrongswan-standard-plugins libcharon-extra-plugins \
+                    strongswan-libcharon strongswan-charon strongswan-swanctl";
+    unpack("strongswan", packages, "usr/sbin/swanctl").context("run `apt-get update`")
+}
+
+/// Into `target/NAME`, unless that has `last_file`.
+fn unpack(name: &str, packages: &str, last_file: &str) -> Result<()> {
+    let folder = workspace().join("target").join(name);
+    if folder.join(last_file).exists() {
+        return Ok(());
+    }
+    eprintln!("Unpacking {name} into {}", folder.display());
     std::fs::create_dir_all(&folder)?;
-    let script = "apt-get -q download prometheus && dpkg-deb -x prometheus_*.deb . && rm *.deb";
-    run(command("sh -c").arg(script).current_dir(folder))
-        .context("run `apt-get update`, or put prometheus and promtool on the PATH")?;
-    Ok(())
+    let script = format!(
+        "set -e; apt-get -q download {packages}; \
+         for name in {packages}; do dpkg-deb -x \"$name\"_*.deb .; done; rm *.deb"
+    );
+    run(command("sh -c").arg(script).current_dir(folder)).map(drop)
 }
 
 pub(crate) fn install_lints() -> Result<()> {

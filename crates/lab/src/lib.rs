@@ -1,6 +1,7 @@
 //! A small network around the real daemon, and made-up captures, for the demo and the tests.
 //! It builds without DPDK or Hyperscan.
 
+mod authority;
 mod capture;
 mod daemon;
 mod frozen;
@@ -10,8 +11,10 @@ mod office;
 mod pty;
 mod server;
 mod service;
+mod strongswan;
 mod tap;
 
+pub use authority::{Authority, KeyKind};
 pub use capture::{conversation, pcap};
 pub use daemon::{Daemon, wait_until};
 pub use frozen::Frozen;
@@ -21,4 +24,5 @@ pub use office::Office;
 pub use pty::Pty;
 pub use server::{Server, download};
 pub use service::Service;
+pub use strongswan::StrongSwan;
 pub use tap::Tap;
