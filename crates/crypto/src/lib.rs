@@ -8,6 +8,7 @@ mod pki;
 mod proposal;
 mod selector;
 mod suite;
+pub mod wireguard;
 
 pub use dh::Ephemeral;
 pub use engine::{BareCipher, Engine, EngineChoice, Engines};
