@@ -23,6 +23,10 @@ pub(crate) fn of(reason: DropReason) -> &'static str {
         BadNeighbourMessage | NeighbourUnreachable | NeighbourQueueFull => "neighbors",
         IpsRule | FlowBlocked | TcpAmbiguous | StreamConflict | StreamBufferFull
         | InspectionLimit | ElephantThrottled => INSPECTION,
-        NoBuffer | HandoffFull | BacklogFull | TransmitFull | Shutdown => "queues",
+        TunnelDown | TunnelSelector | TunnelReplay | TunnelForged | TunnelMalformed
+        | TunnelCongestion | UnknownSpi | SaExpired | CryptoFailed => "tunnel",
+        ControlQueueFull | NoBuffer | HandoffFull | BacklogFull | TransmitFull | Shutdown => {
+            "queues"
+        }
     }
 }

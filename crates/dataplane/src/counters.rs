@@ -12,7 +12,7 @@ use crate::meter::{CELLS, FIRST_BOUND};
 macro_rules! counters {
     ($($variant:ident $name:literal $description:literal,)*) => {
         /// Over all workers, received + injected = sent + dropped + consumed + held + awaiting +
-        /// backlog + those on their way between workers.
+        /// backlog + in tunnels + those on their way between workers.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Counter {
             $(#[doc = $description] $variant,)*
@@ -38,16 +38,20 @@ macro_rules! counters {
 counters! {
     Received "packets.received" "Packets taken from ports.",
     ReceivedBytes "bytes.received" "Bytes taken from ports, from the Ethernet header on.",
-    Injected "packets.injected" "Packets made here: resets, ICMP errors, cookies, ARP, neighbour discovery, probes and fragments.",
+    Injected "packets.injected" "Packets made here: resets, ICMP errors, cookies, ARP, neighbour discovery, probes, key exchange and fragments.",
     Sent "packets.sent" "Packets that a port accepted.",
     Held "packets.held" "Fragments waiting for the rest of their datagram, now.",
     Awaiting "packets.awaiting" "Packets waiting for their next hop to be resolved, now.",
     Backlog "packets.backlog" "Packets of yielded flows that wait for their turn, now.",
     ReadAhead "packets.read_ahead" "Packets of heavy flows that were parsed, inflated and scanned ahead, by a worker with time to spare.",
-    Consumed "packets.consumed" "ARP, neighbour discovery and answers to probes, and packets that were sent on as new fragments.",
+    Consumed "packets.consumed" "ARP, neighbour discovery, answers to probes, key exchange, and packets that were sent on as new fragments.",
     HandedOff "packets.handed_off" "Packets passed to another worker.",
     RssMismatch "packets.rss_mismatch" "Handed-off packets whose NIC hash differs from ours.",
     Unwrapped "packets.unwrapped" "Packets found inside a tunnel, MPLS or PPPoE, once for each IP header.",
+    Decrypted "packets.decrypted" "Packets that came out of the firewall's own tunnels.",
+    OpenedForOthers "packets.opened_for_others" "Packets decrypted for a worker whose port was backed up.",
+    SentOutOfTurn "packets.sent_out_of_turn" "Encrypted packets that stopped waiting for another worker's, which the peer may then refuse.",
+    InTunnels "packets.in_tunnels" "Encrypted packets that wait for another worker, now.",
     Normalised "packets.normalised" "Inspected segments sent on without their urgent pointer, or without the data on a SYN.",
     TrustedBytes "bytes.trusted" "Payload not inspected because policy says `inspect = false`.",
     Reassembled "datagrams.reassembled" "Datagrams made whole from fragments.",
@@ -78,7 +82,7 @@ impl Counter {
     /// It says how things stand now, and so can fall.
     pub const fn is_level(self) -> bool {
         use Counter::*;
-        matches!(self, Held | Awaiting | Backlog | FlowsActive | FlowsHalfOpen)
+        matches!(self, Held | Awaiting | Backlog | InTunnels | FlowsActive | FlowsHalfOpen)
             || matches!(self, Buckets | QueueDepth | LoadPercent)
     }
 }

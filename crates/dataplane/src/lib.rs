@@ -25,6 +25,7 @@ mod sampler;
 mod snapshot;
 mod table;
 mod trace;
+mod vpn;
 mod worker;
 
 pub use counters::{Counter, Counters, Totals};
@@ -45,4 +46,5 @@ pub use routing::{Destination, Health, NextHop};
 pub use snapshot::Snapshot;
 pub use table::{Hashed, Hint, KeyHasher, Table, Value};
 pub use trace::{NatChoice, Opening, Passage, Ruled, Tracer};
+pub use vpn::{Inbound, Message, Notice, Outbound, Path, Selectors, TunnelControl, Usage};
 pub use worker::{HANDOFF_PACKETS, Job, Options, Team, Worker, most_held};

@@ -18,6 +18,7 @@ use crate::nat::Nat;
 use crate::neighbours::{Neighbour, Neighbours};
 use crate::policy::Policy;
 use crate::routing::{Health, Interface, Network};
+use crate::vpn::Listeners;
 
 /// How much of a connection must be seen before its packets are believed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +73,7 @@ pub struct Snapshot {
     pub(crate) engine: Arc<Engine>,
     pub(crate) network: Arc<Network>,
     pub(crate) neighbours: Arc<Neighbours>,
+    pub(crate) listeners: Arc<Listeners>,
     pub(crate) nat: Arc<Nat>,
     pub(crate) pinholes: Arc<Pinholes>,
     pub(crate) limits: Arc<Limits>,
@@ -111,7 +113,11 @@ impl Snapshot {
             }
         }
         let ports = (0..).zip(&config.ports).map(|(index, port)| match network.interface(index) {
-            Some(interface) => PortPlan::routed(port.zone, interface),
+            Some(interface) => {
+                let same = earlier.filter(|it| it.network.interface(index) == Some(interface));
+                let mtu = same.map_or(interface.mtu, |it| it.port(index).mtu);
+                PortPlan { mtu, ..PortPlan::routed(port.zone, interface) }
+            }
             None => PortPlan::on_wire(index, port.zone, port.peer().map_or(index, |it| it as u16)),
         });
         let cookie_threshold =
@@ -129,6 +135,7 @@ impl Snapshot {
             engine,
             neighbours: same_links
                 .map_or_else(|| Arc::new(Neighbours::new(config)), |it| it.neighbours.clone()),
+            listeners: Arc::new(Listeners::new(config)),
             statics: config.neighbors.clone(),
             nat: Arc::new(Nat::new(config, &network, earlier.map(|it| &*it.nat))),
             network: Arc::new(network),
@@ -165,7 +172,7 @@ impl Snapshot {
     }
 
     /// The next epoch, which shares all that live flows hold. `config` must have the same ports,
-    /// in the same order and mode, and the same workers, balance and flow limit.
+    /// in the same order and mode, and the same workers, balance and flow limit. Tunnels may be added.
     pub fn successor(
         &self,
         config: &Config,
@@ -178,10 +185,13 @@ impl Snapshot {
                 it.buckets,
                 it.balance,
                 it.max_flows,
-                Vec::from_iter(it.ports.iter().map(|port| (port.peer, port.device))),
+                Vec::from_iter(
+                    it.ports[..it.network.links.len()].iter().map(|port| (port.peer, port.device)),
+                ),
             )
         };
         assert_eq!(shape(&next), shape(self), "that change needs a restart");
+        assert!(next.ports.len() >= self.ports.len(), "flows may still name a port");
         Arc::new(next)
     }
 
@@ -189,6 +199,18 @@ impl Snapshot {
     pub fn blocking(&self, networks: &[IpNet]) -> Arc<Self> {
         let blocks = Arc::new(Blocks::new(networks));
         Arc::new(Self { revision: self.revision.wrapping_add(1), blocks, ..self.clone() })
+    }
+
+    /// The same epoch, in which these tunnels have a lower MTU and the others their own.
+    pub fn narrowed(&self, tunnels: &[(usize, u16)]) -> Arc<Self> {
+        let mut next = self.clone();
+        for (port, plan) in (0..).zip(&mut next.ports) {
+            plan.mtu = self.network.interface(port).map_or(plan.mtu, |it| it.mtu);
+        }
+        for &(port, mtu) in tunnels {
+            next.ports.get_mut(port).into_iter().for_each(|plan| plan.mtu = plan.mtu.min(mtu));
+        }
+        Arc::new(next)
     }
 
     pub fn engine(&self) -> &Arc<Engine> {
@@ -264,6 +286,11 @@ impl Snapshot {
 
     pub(crate) fn tunnel_options(&self) -> tunnel::Options {
         tunnel::Options { verify_checksums: self.verify_checksums, offloaded: self.is_tolerant() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_tunnel(&self, port: u16) -> bool {
+        self.network.is_tunnel(port)
     }
 
     /// The pipeline admits packets only from ports that exist.

@@ -117,9 +117,14 @@ impl Mbuf {
         unsafe { *self.field::<u32>(sys::NGFWD_MBUF_PKT_LEN) as usize }
     }
 
-    pub(crate) fn vouch_for_checksums(&mut self) {
+    /// Replaces what the device said about the frame's hash and checksums.
+    #[inline]
+    fn set_findings(&mut self, findings: u64) {
+        let all =
+            sys::NGFWD_RX_RSS_HASH | sys::NGFWD_RX_IP_CKSUM_MASK | sys::NGFWD_RX_L4_CKSUM_MASK;
         // SAFETY: this is `ol_flags`, of a buffer that is ours alone.
-        unsafe { *self.field::<u64>(sys::NGFWD_MBUF_OL_FLAGS) = sys::NGFWD_RX_L4_CKSUM_GOOD };
+        let flags = unsafe { &mut *self.field::<u64>(sys::NGFWD_MBUF_OL_FLAGS) };
+        *flags = *flags & !all | findings;
     }
 }
 
@@ -155,6 +160,30 @@ impl Packet for Mbuf {
             *total = total.wrapping_add_signed(count.into());
         }
         true
+    }
+
+    #[inline]
+    fn reframe(&mut self, front: isize, back: isize) -> bool {
+        // SAFETY: these are `data_off`, `data_len`, `buf_len` and `pkt_len`, of a buffer that is
+        // ours alone. Both ends are checked to stay within it, and DPDK has zeroed all of it.
+        unsafe {
+            let offset = &mut *self.field::<u16>(sys::NGFWD_MBUF_DATA_OFF);
+            let length = &mut *self.field::<u16>(sys::NGFWD_MBUF_DATA_LEN);
+            let size = *self.field::<u16>(sys::NGFWD_MBUF_BUF_LEN) as isize;
+            let start = (*offset as isize).saturating_sub(front);
+            let end = (*offset as isize + *length as isize).saturating_add(back);
+            if start < 0 || end < start || size < end {
+                return false;
+            }
+            (*offset, *length) = (start as u16, (end - start) as u16);
+            *self.field::<u32>(sys::NGFWD_MBUF_PKT_LEN) = (*length).into();
+        }
+        self.set_findings(0);
+        true
+    }
+
+    fn vouch_for_checksums(&mut self) {
+        self.set_findings(sys::NGFWD_RX_L4_CKSUM_GOOD);
     }
 
     fn allocate(&self, frame: &[u8]) -> Option<Self> {

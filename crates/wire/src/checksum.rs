@@ -19,7 +19,11 @@ pub(crate) fn sum(bytes: &[u8]) -> u16 {
 #[inline(always)]
 fn fold(sum: u128) -> u16 {
     let (low, carry) = (sum as u64).overflowing_add((sum >> 64) as u64);
-    let sum = low + u64::from(carry);
+    fold_word(low + u64::from(carry))
+}
+
+#[inline(always)]
+pub(crate) fn fold_word(sum: u64) -> u16 {
     // Adding a word to itself with its halves swapped leaves their sum, carry and all, on top.
     let sum = (sum.wrapping_add(sum.rotate_left(32)) >> 32) as u32;
     (sum.wrapping_add(sum.rotate_left(16)) >> 16) as u16

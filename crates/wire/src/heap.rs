@@ -81,6 +81,20 @@ impl Packet for HeapPacket {
         fits
     }
 
+    fn reframe(&mut self, front: isize, back: isize) -> bool {
+        let length = self.bytes.len().checked_add_signed(back);
+        let Some(length) = length.filter(|it| it.checked_add_signed(front).is_some()) else {
+            return false;
+        };
+        self.bytes.resize(length, 0);
+        self.checksum = RxChecksum::Unknown;
+        self.resize_front(front)
+    }
+
+    fn vouch_for_checksums(&mut self) {
+        self.checksum = RxChecksum::Good;
+    }
+
     #[inline]
     fn rx_checksum(&self) -> RxChecksum {
         self.checksum

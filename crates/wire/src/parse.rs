@@ -174,7 +174,7 @@ pub(crate) struct Network {
     /// With options or extension headers.
     pub(crate) length: usize,
     pub(crate) piece: Option<Fragment>,
-    total: usize,
+    pub(crate) total: usize,
     source_routed: bool,
 }
 
@@ -184,7 +184,7 @@ impl Network {
     }
 
     #[inline(always)]
-    fn ipv4(bytes: &[u8]) -> Result<Self, DropReason> {
+    pub(crate) fn ipv4(bytes: &[u8]) -> Result<Self, DropReason> {
         let fixed = bytes.first_chunk::<20>().ok_or(Truncated)?;
         let (mut length, mut source_routed) = (20, false);
         if fixed[0] != 0x45 {
@@ -209,7 +209,7 @@ impl Network {
     }
 
     #[inline(always)]
-    fn ipv6(bytes: &[u8]) -> Result<Self, DropReason> {
+    pub(crate) fn ipv6(bytes: &[u8]) -> Result<Self, DropReason> {
         let fixed = bytes.first_chunk::<IPV6_HEADER>().ok_or(Truncated)?;
         if fixed[0] >> 4 != 6 {
             return Err(BadIpHeader);

@@ -33,6 +33,15 @@ pub trait Packet: Send + Sized + 'static {
     /// False if there is no room.
     fn resize_front(&mut self, count: isize) -> bool;
 
+    /// The same at both ends, for a frame that becomes another: what its device said about it is
+    /// forgotten. If there is no room, nothing changes.
+    fn reframe(&mut self, _front: isize, _back: isize) -> bool {
+        false
+    }
+
+    /// From now on, [`rx_checksum`](Self::rx_checksum) may say that they are good.
+    fn vouch_for_checksums(&mut self) {}
+
     /// A fresh packet that holds `frame`, from the pool that this one came from. Asking a packet
     /// rather than a port lets a worker answer on a port where it has no queue.
     fn allocate(&self, frame: &[u8]) -> Option<Self>;

@@ -1,11 +1,13 @@
 //! IP protocol numbers.
 
 pub const ICMP: u8 = 1;
-pub(crate) const IP_IN_IP: u8 = 4;
+pub const IP_IN_IP: u8 = 4;
 pub const TCP: u8 = 6;
 pub const UDP: u8 = 17;
-pub(crate) const IPV6_IN_IP: u8 = 41;
-pub(crate) const GRE: u8 = 47;
+pub const IPV6_IN_IP: u8 = 41;
+pub const GRE: u8 = 47;
+pub const ESP: u8 = 50;
+pub const AH: u8 = 51;
 pub const ICMPV6: u8 = 58;
 pub(crate) const MPLS_IN_IP: u8 = 137;
 

@@ -149,10 +149,35 @@ pub fn with_payload(out: &mut Vec<u8>, segment: &Datagram<'_>, payload: &[u8]) {
     let length = packet.len();
     let (ip, tcp) = packet.split_at_mut(segment.network().len());
     set_length(ip, length, tuple.ipv6);
-    if let Some(field) = tcp.get_mut(16..18) {
-        field.fill(0);
-        let sum = checksum::of_transport(tuple, tcp);
-        tcp[16..18].copy_from_slice(&sum.to_be_bytes());
+    set_transport_checksum(tcp, tuple);
+}
+
+/// Computes the checksum of a TCP, UDP or ICMPv6 message anew. Others are left as they are.
+pub fn set_transport_checksum(message: &mut [u8], tuple: &Tuple) {
+    let field = match tuple.protocol {
+        TCP => 16..18,
+        UDP => 6..8,
+        protocol::ICMPV6 if tuple.ipv6 => 2..4,
+        _ => return,
+    };
+    let Some(old) = message.get_mut(field.clone()) else { return };
+    old.fill(0);
+    let sum = match checksum::of_transport(tuple, message) {
+        // In UDP a zero means that there is no checksum.
+        0 if tuple.protocol == UDP => u16::MAX,
+        sum => sum,
+    };
+    message[field].copy_from_slice(&sum.to_be_bytes());
+}
+
+/// Sets DSCP and ECN in a packet that starts with its IP header.
+pub fn set_class(packet: &mut [u8], class: u8) {
+    match *packet {
+        [first, second, ..] if first >> 4 == 6 => {
+            packet[..2].copy_from_slice(&[0x60 | class >> 4, class << 4 | second & 0xf])
+        }
+        [first, ..] => Change::write(packet, 0, [first, class]).apply(packet, 10),
+        [] => {}
     }
 }
 

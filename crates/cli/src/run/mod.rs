@@ -54,7 +54,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let (queues, doorbells): (Vec<_>, Vec<_>) = workers.into_iter().unzip();
     let schedulers = event_device.map(EventDevice::schedulers).transpose()?.unwrap_or_default();
     // No snapshot is kept here, where it would keep its rules after every reload.
-    let Team { workers, events, counters, remote, steering } = Team::with(
+    let Team { workers, events, counters, remote, steering, .. } = Team::with(
         &Snapshot::new(&config, engine.clone(), &Journal::wanted(&config)),
         queues,
         Options { schedulers, samples_drops: true, ..Options::default() },

@@ -28,6 +28,11 @@ const VACANT: u16 = 0x7fff;
 #[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
 pub(crate) struct Adjacency(u32);
 
+impl Adjacency {
+    /// The far end of any tunnel. It has no slot, and always resolves.
+    pub(crate) const TUNNEL: Self = Self(u32::MAX);
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Learned,
@@ -71,7 +76,7 @@ impl Neighbours {
         let gateways = config.gateways.iter().map(|it| (hop(it.port, it.address), Kind::Gateway));
         let statics = config.neighbors.iter().map(|it| (hop(it.port, it.address), Kind::Static));
         let mut reserved = HashMap::with_hasher(hasher.clone());
-        for (hop, kind) in gateways.chain(statics).take((1 << SLOT_BITS) - shared) {
+        for (hop, kind) in gateways.chain(statics).take((1 << SLOT_BITS) - 1 - shared) {
             let next = shared + reserved.len();
             reserved.entry(hop).or_insert((next, kind)).1 = kind;
         }
@@ -97,7 +102,9 @@ impl Neighbours {
     /// `None` once the entry has gone. Counts as a use.
     #[inline]
     pub(crate) fn mac(&self, adjacency: Adjacency) -> Option<Mac> {
-        let slot = self.words.get((adjacency.0 & ((1 << SLOT_BITS) - 1)) as usize)?;
+        let Some(slot) = self.words.get((adjacency.0 & ((1 << SLOT_BITS) - 1)) as usize) else {
+            return (adjacency == Adjacency::TUNNEL).then_some(crate::vpn::MAC);
+        };
         let word = slot.load(Relaxed);
         if u32::from(generation(word)) != adjacency.0 >> SLOT_BITS {
             return None;

@@ -45,6 +45,10 @@ pub(crate) struct Arrival<P> {
     /// The bucket of its flow, where NAT has made it hash to another.
     pub(super) redirect: Option<u16>,
     pub(super) is_for_keeper: bool,
+    /// It is ESP on its way to the bucket that its tag names, and has no layout.
+    pub(super) is_sealed: bool,
+    /// The firewall sends it to a tunnel's peer.
+    pub(super) is_own: bool,
 }
 
 impl<P> Arrival<P> {
@@ -105,6 +109,8 @@ impl<P: Packet> Arrival<P> {
             onward: None,
             redirect: None,
             is_for_keeper: false,
+            is_sealed: false,
+            is_own: false,
         }
     }
 

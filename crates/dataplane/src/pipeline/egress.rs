@@ -34,6 +34,7 @@ impl<P: Packet> Output<P> {
                 Fate::Forward => arrivals.next().into_iter().for_each(|it| self.forward(it)),
                 Fate::Open => self.tunnelled.extend(arrivals.next()),
                 Fate::Keep => self.for_keeper.extend(arrivals.next()),
+                Fate::Terminate => self.terminated.extend(arrivals.next()),
                 Fate::Drop => drop(arrivals.next()),
                 Fate::HandOff { bucket } => {
                     let addressee = Addressee::Bucket(bucket);
@@ -49,7 +50,7 @@ impl<P: Packet> Output<P> {
     }
 
     #[inline(never)]
-    fn forward(&mut self, arrival: Arrival<P>) {
+    pub(super) fn forward(&mut self, arrival: Arrival<P>) {
         match arrival.onward.map(|onward| onward.neighbour) {
             Some(Neighbour::Known(mac)) => self.route(arrival, mac),
             Some(_) if self.is_live() => self.for_keeper.push_back(arrival),

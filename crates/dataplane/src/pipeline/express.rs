@@ -16,7 +16,7 @@ use crate::flow::{Flow, Treatment};
 use crate::meter::Meter;
 use crate::snapshot::PortPlan;
 use crate::table::{self, Hint, KeyHasher};
-use crate::{Counter, Snapshot};
+use crate::{Counter, Snapshot, vpn};
 
 /// How many packets ahead a flow starts to load. A processor drops the prefetches that it has no
 /// room for, so a whole burst's at once would be in vain.
@@ -58,9 +58,32 @@ struct Express<'a, P> {
 
 impl<P: Packet> Pipeline<P> {
     /// Sends what it can of a burst from one port, and admits the rest. `clock` is given each
-    /// packet's place, and stands in for the origin's.
+    /// packet's place, and stands in for the origin's. What is encrypted waits to be
+    /// [opened](Self::open_sealed).
     #[inline(always)]
     pub(crate) fn admit_burst(
+        &mut self,
+        burst: &mut Burst<P>,
+        origin: Origin,
+        clock: impl Fn(usize) -> Time,
+    ) {
+        self.out.tally[Counter::Received] += burst.len() as u64;
+        self.out.tally[Counter::ReceivedBytes] +=
+            burst.iter().map(|packet| packet.frame().len() as u64).sum::<u64>();
+        if self.vpn.as_ref().is_some_and(|vpn| !vpn.entrances.is_empty())
+            && self.out.snapshot.network.interface(origin.port).is_some()
+        {
+            self.claim_sealed(burst, origin);
+            if burst.is_empty() {
+                return;
+            }
+        }
+        self.admit_frames::<false>(burst, origin, clock);
+    }
+
+    /// Frames that have been `OPENED` each name their own tunnel, and the origin is any of those.
+    #[inline(always)]
+    pub(super) fn admit_frames<const OPENED: bool>(
         &mut self,
         burst: &mut Burst<P>,
         origin: Origin,
@@ -91,7 +114,7 @@ impl<P: Packet> Pipeline<P> {
                 trusted_bytes: 0,
             };
             let mut probes = [Probe::default(); BURST];
-            let (count, is_cut_short) = lane.probe(burst, hasher, &mut probes);
+            let (count, is_cut_short) = lane.probe::<OPENED>(burst, hasher, &mut probes);
             match ingress.peer {
                 Some(_) => lane.run::<false>(burst, &mut probes[..count], &clock, &mut devices),
                 None => lane.run::<true>(burst, &mut probes[..count], &clock, &mut devices),
@@ -101,16 +124,15 @@ impl<P: Packet> Pipeline<P> {
             meter
                 .add(devices.iter().map(|&device| u16::from(device != MISSED)).sum::<u16>().into());
         }
-        let (received, mut bytes) = (burst.len() as u64, 0);
         for ((at, &device), packet) in devices.iter().enumerate().zip(burst.drain(..)) {
-            bytes += packet.frame().len() as u64;
             match device {
-                MISSED => self.admit(packet, Origin { clock: clock(at), ..origin }),
+                MISSED => {
+                    let port = if OPENED { vpn::port_of(packet.frame()) } else { origin.port };
+                    self.admit(packet, Origin { port, clock: clock(at), ..origin })
+                }
                 _ => push(&mut self.out.sent, (device, packet)),
             }
         }
-        self.out.tally[Counter::Received] += received;
-        self.out.tally[Counter::ReceivedBytes] += bytes;
         if !self.staged.is_empty() {
             self.detoured |= detoured;
         }
@@ -133,7 +155,7 @@ impl<P: Packet> Express<'_, P> {
     /// Returns how many packets may have their flows here, and whether it stopped at one that
     /// must not be overtaken.
     #[inline(never)]
-    fn probe(
+    fn probe<const OPENED: bool>(
         &mut self,
         burst: &[P],
         hasher: &KeyHasher,
@@ -147,7 +169,9 @@ impl<P: Packet> Express<'_, P> {
                 Err(Unusual::Akin) => return (count, true),
             };
             let (mut port, mut vlan) = (self.origin.port, plain.vlan);
-            if vlan != 0 && self.ingress.peer.is_none() {
+            if OPENED {
+                port = vpn::port_of(packet.frame());
+            } else if vlan != 0 && self.ingress.peer.is_none() {
                 let Some(tagged) = self.snapshot.network.tagged(port, vlan) else { continue };
                 (port, vlan) = (tagged, 0);
             }

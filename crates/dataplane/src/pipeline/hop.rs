@@ -108,8 +108,12 @@ impl<P: Packet> Output<P> {
                 _ => Err(Trouble::Stranded),
             },
             other => {
-                self.complain(arrival, Problem::NoRoute);
-                Err(Trouble::Passing(other.err().unwrap_or(DropReason::NoRoute)))
+                let reason = other.err().unwrap_or(DropReason::NoRoute);
+                // A tunnel is soon back, and an error could end the connection.
+                if reason != DropReason::TunnelDown {
+                    self.complain(arrival, Problem::NoRoute);
+                }
+                Err(Trouble::Passing(reason))
             }
         }
     }
@@ -117,7 +121,10 @@ impl<P: Packet> Output<P> {
     /// Notes in `adjacency` where the neighbour's address is kept, if it is known.
     #[inline(always)]
     pub(super) fn onward(&self, hop: NextHop, to: Tuple, adjacency: &mut Adjacency) -> Onward {
-        let found = self.snapshot.neighbours.find(hop.port, hop.address);
+        let found = match self.snapshot.is_tunnel(hop.port) {
+            true => Some((Adjacency::TUNNEL, crate::vpn::MAC)),
+            false => self.snapshot.neighbours.find(hop.port, hop.address),
+        };
         *adjacency = found.map(|it| it.0).unwrap_or_default();
         let neighbour =
             found.map_or(Neighbour::Unresolved(hop.address), |it| Neighbour::Known(it.1));

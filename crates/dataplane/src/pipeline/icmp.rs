@@ -39,6 +39,9 @@ impl<P: Packet> Pipeline<P> {
             if tolerant {
                 return self.inspect_alone(arrival, None, Direction::ToServer);
             }
+            if self.out.is_for_tunnel(arrival) {
+                return Ok(Fate::Terminate);
+            }
             let elsewhere = quoted.and_then(|_| self.redirect(arrival, lookup, Self::judge_error));
             return elsewhere
                 .unwrap_or_else(|| Err(self.out.refuse(arrival, None, DropReason::IcmpUnrelated)));

@@ -77,6 +77,7 @@ impl<P: Packet> Pipeline<P> {
                 self.run();
                 self.keep(arrival);
             }
+            _ if arrival.is_sealed => self.accept_sealed(arrival),
             Some(place) => self.collect(arrival, place),
             None => self.stage(arrival),
         }

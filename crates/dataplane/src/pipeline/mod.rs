@@ -23,8 +23,11 @@ mod output;
 mod proxy;
 mod report;
 mod resolution;
+mod seal;
+mod terminate;
 mod timers;
 mod tunnels;
+mod unseal;
 mod vector;
 
 use std::sync::Arc;
@@ -34,13 +37,14 @@ use ngfwd_inspect::{Error, Inspector};
 use ngfwd_lb::Buckets;
 use ngfwd_wire::{BURST, Packet};
 
-use crate::Snapshot;
 use crate::counters::{Board, Counters};
 use crate::flow::Flow;
 use crate::meter::{Meter, Stopwatch};
 use crate::neighbours::Keeper;
 use crate::remote::{Inbox, Progress, Survey};
 use crate::table::{Hashed, KeyHasher, Table};
+use crate::vpn::Vpn;
+use crate::{Counter, Snapshot};
 use agenda::Agenda;
 pub(crate) use agenda::VECTOR;
 pub(crate) use arrival::Arrival;
@@ -102,6 +106,8 @@ enum Fate {
     },
     /// It is for the keeper of neighbours.
     Keep,
+    /// It is for the firewall's end of a tunnel.
+    Terminate,
 }
 
 pub(crate) struct Pipeline<P> {
@@ -117,8 +123,9 @@ pub(crate) struct Pipeline<P> {
     /// Only one worker has it.
     keeper: Option<Box<Keeper<Arrival<P>>>>,
     backlog: Backlog<P>,
-    /// Replay has none.
+    /// Replay has neither.
     pub(crate) inbox: Option<Inbox>,
+    pub(crate) vpn: Option<Box<Vpn<P>>>,
     survey: Option<Arc<Survey>>,
     pub(crate) meter: Meter,
     /// A device has yet to take some packets, which a bucket's next owner must not overtake.
@@ -158,6 +165,7 @@ impl<P: Packet> Pipeline<P> {
                 backlog: Backlog::new(second, stopwatch, errands),
                 meter: Meter::new(stopwatch, snapshot.buckets.get()),
                 inbox: None,
+                vpn: None,
                 survey: None,
                 is_transmitting: false,
                 parked: [0; STOCK.len()],
@@ -181,6 +189,7 @@ impl<P: Packet> Pipeline<P> {
 
     pub(crate) fn publish(&self) {
         let mut tally = self.out.tally.clone();
+        tally[Counter::InTunnels] = self.vpn.as_ref().map_or(0, |vpn| vpn.held() as u64);
         for (counter, parked) in STOCK.into_iter().zip(self.parked) {
             tally[counter] = tally[counter].wrapping_add(parked);
         }

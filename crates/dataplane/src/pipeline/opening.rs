@@ -2,7 +2,7 @@
 
 use ngfwd_inspect::Notify;
 use ngfwd_wire::tcp::{ACK, SYN};
-use ngfwd_wire::{Direction, DropReason, Packet, icmp};
+use ngfwd_wire::{Direction, DropReason, FlowKey, Packet, icmp};
 
 use super::admission::{Admission, Plan};
 use super::flows::Before;
@@ -27,6 +27,9 @@ impl<P: Packet> Pipeline<P> {
             return outcome;
         }
         let (out, datagram) = (&mut self.out, arrival.datagram());
+        if out.is_for_tunnel(arrival) && !out.snapshot.blocks.cover(&arrival.layout.tuple) {
+            return Ok(Fate::Terminate);
+        }
         let is_own = |it: &crate::routing::Interface| it.owns(datagram.layout.tuple.destination());
         if datagram.icmp().is_some_and(|it| matches!(it.role(), icmp::Role::Reply(_)))
             && arrival.is_routed
@@ -174,7 +177,13 @@ impl<P: Packet> Pipeline<P> {
                 None if is_hairpin => Source::Address(near.addresses[1]),
                 None => Source::Rule(&question, hop),
             };
-            let is_taken = |key| flows.find(&self.hasher.hash(key)).is_some();
+            let is_heard = |key: FlowKey| {
+                [false, true].into_iter().any(|way| snapshot.listeners.hear(&key.tuple(way)))
+            };
+            let is_taken = |key| {
+                flows.find(&self.hasher.hash(key)).is_some()
+                    || !snapshot.listeners.is_empty() && is_heard(key)
+            };
             let applicant =
                 Applicant { bucket: lookup.bucket, salt: out.salt, is_taken: &is_taken };
             let chosen =

@@ -7,9 +7,9 @@ use ngfwd_config::EventKind;
 use ngfwd_inspect::{Notify, Verdict};
 use ngfwd_wire::{Direction, DropReason, Frame, Packet, Time, Tuple, normalise};
 
-use super::VECTOR;
 use super::arrival::Arrival;
 use super::report::{self, Context, Findings};
+use super::{Origin, VECTOR};
 use crate::counters::Tally;
 use crate::flow::Splice;
 use crate::reject::{self, End, Problem};
@@ -39,7 +39,9 @@ pub(crate) struct Output<P> {
     pub(crate) snapshot: Arc<Snapshot>,
     /// With the devices that they leave by.
     pub(crate) sent: Vec<(u16, P)>,
-    /// The same, for frames that have no buffer yet.
+    /// Those among them whose device has turned out to be a tunnel.
+    pub(crate) for_tunnels: Vec<(u16, P)>,
+    /// Frames that have no buffer yet, with their devices.
     pub(crate) made: Vec<(u16, Vec<u8>)>,
     pub(crate) handed: VecDeque<(Addressee, Arrival<P>)>,
     /// With the lanes that they are to wait in.
@@ -49,6 +51,7 @@ pub(crate) struct Output<P> {
     /// Allowed tunnel packets whose inner packets are yet to be judged.
     pub(super) tunnelled: VecDeque<Arrival<P>>,
     pub(super) for_keeper: VecDeque<Arrival<P>>,
+    pub(super) terminated: VecDeque<Arrival<P>>,
     /// Answers to the vector's senders, and resets that follow its packets to their next hops.
     pub(super) injected: Vec<(u16, P)>,
     pub(super) following: Vec<Arrival<P>>,
@@ -79,12 +82,14 @@ impl<P: Packet> Output<P> {
             epoch: snapshot.epoch(),
             snapshot,
             sent: Vec::with_capacity(2 * VECTOR),
+            for_tunnels: Vec::with_capacity(2 * VECTOR),
             made: Vec::new(),
             handed: VecDeque::with_capacity(2 * VECTOR),
             yielded: VecDeque::with_capacity(VECTOR),
             foregone: None,
             tunnelled: VecDeque::with_capacity(VECTOR),
             for_keeper: VecDeque::new(),
+            terminated: VecDeque::new(),
             injected: Vec::new(),
             following: Vec::new(),
             events: Vec::with_capacity(2 * VECTOR),
@@ -154,6 +159,17 @@ impl<P: Packet> Output<P> {
             self.events.push(event);
         }
         self.count_drop(arrival, reason)
+    }
+
+    /// The same for a packet that has no layout yet.
+    #[cold]
+    pub(super) fn refuse_frame(&mut self, packet: P, origin: Origin, reason: DropReason) {
+        match ngfwd_wire::parse(packet.frame()) {
+            Ok(Frame::Ip(layout) | Frame::Fragment(layout, _)) => {
+                self.refuse(&Arrival::new(packet, layout, None, origin), None, reason);
+            }
+            _ => self.count_raw_drop(&packet, origin.port, origin.clock, reason),
+        }
     }
 
     pub(super) fn reports_drop(&mut self, arrival: &Arrival<P>, now: Time) -> bool {

@@ -161,7 +161,12 @@ impl<P: Packet> Output<P> {
 
     /// The largest MSS that may cross between two ports.
     pub(super) fn largest_segment(&self, ports: [u16; 2], tuple: &Tuple) -> u16 {
-        let interfaces = ports.into_iter().filter_map(|port| self.snapshot.network.interface(port));
-        interfaces.fold(u16::MAX, |most, it| most.min(it.mss[usize::from(tuple.ipv6)]))
+        let largest = |port| {
+            let own = self.snapshot.network.interface(port)?;
+            // A tunnel's path may have turned out narrower than its configuration says.
+            let lost = own.mtu - self.snapshot.port(port).mtu;
+            Some(own.mss[usize::from(tuple.ipv6)].saturating_sub(lost))
+        };
+        ports.into_iter().filter_map(largest).min().unwrap_or(u16::MAX)
     }
 }

@@ -12,10 +12,9 @@ pub(crate) const KEEPING_WORKER: usize = 0;
 
 pub(crate) fn keeper<T>(snapshot: &Snapshot, worker: usize) -> Option<Box<Keeper<T>>> {
     let (network, table) = (&snapshot.network, snapshot.neighbours.clone());
-    let is_needed = worker == KEEPING_WORKER && network.interfaces.iter().any(Option::is_some);
-    let new = || {
-        Keeper::new(table, network.interfaces.clone(), &network.gateways, network.health.clone())
-    };
+    let is_needed = worker == KEEPING_WORKER && network.links.iter().any(Option::is_some);
+    let new =
+        || Keeper::new(table, network.links.clone(), &network.gateways, network.health.clone());
     is_needed.then(|| Box::new(new()))
 }
 
@@ -73,7 +72,7 @@ impl<P: Packet> Outlet<Arrival<P>> for Output<P> {
 
     fn failed(&mut self, arrival: Arrival<P>, reason: DropReason) {
         self.tally[Counter::Awaiting] -= arrival.packets();
-        if reason == DropReason::NeighbourUnreachable && arrival.is_routed {
+        if reason == DropReason::NeighbourUnreachable && arrival.is_routed && !arrival.is_own {
             self.complain(&arrival, Problem::NoHost);
         }
         self.refuse(&arrival, None, reason);

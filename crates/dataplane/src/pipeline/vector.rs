@@ -41,6 +41,9 @@ impl<P: Packet> Pipeline<P> {
         if !self.out.tunnelled.is_empty() {
             self.open_tunnels();
         }
+        while let Some(arrival) = self.out.terminated.pop_front() {
+            self.terminate(arrival);
+        }
         while let Some(arrival) = self.out.for_keeper.pop_front() {
             self.keep(arrival);
         }

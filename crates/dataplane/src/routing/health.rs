@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 /// All start up.
 #[derive(Debug)]
 pub struct Health {
-    /// By port. A VLAN has its parent's.
+    /// By port. A VLAN has its parent's. There is room for any tunnel that a reload may add.
     links: Box<[AtomicBool]>,
     /// In the order of the config's gateways.
     gateways: Box<[AtomicBool]>,
@@ -14,9 +14,13 @@ pub struct Health {
 }
 
 impl Health {
-    pub(crate) fn new(ports: usize, gateways: usize) -> Self {
+    pub(crate) fn new(gateways: usize) -> Self {
         let all_up = |count| (0..count).map(|_| AtomicBool::new(true)).collect();
-        Self { links: all_up(ports), gateways: all_up(gateways), changes: AtomicU32::new(0) }
+        Self {
+            links: all_up(1 << u16::BITS),
+            gateways: all_up(gateways),
+            changes: AtomicU32::new(0),
+        }
     }
 
     pub fn has_link(&self, device: usize) -> bool {

@@ -11,7 +11,8 @@ const DEFAULT_MTU: u16 = 1500;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Interface {
-    /// The port that has the queues: itself, or a VLAN's parent.
+    /// The port that has the queues: itself, or a VLAN's parent. A tunnel has none, and
+    /// is its own.
     pub(crate) device: u16,
     /// Zero for none.
     pub(crate) vlan: u16,
@@ -33,13 +34,15 @@ impl Interface {
             Device::Vlan { parent, id } => (parent, id),
             _ => (port, 0),
         };
+        let is_tunnel = config.ports[port].device == Device::Tunnel;
         let parent = &config.ports[device];
         // Only a capture or a test has no device to ask.
         let made_up = Mac([2, 0, 0, 0, 1, device as u8]);
         let mac = parent.routed().and_then(|routed| routed.mac).unwrap_or(made_up);
+        let mac = if is_tunnel { crate::vpn::MAC } else { mac };
         let mtu = config.ports[port].mtu.or(parent.mtu).unwrap_or(DEFAULT_MTU);
         let mut addresses = own.addresses.clone();
-        if addresses.iter().any(|address| address.addr().is_ipv6()) {
+        if !is_tunnel && addresses.iter().any(|address| address.addr().is_ipv6()) {
             addresses.push(IpNet::new_assert(link_local(mac).into(), 64));
         }
         let on_link = |(range, net): (&AddressRange, &IpNet)| {

@@ -4,16 +4,20 @@ mod health;
 mod interface;
 mod prefixes;
 mod routes;
+mod way;
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use ngfwd_config::{AddressRange, Config, Gateway, Nat, ReversePath, ZoneId};
+use ngfwd_config::{
+    AddressRange, Config, Gateway, IpsecMode, Nat, ReversePath, TunnelKind, ZoneId,
+};
 use ngfwd_wire::{DropReason, Tuple, rss};
 
 pub use health::Health;
 pub(crate) use interface::Interface;
-use routes::{Routes, Target};
+use routes::{Routes, Target, Via};
+pub(crate) use way::Way;
 
 /// The port by which a packet leaves, and whom to give it to there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +35,9 @@ pub enum Destination {
 #[derive(Debug)]
 pub(crate) struct Network {
     /// By port. A wire's ports have none.
-    pub(crate) interfaces: Arc<[Option<Interface>]>,
+    interfaces: Vec<Option<Interface>>,
+    /// The same without the tunnels, which come last and have no neighbours.
+    pub(crate) links: Arc<[Option<Interface>]>,
     pub(crate) gateways: Vec<Gateway>,
     pub(crate) health: Arc<Health>,
     /// Sorted: a device, a tag, and the port that they make.
@@ -45,8 +51,16 @@ impl Network {
         let interface = |(port, it): (usize, &ngfwd_config::Port)| {
             Some(Interface::new(config, port, it.routed()?, &public_addresses(config, it.zone)))
         };
-        let interfaces: Arc<[_]> = config.ports.iter().enumerate().map(interface).collect();
-        let tagged = (0..).zip(&*interfaces).filter_map(|(port, it)| Some((port, it.as_ref()?)));
+        let mut interfaces: Vec<_> = config.ports.iter().enumerate().map(interface).collect();
+        for tunnel in &config.tunnels {
+            // Only packets from this address can be sent, so it is the one to masquerade as.
+            let TunnelKind::Ipsec(ipsec) = &tunnel.kind;
+            if let (IpsecMode::Transport, Some(it)) = (ipsec.mode, &mut interfaces[tunnel.port]) {
+                it.addresses.insert(0, ipsec.local.into());
+            }
+        }
+        let links: Arc<[_]> = interfaces[..config.links().len()].into();
+        let tagged = (0..).zip(&*links).filter_map(|(port, it)| Some((port, it.as_ref()?)));
         let mut vlans = Vec::from_iter(tagged.map(|(port, it)| ([it.device, it.vlan], port)));
         vlans.sort_unstable();
         let pools = config.nat.iter().flat_map(|rule| match &rule.action {
@@ -57,16 +71,17 @@ impl Network {
         Self {
             routes: Routes::new(config, pools.chain(proxied)),
             gateways: config.gateways.clone(),
-            health: Arc::new(Health::new(config.ports.len(), config.gateways.len())),
+            health: Arc::new(Health::new(config.gateways.len())),
             zones: config.ports.iter().map(|port| port.zone).collect(),
             vlans,
             interfaces,
+            links,
         }
     }
 
     /// Whether its keeper of neighbours would serve `other` as well.
     pub(crate) fn has_links_of(&self, other: &Self) -> bool {
-        (&self.interfaces, &self.gateways) == (&other.interfaces, &other.gateways)
+        (&self.links, &self.gateways) == (&other.links, &other.gateways)
     }
 
     /// What was down stays down. A gateway that is no longer probed is up.
@@ -95,8 +110,26 @@ impl Network {
         Some(self.vlans[at].1)
     }
 
-    /// The best live route for a flow, among those by ports that are `eligible`.
+    /// The best live route for a flow, among those by ports that are `eligible`. Past a tunnel
+    /// that cannot be used, only another tunnel for the same prefix will do.
     pub(crate) fn route(
+        &self,
+        tuple: &Tuple,
+        eligible: impl Fn(u16) -> bool,
+    ) -> Result<Destination, DropReason> {
+        self.choose::<true>(tuple, eligible)
+    }
+
+    /// For a tunnel's own packets, as if no route led into a tunnel.
+    pub(crate) fn route_outside(&self, tuple: &Tuple) -> Result<NextHop, DropReason> {
+        match self.choose::<false>(tuple, |port| !self.is_tunnel(port))? {
+            Destination::Beyond(hop) => Ok(hop),
+            Destination::Local => Err(DropReason::Martian),
+        }
+    }
+
+    #[inline(always)]
+    fn choose<const IS_PROTECTED: bool>(
         &self,
         tuple: &Tuple,
         eligible: impl Fn(u16) -> bool,
@@ -107,39 +140,43 @@ impl Network {
             eligible(port) && self.interface(port).is_some_and(has_link)
         };
         let is_live = |target: &&Target| match **target {
-            Target::Link { port } => is_up(port),
-            Target::Route { gateway: Some(it), .. } => {
+            Target::Link { port } | Target::Route { via: Via::Tunnel(port), .. } => is_up(port),
+            Target::Route { via: Via::Gateway(it), .. } => {
                 is_up(self.gateway(it).port) && self.health.gateway_answers(it.into())
             }
             _ => true,
         };
+        let is_tunnel =
+            |target: &Target| self.port_of(*target).is_some_and(|it| self.is_tunnel(it));
+        let hop = |target: &Target| match *target {
+            Target::Route { via: Via::Gateway(it), .. } => Some(self.gateway(it)),
+            _ => self.port_of(*target).map(|port| NextHop { port, address }),
+        };
         for targets in self.routes.covering(address) {
-            let live = targets.iter().filter(is_live);
-            return match live.clone().next() {
-                Some(Target::Local) => Ok(Destination::Local),
-                Some(Target::Nat) => Err(DropReason::NatNoMapping),
-                Some(Target::Martian) => Err(DropReason::Martian),
-                Some(&Target::Link { port }) => Ok(Destination::Beyond(NextHop { port, address })),
-                Some(Target::Route { gateway: None, .. }) => Err(DropReason::RouteDrop),
-                Some(&Target::Route { gateway: Some(only), .. }) if targets.len() == 1 => {
-                    Ok(Destination::Beyond(self.gateway(only)))
-                }
-                Some(&Target::Route { metric: best, .. }) => {
-                    let mut equals = live.filter_map(|target| match *target {
-                        Target::Route { metric, gateway } if metric == best => gateway,
-                        _ => None,
-                    });
+            let first_tunnel = targets.iter().position(|it| IS_PROTECTED && is_tunnel(it));
+            let (clear, rest) = targets.split_at(first_tunnel.unwrap_or(targets.len()));
+            let live = clear.iter().chain(rest.iter().filter(|it| is_tunnel(it))).filter(is_live);
+            let chosen = match live.clone().next() {
+                Some(Target::Local) => return Ok(Destination::Local),
+                Some(Target::Nat) => return Err(DropReason::NatNoMapping),
+                Some(Target::Martian) => return Err(DropReason::Martian),
+                Some(Target::Route { via: Via::Drop, .. }) => return Err(DropReason::RouteDrop),
+                Some(&Target::Route { metric: best, .. }) if targets.len() > 1 => {
+                    let mut equals = live.filter(
+                        |target| matches!(target, Target::Route { metric, .. } if *metric == best),
+                    );
                     let spread = u64::from(rss::hash(tuple).wrapping_mul(0x9e37_79b1));
-                    let chosen =
-                        equals.nth(((spread * equals.clone().count() as u64) >> 32) as usize);
-                    chosen
-                        .map(|it| Destination::Beyond(self.gateway(it)))
-                        .ok_or(DropReason::NoRoute)
+                    equals.nth(((spread * equals.clone().count() as u64) >> 32) as usize)
                 }
+                only @ Some(_) => only,
+                None if first_tunnel.is_some() => return Err(DropReason::TunnelDown),
                 // What is meant for a network of our own never leaks to a default route.
-                None if matches!(targets, [Target::Link { .. }, ..]) => break,
+                None if matches!(targets, [link @ Target::Link { .. }, ..] if !is_tunnel(link)) => {
+                    break;
+                }
                 None => continue,
             };
+            return chosen.and_then(hop).map(Destination::Beyond).ok_or(DropReason::NoRoute);
         }
         Err(DropReason::NoRoute)
     }
@@ -181,6 +218,11 @@ impl Network {
         self.zones.get(usize::from(a)) == self.zones.get(usize::from(b))
     }
 
+    #[inline(always)]
+    pub(crate) fn is_tunnel(&self, port: u16) -> bool {
+        (self.links.len()..self.interfaces.len()).contains(&port.into())
+    }
+
     #[inline]
     fn gateway(&self, index: u16) -> NextHop {
         let Gateway { port, address, .. } = self.gateways[usize::from(index)];
@@ -191,7 +233,8 @@ impl Network {
     fn port_of(&self, target: Target) -> Option<u16> {
         match target {
             Target::Link { port } => Some(port),
-            Target::Route { gateway, .. } => gateway.map(|it| self.gateway(it).port),
+            Target::Route { via: Via::Gateway(it), .. } => Some(self.gateway(it).port),
+            Target::Route { via: Via::Tunnel(port), .. } => Some(port),
             _ => None,
         }
     }

@@ -26,15 +26,18 @@ const MARTIANS: [&str; 8] = [
 pub(super) enum Target {
     Local,
     Nat,
-    Link {
-        port: u16,
-    },
+    Link { port: u16 },
     Martian,
-    /// Without a gateway it drops.
-    Route {
-        metric: u32,
-        gateway: Option<u16>,
-    },
+    Route { metric: u32, via: Via },
+}
+
+/// In order of precedence for one metric.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Via {
+    Drop,
+    /// By its port.
+    Tunnel(u16),
+    Gateway(u16),
 }
 
 /// What one prefix offers. Nearly all prefixes of a full table share a few of these.
@@ -78,12 +81,14 @@ impl Routes {
             }
         }
         for route in &config.routes {
-            let gateways = route.via.iter().map(|&gateway| Some(gateway as u16));
-            for gateway in gateways.chain(route.via.is_empty().then_some(None)) {
+            let gateways = route.via.iter().map(|&gateway| Via::Gateway(gateway as u16));
+            let tunnels = route.tunnels.iter().map(|&port| Via::Tunnel(port as u16));
+            let drops = route.via.is_empty() && route.tunnels.is_empty();
+            for via in gateways.chain(tunnels).chain(drops.then_some(Via::Drop)) {
                 route
                     .to
                     .iter()
-                    .for_each(|&net| add(net, Target::Route { metric: route.metric, gateway }));
+                    .for_each(|&net| add(net, Target::Route { metric: route.metric, via }));
             }
         }
         let mut known = HashMap::from([(Offers::default(), 0)]);

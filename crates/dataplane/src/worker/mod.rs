@@ -3,6 +3,7 @@
 mod resteer;
 mod scheduled;
 mod team;
+mod tunnels;
 
 use std::time::Duration;
 
@@ -56,6 +57,8 @@ pub struct Worker<T: Port> {
     transmitted: Time,
     publish_at: Time,
     was_busy: bool,
+    /// In this poll, a port has filled a burst.
+    is_backed_up: bool,
 }
 
 impl<T: Port> Worker<T> {
@@ -91,6 +94,7 @@ impl<T: Port> Worker<T> {
         let done = pipeline.end_all(now, self.events.room() / 4);
         pipeline.abandon_neighbours();
         self.flush();
+        abandoned += self.member.pipeline.vpn.as_mut().map_or(0, |vpn| vpn.abandon() as u64);
         for attachment in &mut self.ports {
             abandoned += attachment.waiting.drain(..).count() as u64;
         }
@@ -110,6 +114,7 @@ impl<T: Port> Worker<T> {
     fn may_receive(&mut self) -> bool {
         let is_congested = self.member.exchange.is_congested()
             || self.resteer.as_ref().is_some_and(|it| it.is_congested())
+            || self.member.pipeline.vpn.as_ref().is_some_and(|it| it.is_congested())
             || self.scheduled.as_ref().is_some_and(|it| it.is_congested());
         let is_waiting = is_congested && self.now.since(self.progress.0) <= PATIENCE;
         if !is_congested {
@@ -138,6 +143,8 @@ impl<T: Port> Worker<T> {
                 busy = true;
                 burst.iter().for_each(Packet::prefetch);
                 self.member.pipeline.admit_burst(&mut burst, origin, |_| origin.clock);
+                self.member.pipeline.open_sealed(count == BURST, self.now);
+                self.is_backed_up |= count == BURST;
                 if self.member.pipeline.out.sent.len() >= BURST {
                     self.transmit();
                 }
@@ -149,7 +156,16 @@ impl<T: Port> Worker<T> {
         busy
     }
 
+    #[inline]
     fn transmit(&mut self) {
+        self.transmit_plain();
+        if self.has_sealing() {
+            self.transmit_sealed();
+        }
+    }
+
+    /// Sets aside what is for tunnels.
+    fn transmit_plain(&mut self) {
         let out = &mut self.member.pipeline.out;
         for (device, frame) in std::mem::take(&mut out.made) {
             let port = self.ports.get_mut(usize::from(device));
@@ -158,7 +174,7 @@ impl<T: Port> Worker<T> {
         let mut sent = std::mem::take(&mut out.sent);
         for (port, packet) in sent.drain(..) {
             let Some(attachment) = self.ports.get_mut(usize::from(port)) else {
-                out.count_raw_drop(&packet, port, self.now, DropReason::NoRoute);
+                out.for_tunnels.push((port, packet));
                 continue;
             };
             if attachment.waiting.is_full() {
@@ -190,13 +206,15 @@ impl<T: Port> Host<T::Packet> for Worker<T> {
 
     fn attend(&mut self) -> bool {
         let may_receive = self.may_receive();
-        let mut busy = self.member.receive();
+        let mut busy = self.attend_to_tunnels() | self.member.receive();
         if busy {
             // The express lane must not overtake them.
-            self.member.pipeline.run();
+            self.member.pipeline.complete(self.now);
         }
+        self.is_backed_up = false;
         busy |= may_receive && self.receive();
         let pipeline = &mut self.member.pipeline;
+        busy |= pipeline.share_opening(!self.is_backed_up, self.now);
         pipeline.run();
         pipeline.tend_neighbours(self.now);
         busy |= !pipeline.expire(self.now, TIMERS_PER_POLL);
@@ -205,11 +223,13 @@ impl<T: Port> Host<T::Packet> for Worker<T> {
             self.settle();
             busy = true;
         }
-        busy | (self.scheduled.is_some() && self.serve_scheduled())
+        busy | self.has_sealing() | (self.scheduled.is_some() && self.serve_scheduled())
     }
 
     fn flush(&mut self) {
         let pipeline = &mut self.member.pipeline;
+        // Fragments, or a bucket that has just come, may have left some sealed.
+        pipeline.complete(self.now);
         self.scheduled.iter_mut().for_each(|scheduled| scheduled.submit(&mut pipeline.out));
         self.member.hand_over();
         self.transmit();

@@ -115,7 +115,7 @@ impl<P: Packet> Scheduled<P> {
                     None => _ = self.device.submit(bucket, Job(None)),
                 }
             }
-            pipeline.run();
+            pipeline.complete(now);
             if is_here {
                 pipeline.give_back(bucket, &self.depot);
             }

@@ -14,7 +14,8 @@ use crate::member::{Member, Members, Tuning};
 use crate::neighbours::MAX_AWAITING;
 use crate::pipeline::{MAX_BACKLOG, MAX_HELD_FRAGMENTS, Traffic, VECTOR};
 use crate::sampler::Sampler;
-use crate::{Counters, Remote, Snapshot};
+use crate::vpn::{self, Vpn};
+use crate::{Counters, Remote, Snapshot, TunnelControl};
 
 /// How many packets may be on their way to one worker, over all of its rings.
 pub const HANDOFF_PACKETS: usize = 2048;
@@ -27,7 +28,8 @@ fn room(workers: usize) -> Room {
 /// How many packets a team may keep, which its ports must have buffers to spare for.
 pub fn most_held(workers: usize) -> usize {
     let (Room { ring, outbox, hold }, others) = (room(workers), workers.saturating_sub(1));
-    let between = others * ring + others.min(1) * (outbox + hold + resteer::MAX_HELD);
+    let between =
+        others * ring + others.min(1) * (outbox + hold + resteer::MAX_HELD + vpn::MAX_HELD);
     workers * (between + 2 * VECTOR + MAX_BACKLOG + MAX_HELD_FRAGMENTS + MAX_AWAITING)
 }
 
@@ -51,6 +53,7 @@ pub struct Team<T: Port> {
     pub events: Events,
     pub counters: Counters,
     pub remote: Remote,
+    pub tunnels: TunnelControl,
     /// If any port [is steered](Port::steered_depth), this must be served every few milliseconds.
     pub steering: Arc<Steering>,
 }
@@ -79,10 +82,10 @@ impl<T: Port> Team<T> {
             member.pipeline.out.sampler = samples_drops.then(|| Box::new(Sampler::new()));
         }
         let (remote, inboxes) = Remote::new(snapshot, count);
-        members
-            .iter_mut()
-            .zip(inboxes)
-            .for_each(|(member, inbox)| member.pipeline.inbox = Some(inbox));
+        let (tunnels, vpns) = Vpn::team(count, snapshot.balance != Balance::Static);
+        for ((member, inbox), vpn) in members.iter_mut().zip(inboxes).zip(vpns) {
+            (member.pipeline.inbox, member.pipeline.vpn) = (Some(inbox), Some(Box::new(vpn)));
+        }
         let (senders, events) = Events::from_workers(count);
         let worker = |((member, queues), events): ((_, Vec<T>), _)| {
             let depths = queues.iter().map(Port::steered_depth).collect();
@@ -98,9 +101,10 @@ impl<T: Port> Team<T> {
                 transmitted: Time::default(),
                 publish_at: Time::default(),
                 was_busy: false,
+                is_backed_up: false,
             }
         };
         let workers = members.into_iter().zip(queues).zip(senders).map(worker).collect();
-        Ok(Self { workers, events, counters, remote, steering })
+        Ok(Self { workers, events, counters, remote, tunnels, steering })
     }
 }

@@ -94,7 +94,7 @@ impl Lab {
     }
 
     fn of(config: &Config, workers: usize, snapshot: Arc<Snapshot>, is_restless: bool) -> Self {
-        let ports = |_| config.ports.iter().map(|_| MemoryPort::default()).collect();
+        let ports = |_| config.devices().iter().map(|_| MemoryPort::default()).collect();
         let tuning = Tuning { stopwatch: Stopwatch::STOPPED, is_restless };
         let options = Options { tuning, ..Options::default() };
         let team = Team::with(&snapshot, (0..workers).map(ports).collect(), options).unwrap();

@@ -6,6 +6,7 @@ mod ftp;
 mod nat;
 mod reload;
 mod routing;
+mod vpn;
 
 use std::path::Path;
 
