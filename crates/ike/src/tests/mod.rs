@@ -1,0 +1,10 @@
+//! Two endpoints on virtual time.
+
+mod certificates;
+mod connecting;
+mod failures;
+mod hostile;
+mod rekeying;
+mod world;
+
+pub(crate) use hostile::tamper;
