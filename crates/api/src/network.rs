@@ -34,14 +34,14 @@ pub struct Routes {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Route {
     pub to: String,
-    /// `connected`, `static` or `drop`.
+    /// `connected`, `static`, `tunnel` or `drop`.
     pub kind: String,
     pub gateway: Option<String>,
     /// The firewall's port.
     pub via: Option<String>,
     /// Null if it is connected.
     pub metric: Option<u32>,
-    /// `up`, `no_link` or `no_answer` (to its gateway's probes).
+    /// `up`, `no_link` (also of a tunnel that is down) or `no_answer` (to its gateway's probes).
     pub state: String,
 }
 

@@ -45,8 +45,12 @@ fn examine(sources: &Sources, findings: &mut Findings) -> Result<()> {
 fn as_text(Findings { config, census }: &Findings) -> String {
     let mut lines: Vec<String> = census.iter().flat_map(Census::rejections).collect();
     lines.extend(config.iter().map(|config| {
-        let (ports, policy) = (config.ports.len(), config.policy.len());
-        format!("configuration: valid, with {ports} ports and {policy} policy rules")
+        let (ports, policy) = (config.links().len(), config.policy.len());
+        let tunnels = match config.tunnels.len() {
+            0 => String::new(),
+            count => format!(", {count} tunnels"),
+        };
+        format!("configuration: valid, with {ports} ports{tunnels} and {policy} policy rules")
     }));
     lines.extend(census.iter().map(|census| format!("rules: {}", census.counts())));
     lines.extend(census.iter().map(Census::by_action));
@@ -57,7 +61,8 @@ fn as_json(Findings { config, census }: &Findings, result: &Result<()>) -> Strin
     let mut report = json!({ "ok": result.is_ok() });
     if let Some(config) = config {
         report["config"] = json!({
-            "ports": config.ports.len(),
+            "ports": config.links().len(),
+            "tunnels": config.tunnels.len(),
             "policy_rules": config.policy.len(),
             "warnings": config.warnings.iter().map(diagnostic).collect::<Value>(),
         });

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use crate::text_file::may_hold_secret;
+use crate::text_file::{may_hold_key, may_hold_secret};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -39,7 +39,8 @@ impl Fault {
         let lead = before.rsplit('\n').next().unwrap_or_default();
         let rest = after.lines().next().unwrap_or_default();
         let marked = &rest[..rest.floor_char_boundary(self.span.len())];
-        let excerpt = Some(format!("{lead}{rest}")).filter(|line| !may_hold_secret(line));
+        let excerpt = Some(format!("{lead}{rest}"))
+            .filter(|line| !may_hold_secret(line) && !may_hold_key(line));
         Diagnostic {
             file: file.to_owned(),
             line: before.matches('\n').count() + 1,
@@ -63,6 +64,16 @@ impl fmt::Display for Diagnostic {
         let marker = " ".repeat(column - 1) + &"^".repeat(*width);
         write!(out, "\n{line:>5} | {}\n      | {marker}", excerpt.trim_end())
     }
+}
+
+/// Of one kind of warning. One mistake can cause thousands, and each costs a pass over the file.
+pub(crate) fn first_few(mut all: impl Iterator<Item = Fault>) -> Vec<Fault> {
+    const MOST_WARNINGS: usize = 50;
+    let mut few = Vec::from_iter(all.by_ref().take(MOST_WARNINGS));
+    if let (Some(last), more @ 1..) = (few.last_mut(), all.count()) {
+        last.message += &format!(" (and {more} more like it)");
+    }
+    few
 }
 
 /// Says that `given` is no known `what`, and offers the nearest name or, failing that, a few.

@@ -48,6 +48,12 @@ pub struct Route {
     pub metric: u32,
 }
 
+impl Route {
+    pub fn drops(&self) -> bool {
+        self.via.is_empty() && self.tunnels.is_empty()
+    }
+}
+
 /// A next hop. No two have the same port and address.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Gateway {

@@ -8,6 +8,8 @@ mod floods;
 mod forward;
 mod gateway;
 mod ips;
+mod ipsec;
+mod key_files;
 mod links;
 mod literals;
 mod model;
@@ -17,6 +19,7 @@ mod neighbors;
 mod parts;
 mod policy;
 mod ports;
+mod renumber;
 mod restart;
 mod root;
 mod routed;
@@ -26,8 +29,10 @@ mod settings;
 mod shadow;
 mod spelling;
 mod text_file;
+mod tunnels;
 mod units;
 mod vpn;
+mod zones;
 
 pub use difference::{Difference, differences};
 pub use error::{Diagnostic, Error};
@@ -43,4 +48,4 @@ pub use model::{
     ZoneId,
 };
 pub use spelling::{protocol_name, protocol_number, range_text};
-pub use vpn::{Ipsec, IpsecMode, Peer, Tunnel, TunnelKind};
+pub use vpn::{Authentication, Ike, Ipsec, IpsecMode, Keys, Peer, Sizing, Tunnel, TunnelKind};

@@ -72,14 +72,14 @@ impl<'a> Links<'a> {
         }
     }
 
-    fn mtu(self, port: usize) -> Option<u16> {
+    pub(crate) fn mtu(self, port: usize) -> Option<u16> {
         match self.0[port] {
             Port { mtu: None, device: Device::Vlan { parent, .. }, .. } => self.0[parent].mtu,
             Port { mtu, .. } => mtu,
         }
     }
 
-    fn addresses(self) -> impl Iterator<Item = (usize, IpNet)> {
+    pub(crate) fn addresses(self) -> impl Iterator<Item = (usize, IpNet)> {
         self.0.iter().enumerate().flat_map(|(index, port)| {
             port.routed()
                 .into_iter()

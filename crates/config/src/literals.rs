@@ -37,6 +37,17 @@ pub(crate) fn unicast(address: IpAddr) -> Result<IpAddr, String> {
     Err(format!("{address} is {kind} address, which no host on a network has"))
 }
 
+/// A last label of digits is a mistyped address.
+pub(crate) fn is_host_name(text: &str) -> bool {
+    let is_label = |label: &str| {
+        (1..=63).contains(&label.len())
+            && label.bytes().all(|it| it.is_ascii_alphanumeric() || matches!(it, b'-' | b'_'))
+    };
+    let labels = || text.strip_suffix('.').unwrap_or(text).rsplit('.');
+    let has_word_last = labels().next().is_some_and(|last| last.contains(char::is_alphabetic));
+    text.len() <= 254 && has_word_last && labels().all(is_label)
+}
+
 /// A unicast address that means the same on every link.
 pub(crate) fn routable(address: IpAddr) -> Result<IpAddr, String> {
     if is_link_local(address) {

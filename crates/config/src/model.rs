@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use ngfwd_crypto::EngineChoice;
 use ngfwd_wire::rss::BucketCount;
 
 use crate::{
@@ -16,11 +17,13 @@ use crate::{
 pub struct Config {
     pub dataplane: Dataplane,
     pub elephants: Elephants,
-    /// In the file's order, but with VLANs and then tunnels last. A port's index is its number everywhere else.
+    /// In the file's order, but with VLANs and then tunnels last. A port's index is its number
+    /// everywhere else.
     pub ports: Vec<Port>,
     /// Names, indexed by [`ZoneId`].
     pub zones: Vec<String>,
     pub wires: Wires,
+    /// In the order of their ports.
     pub tunnels: Vec<Tunnel>,
     pub routes: Vec<Route>,
     pub gateways: Vec<Gateway>,
@@ -57,6 +60,7 @@ pub struct Dataplane {
     pub cores: Vec<usize>,
     pub verify_checksums: bool,
     pub balance: Balance,
+    pub crypto: EngineChoice,
     /// A PCI or virtual device. Only [`Balance::Eventdev`] uses it.
     pub event_device: Device,
     /// The entries of the smallest RSS table in use. Only a started device knows.
@@ -120,6 +124,7 @@ impl Default for Dataplane {
             cores: Vec::new(),
             verify_checksums: true,
             balance: Balance::Steal,
+            crypto: EngineChoice::Auto,
             event_device: Device::Vdev("event_sw0".into()),
             rss_entries: None,
         }
@@ -155,6 +160,11 @@ pub enum Mode {
 }
 
 impl Port {
+    /// It was a tunnel's. It has no name, no address and no route, and a zone that no rule names.
+    pub fn is_vacant(&self) -> bool {
+        self.name.is_empty()
+    }
+
     pub fn peer(&self) -> Option<usize> {
         if let Mode::Wire(peer) = self.mode { Some(peer) } else { None }
     }

@@ -9,7 +9,7 @@ use crate::error::{Checked, Fault};
 use crate::literals::{self, family};
 use crate::names::Names;
 use crate::policy::Objects;
-use crate::ports::LOCAL_ZONE;
+use crate::zones::LOCAL_ZONE;
 use crate::{AddressRange, Nat, NatRule, Port, Selector, Sharing, forward};
 
 const MAX_POOL: u128 = 1 << 16;

@@ -1,15 +1,13 @@
 //! `[[policy]]`.
 
 use crate::document::{Lines, Table, Value};
-use crate::error::{Checked, Fault, unknown};
+use crate::error::{Checked, Fault, first_few, unknown};
 use crate::names::Names;
 use crate::parts::Parts;
-use crate::ports::LOCAL_ZONE;
 use crate::sets::{Sets, is_any};
+use crate::zones::{LOCAL_ZONE, Zones};
 use crate::{Action, AddressRange, PolicyRule, Port, Selector, Service, ZoneId, shadow};
 
-/// Of each kind. One mistake can cause thousands, and each costs a pass over the file.
-const MOST_WARNINGS: usize = 50;
 const KEYS: &[&str] =
     &["name", "from", "to", "source", "destination", "service", "action", "inspect", "uplink"];
 const ACTIONS: &[(&str, Action)] =
@@ -21,12 +19,12 @@ pub(crate) struct Objects<'a> {
     services: Sets<'a>,
     address_parts: Parts<AddressRange>,
     service_parts: Parts<Service>,
-    zones: &'a [String],
+    zones: &'a Zones,
     lines: &'a Lines,
 }
 
 impl<'a> Objects<'a> {
-    pub(crate) fn read(root: &Table<'a>, zones: &'a [String], lines: &'a Lines) -> Checked<Self> {
+    pub(crate) fn read(root: &Table<'a>, zones: &'a Zones, lines: &'a Lines) -> Checked<Self> {
         let addresses = Sets::read::<AddressRange>(root.get("addresses"))?;
         let services = Sets::read::<Service>(root.get("services"))?;
         Ok(Self {
@@ -91,11 +89,12 @@ pub(crate) fn read<'a>(
             action: table.required("action")?.word("action", ACTIONS)?,
             inspect: table.optional("inspect", Value::flag)?.unwrap_or(true),
         };
-        rule.uplink = table.optional("uplink", |port| uplink(port, &rule, ports, objects.zones))?;
+        rule.uplink =
+            table.optional("uplink", |port| uplink(port, &rule, ports, &objects.zones.names))?;
         rules.push(rule);
     }
 
-    let found = shadow::search(rules.iter().map(|rule| &rule.selector), objects.zones.len());
+    let found = shadow::search(rules.iter().map(|rule| &rule.selector), objects.zones.names.len());
     warnings.extend(first_few(found.shadowed.into_iter().map(|(later, earlier)| {
         let PolicyRule { name, line, .. } = &rules[earlier];
         entries[later].fault(format!(
@@ -107,14 +106,6 @@ pub(crate) fn read<'a>(
         entries[rule].fault("the rules are too alike to find all shadowed ones from here on")
     }));
     Ok(rules)
-}
-
-fn first_few(mut all: impl Iterator<Item = Fault>) -> Vec<Fault> {
-    let mut few = Vec::from_iter(all.by_ref().take(MOST_WARNINGS));
-    if let (Some(last), more @ 1..) = (few.last_mut(), all.count()) {
-        last.message += &format!(" (and {more} more like it)");
-    }
-    few
 }
 
 fn uplink(value: Value<'_>, rule: &PolicyRule, ports: &[Port], zones: &[String]) -> Checked<usize> {
@@ -140,14 +131,12 @@ fn matches_anything(list: Value<'_>) -> bool {
     matches!(list.items()[..], [only] if only.text().is_ok_and(is_any))
 }
 
-fn zone(value: Value<'_>, zones: &[String]) -> Checked<ZoneId> {
+fn zone(value: Value<'_>, zones: &Zones) -> Checked<ZoneId> {
     let name = value.text()?;
     if name == LOCAL_ZONE {
         let why = "no flow comes from the zone \"local\": the firewall opens no connections";
         return if value.key == "to" { Ok(ZoneId::LOCAL) } else { Err(value.fault(why)) };
     }
-    (0..)
-        .zip(zones)
-        .find_map(|(id, zone)| (zone == name).then_some(ZoneId(id)))
-        .ok_or_else(|| value.fault(unknown("zone", name, zones.iter().map(String::as_str))))
+    let known = || zones.names.iter().map(String::as_str);
+    zones.find(name).ok_or_else(|| value.fault(unknown("zone", name, known())))
 }

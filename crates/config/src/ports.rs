@@ -4,29 +4,33 @@ use crate::devices::{self, Devices};
 use crate::document::{Lines, Table, Value};
 use crate::error::{Checked, Fault, unknown};
 use crate::routed::{self, OwnAddresses};
-use crate::sets::is_any;
 use crate::settings::cores;
-use crate::{Dataplane, Device, Mode, Port, ZoneId};
-
-/// The firewall itself.
-pub(crate) const LOCAL_ZONE: &str = "local";
+use crate::zones::Zones;
+use crate::{Dataplane, Device, Mode, Port};
 
 const MAX_PORTS: usize = 1024;
 const KEYS: &[&str] =
     &["pci", "interface", "vdev", "bond", "parent", "vlan", "zone", "wire", "cores", "mtu"];
 
-pub(crate) fn read(
-    all: Value<'_>,
+/// Tunnels add to these, so the addresses are not yet checked for overlaps.
+pub(crate) struct Ports<'a> {
+    pub(crate) all: Vec<Port>,
+    pub(crate) zones: Zones,
+    pub(crate) addresses: OwnAddresses<'a>,
+}
+
+pub(crate) fn read<'a>(
+    all: Value<'a>,
     dataplane: &Dataplane,
     lines: &Lines,
     warnings: &mut Vec<Fault>,
-) -> Checked<(Vec<Port>, Vec<String>)> {
+) -> Checked<Ports<'a>> {
     let (entries, tables) = vlans_last(all)?;
     let peers = peers(&entries, &tables)?;
     let parents = parents(&entries, &tables, &peers)?;
 
     let mut ports: Vec<Port> = Vec::new();
-    let mut zones = Vec::new();
+    let mut zones = Zones::default();
     let mut devices = Devices::default();
     let mut addresses = OwnAddresses::default();
     for (index, (&entry, table)) in entries.iter().zip(&tables).enumerate() {
@@ -56,12 +60,11 @@ pub(crate) fn read(
                 .optional("cores", |list| workers(list, dataplane))?
                 .unwrap_or_else(|| (0..dataplane.workers()).collect()),
         };
-        let zone = zone(entry, table, &mut zones, warnings)?;
+        let zone = zones.declare(entry, table, warnings)?;
         let (name, line) = (entry.key.to_owned(), lines.of_key(entry));
         ports.push(Port { name, line, device, zone, mode, workers, mtu });
     }
-    addresses.check_overlaps()?;
-    Ok((ports, zones))
+    Ok(Ports { all: ports, zones, addresses })
 }
 
 /// The index of the port that `value` names.
@@ -158,29 +161,6 @@ fn mtu(table: &Table<'_>, parent: Option<&Port>) -> Checked<Option<u16>> {
         )),
         (mtu, _) => Ok(mtu),
     })
-}
-
-/// A port without a zone is in one of its own name.
-fn zone(
-    entry: Value<'_>,
-    table: &Table<'_>,
-    zones: &mut Vec<String>,
-    warnings: &mut Vec<Fault>,
-) -> Checked<ZoneId> {
-    let name = table.optional("zone", Value::text)?.unwrap_or(entry.key);
-    let place = table.get("zone").unwrap_or(entry);
-    if name == LOCAL_ZONE || is_any(name) {
-        return Err(place.fault(format!("the zone name {name:?} is reserved")));
-    }
-    let index = zones.iter().position(|zone| zone == name).unwrap_or_else(|| {
-        if let Some(alike) = zones.iter().find(|zone| zone.eq_ignore_ascii_case(name)) {
-            warnings
-                .push(place.fault(format!("{name:?} and {alike:?} are two zones: case matters")));
-        }
-        zones.push(name.to_owned());
-        zones.len() - 1
-    });
-    Ok(ZoneId(index as u16))
 }
 
 fn workers(list: Value<'_>, dataplane: &Dataplane) -> Checked<Vec<usize>> {

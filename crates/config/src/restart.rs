@@ -8,7 +8,7 @@ impl Config {
     ///
     /// If the ports themselves differ, no part of it is safe to apply, and the error says how.
     pub fn fit(&mut self, written: &Self, started: &Self) -> Result<Vec<String>, String> {
-        if let Some(difference) = port_difference(&written.ports, &self.ports) {
+        if let Some(difference) = port_difference(written.links(), self.links()) {
             return Err(difference);
         }
         let (new, old) = (&self.dataplane, &written.dataplane);
@@ -17,12 +17,13 @@ impl Config {
         note(new.cores == old.cores, "dataplane.cores");
         note(new.balance == old.balance, "dataplane.balance");
         note(new.event_device == old.event_device, "dataplane.event_device");
+        note(new.crypto == old.crypto, "dataplane.crypto");
         note(self.flows.max == written.flows.max, "flows.max");
         note(self.control.socket == written.control.socket, "control.socket");
         note(self.control.state_dir == written.control.state_dir, "control.state_dir");
         note(self.control.metrics == written.control.metrics, "control.metrics");
         for ((port, written), started) in
-            self.ports.iter_mut().zip(&written.ports).zip(&started.ports)
+            self.ports.iter_mut().zip(written.links()).zip(&started.ports)
         {
             let key = |key| format!("ports.{}.{key}", written.name);
             let mac = |port: &Port| port.routed().and_then(|routed| routed.mac);
@@ -38,6 +39,7 @@ impl Config {
         self.dataplane = crate::Dataplane { verify_checksums, ..started.dataplane.clone() };
         self.flows.max = started.flows.max;
         self.control = started.control.clone();
+        self.size_tunnels();
         Ok(kept)
     }
 }

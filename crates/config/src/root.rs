@@ -8,9 +8,10 @@ use toml::de::{DeTable, DeValue};
 use crate::document::{Lines, Value, unsupported};
 use crate::error::{Checked, Fault};
 use crate::links::Links;
+use crate::tunnels::Tunnels;
 use crate::{
-    Config, Control, ElephantAction, Error, EventKind, floods, ips, nat, neighbors, policy, ports,
-    routes, settings, text_file,
+    Config, Control, ElephantAction, Error, EventKind, floods, ips, ipsec, nat, neighbors, policy,
+    ports, routes, settings, text_file,
 };
 
 const MAX_FILE_MIB: u64 = 64;
@@ -20,6 +21,7 @@ const KEYS: &[&str] = &[
     "elephants",
     "ports",
     "wires",
+    "ipsec",
     "routes",
     "neighbors",
     "flows",
@@ -33,7 +35,7 @@ const KEYS: &[&str] = &[
     "log",
     "control",
 ];
-const RESERVED: &[&str] = &["ipsec", "tls"];
+const RESERVED: &[&str] = &["tls"];
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self, Error> {
@@ -94,21 +96,23 @@ fn read(text: &str, path: &Path, warnings: &mut Vec<Fault>) -> Checked<Config> {
     root.set("dataplane", &mut config.dataplane, settings::dataplane)?;
     let balance = config.dataplane.balance;
     root.set("elephants", &mut config.elephants, |table| settings::elephants(table, balance))?;
-    (config.ports, config.zones) =
-        ports::read(root.required("ports")?, &config.dataplane, &lines, warnings)?;
+    let ports = ports::read(root.required("ports")?, &config.dataplane, &lines, warnings)?;
     root.set("wires", &mut config.wires, settings::wires)?;
     root.set("flows", &mut config.flows, settings::flows)?;
     root.set("floods", &mut config.floods, |table| floods::read(table, &config.flows, warnings))?;
-    if config.ports.iter().all(|port| port.routed().is_none()) {
+    if ports.all.iter().all(|port| port.routed().is_none()) {
         let why = "needs a routed port: one with addresses, and on no wire";
-        root.refuse(&["routes", "neighbors", "nat"], why)?;
+        root.refuse(&["routes", "neighbors", "nat", "ipsec"], why)?;
     }
-    let links = Links(&config.ports);
-    (config.routes, config.gateways) = routes::read(&root, links, folder, &lines, warnings)?;
+    let mut tunnels = Tunnels::new(ports, folder, &lines);
+    root.optional("ipsec", |all| ipsec::read(all, &mut tunnels))?;
+    let links = Links(tunnels.links());
+    (config.routes, config.gateways) =
+        routes::read(&root, links, &tunnels, folder, &lines, warnings)?;
     root.set("neighbors", &mut config.neighbors, |table| {
         neighbors::read(table, links, &config.gateways)
     })?;
-    let zones = config.zones.clone();
+    let zones = tunnels.finish(&mut config, warnings)?;
     let objects = policy::Objects::read(&root, &zones, &lines)?;
     config.nat = nat::read(&root, &objects, &config.ports, warnings)?;
     config.limits = floods::limits(&root, &objects)?;

@@ -10,15 +10,18 @@ use crate::document::{Lines, Table, Value};
 use crate::error::{Checked, Fault};
 use crate::links::{Links, unplaced};
 use crate::literals::{self, family};
+use crate::tunnels::Tunnels;
 use crate::{Gateway, Probe, Route, text_file, units};
 
 const MAX_GATEWAYS: usize = 256;
+const MAX_SHARING_TUNNELS: usize = 64;
 const MAX_FILE_MIB: u64 = 256;
-const KEYS: &[&str] = &["to", "to_file", "via", "port", "metric", "drop", "probe"];
+const KEYS: &[&str] = &["to", "to_file", "via", "port", "metric", "drop", "probe", "tunnel"];
 
 pub(crate) fn read(
     root: &Table<'_>,
     links: Links<'_>,
+    known: &Tunnels<'_>,
     folder: &Path,
     lines: &Lines,
     warnings: &mut Vec<Fault>,
@@ -26,7 +29,7 @@ pub(crate) fn read(
     let mut routes = Vec::new();
     let mut gateways = Gateways { links, all: Vec::new() };
     for entry in root.get("routes").map(Value::items).unwrap_or_default() {
-        let table = entry.table(KEYS, &["tunnel"])?;
+        let table = entry.table(KEYS, &[])?;
         let metric = table.optional("metric", |metric| metric.number(0..=u32::MAX))?.unwrap_or(0);
         let hops = hops(entry, &table)?;
         let place = table
@@ -39,6 +42,9 @@ pub(crate) fn read(
         if prefixes.is_empty() {
             warnings.push(place.fault("this file holds no prefix"));
         }
+
+        let has_ipv6 = prefixes.iter().any(|to| to.addr().is_ipv6());
+        let tunnels = table.optional("tunnel", |list| tunnels(list, known, has_ipv6))?;
 
         // An entry with both families is a route for each.
         let (ipv4, ipv6): (Vec<_>, Vec<_>) = prefixes.iter().partition(|to| to.addr().is_ipv4());
@@ -55,7 +61,7 @@ pub(crate) fn read(
                     line: lines.of(entry),
                     to,
                     via,
-                    tunnels: Vec::new(),
+                    tunnels: tunnels.clone().unwrap_or_default(),
                     metric,
                 }),
                 (None, Some(hop)) => warnings.push(hop.place.fault(format!(
@@ -74,14 +80,32 @@ struct Hop<'a> {
     place: Value<'a>,
 }
 
-/// None for a route that drops.
+fn tunnels(list: Value<'_>, known: &Tunnels<'_>, has_ipv6: bool) -> Checked<Vec<usize>> {
+    let mut ports = Vec::new();
+    for name in list.some_items()? {
+        let port = known.named(name, has_ipv6)?;
+        if ports.contains(&port) {
+            return Err(name.fault(format!("{:?} is listed twice", name.text()?)));
+        } else if ports.len() == MAX_SHARING_TUNNELS {
+            return Err(name.expected(&format!("at most {MAX_SHARING_TUNNELS} names")));
+        }
+        ports.push(port);
+    }
+    Ok(ports)
+}
+
+/// None for a route that drops, or that leads into tunnels.
 fn hops<'a>(entry: Value<'a>, table: &Table<'a>) -> Checked<Vec<Hop<'a>>> {
     if table.optional("drop", Value::flag)? == Some(true) {
-        table.refuse(&["via", "port", "probe"], "has no meaning beside drop = true")?;
+        table.refuse(&["via", "port", "probe", "tunnel"], "has no meaning beside drop = true")?;
+        return Ok(Vec::new());
+    } else if table.get("tunnel").is_some() {
+        table.refuse(&["via", "port", "probe"], "has no meaning beside \"tunnel\"")?;
         return Ok(Vec::new());
     }
     let via = table.get("via");
-    let via = via.ok_or_else(|| entry.fault(r#"a route needs via = "GATEWAY" or drop = true"#))?;
+    let forms = r#"a route needs via = "GATEWAY", tunnel = "NAME" or drop = true"#;
+    let via = via.ok_or_else(|| entry.fault(forms))?;
     let mut hops: Vec<Hop> = Vec::new();
     for place in via.some_items()? {
         let address = place.parsed(literals::host)?;

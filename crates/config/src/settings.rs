@@ -3,6 +3,8 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
+use ngfwd_crypto::EngineChoice;
+
 use crate::document::Value;
 use crate::error::Checked;
 use crate::{
@@ -12,6 +14,9 @@ use crate::{
 
 const BALANCES: &[(&str, Balance)] =
     &[("steal", Balance::Steal), ("static", Balance::Static), ("eventdev", Balance::Eventdev)];
+
+const ENGINES: &[(&str, EngineChoice)] =
+    &[("auto", EngineChoice::Auto), ("ring", EngineChoice::Ring), ("aws-lc", EngineChoice::AwsLc)];
 
 const FACILITIES: &[(&str, u8)] = &[
     ("daemon", 3),
@@ -26,7 +31,8 @@ const FACILITIES: &[(&str, u8)] = &[
 ];
 
 pub(crate) fn dataplane(value: Value<'_>) -> Checked<Dataplane> {
-    let table = value.table(&["cores", "verify_checksums", "balance", "event_device"], &[])?;
+    let keys = ["cores", "verify_checksums", "balance", "event_device", "crypto"];
+    let table = value.table(&keys, &[])?;
     let mut dataplane = Dataplane::default();
     table.set("cores", &mut dataplane.cores, cores)?;
     table.set("verify_checksums", &mut dataplane.verify_checksums, Value::flag)?;
@@ -35,6 +41,7 @@ pub(crate) fn dataplane(value: Value<'_>) -> Checked<Dataplane> {
         table.refuse(&["event_device"], r#"needs balance = "eventdev""#)?;
     }
     table.set("event_device", &mut dataplane.event_device, devices::event_device)?;
+    table.set("crypto", &mut dataplane.crypto, |word| word.word("engine", ENGINES))?;
     Ok(dataplane)
 }
 

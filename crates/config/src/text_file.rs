@@ -21,3 +21,9 @@ pub(crate) fn without_bom(text: &str) -> &str {
 pub(crate) fn may_hold_secret(text: &str) -> bool {
     text.contains("://")
 }
+
+/// Keys belong in files of their own, but a line with a mistake may have one written into it.
+pub(crate) fn may_hold_key(line: &str) -> bool {
+    let line = line.to_ascii_lowercase();
+    ["psk", "key", "secret", "password"].iter().any(|word| line.contains(word))
+}

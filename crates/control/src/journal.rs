@@ -47,6 +47,10 @@ impl Journal {
         [logged(config), &[EventKind::Alert]].concat()
     }
 
+    pub(crate) fn rename_ports(&mut self, config: &Config) {
+        self.format.rename_ports(config);
+    }
+
     /// Never waits.
     pub(crate) fn submit(&mut self, events: impl Iterator<Item = Event>, skew: i64) {
         self.format.skew = skew;

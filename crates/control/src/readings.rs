@@ -20,13 +20,13 @@ impl Daemon {
         *lock(&self.readings) = Readings { uptime_milliseconds, devices };
     }
 
-    /// Every port of the configuration, in order. Does not block.
+    /// Every port but the tunnels, in order. Does not block.
     pub(crate) fn ports(&self) -> Ports {
         let Readings { uptime_milliseconds, devices } = lock(&self.readings).clone();
         let (running, snapshot, mut devices) =
             (self.running(), self.snapshot(), devices.into_iter());
         let config = &running.config;
-        let ports = config.ports.iter().enumerate().map(|(index, port)| {
+        let ports = config.links().iter().enumerate().map(|(index, port)| {
             let carrier =
                 if let Device::Vlan { parent, .. } = port.device { parent } else { index };
             let addresses = port.routed().into_iter().flat_map(|it| &it.addresses);

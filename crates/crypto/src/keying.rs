@@ -50,6 +50,11 @@ impl Keying {
         self.key.expose().get(self.salt_range().end..).unwrap_or_default()
     }
 
+    /// That which must never serve two SAs: the cipher's, or AH's only one.
+    pub fn main_key(&self) -> &[u8] {
+        if self.suite.cipher.is_some() { self.cipher_key() } else { self.integrity_key() }
+    }
+
     pub(crate) fn salt(&self) -> &[u8] {
         self.key.expose().get(self.salt_range()).unwrap_or_default()
     }

@@ -81,7 +81,8 @@ fn narrowest_route(config: &Config, found: &[Found]) -> u16 {
     let longest = |(index, port): (usize, &Port)| {
         let mss = port.routed()?.max_mss.unwrap_or(u16::MAX);
         let device = if let Device::Vlan { parent, .. } = port.device { parent } else { index };
-        let interfaces = found[device].singles().iter().filter_map(Found::interface);
+        let interfaces =
+            found.get(device).into_iter().flat_map(Found::singles).filter_map(Found::interface);
         let mtu = port.mtu.or(config.ports[device].mtu).or(interfaces.map(Interface::mtu).min());
         Some(mtu.unwrap_or(ETHERNET_MTU).min(mss.saturating_add(TCP_AND_IP_HEADERS)))
     };

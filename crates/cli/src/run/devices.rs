@@ -24,5 +24,6 @@ pub(super) fn start(config: &mut Config, cores: &[usize]) -> Result<Ports> {
             );
         }
     }
+    config.size_tunnels();
     Ok(started)
 }

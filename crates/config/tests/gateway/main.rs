@@ -4,6 +4,7 @@ mod floods;
 mod nat;
 mod ports;
 mod routes;
+mod tunnels;
 
 use std::fs;
 use std::path::Path;

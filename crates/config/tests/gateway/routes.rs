@@ -82,7 +82,7 @@ fn each_mistake_in_a_route_is_named_on_its_line() {
         ("port = 'wan'\nvia = '10.0.0.2'", r#"of port "lan", not of "wan""#),
         ("via = '10.0.0.2'\nport = 'lam'", r#"did you mean "lan""#),
         ("drop = true\nvia = '10.0.0.2'", "beside drop = true"),
-        ("tunnel = 'branch'", "not supported by this version"),
+        ("tunnel = 'branch'", "unknown tunnel"),
     ] {
         refused(&format!("{DEFAULT}{keys}"), message);
     }

@@ -221,7 +221,10 @@ fn fall_back(old: &Running, fallback: &Running) -> Ready {
     Ready { next: fallback.clone(), journal, warnings }
 }
 
-fn apply(daemon: &Daemon, Ready { next, journal, warnings }: Ready) -> Result<Applied> {
+fn apply(daemon: &Daemon, Ready { mut next, mut journal, warnings }: Ready) -> Result<Applied> {
+    Arc::make_mut(&mut next.config).renumber_after(&daemon.running().config);
+    journal.iter_mut().for_each(|journal| journal.rename_ports(&next.config));
+    lock(&daemon.journal).rename_ports(&next.config);
     let (engine, events) = (next.rules.engine.clone(), Journal::wanted(&next.config));
     daemon.workers.change(|snapshot| snapshot.successor(&next.config, engine, &events))?;
     let next = Arc::new(next);

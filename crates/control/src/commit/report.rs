@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ngfwd_api::change::{Applied, Difference, RuleChanges};
-use ngfwd_config::differences;
+use ngfwd_config::{Config, differences};
 use tracing::{info, warn};
 
 use super::{Rules, Running};
@@ -22,6 +22,7 @@ pub(super) fn applied(old: &Running, new: &Running, warnings: Vec<String>) -> Ap
             .map(|routes| Some(format!("{} prefixes", routes.iter().map(Vec::len).sum::<usize>())));
         changes.push(Difference { key: "routes (from files)".into(), before, after });
     }
+    changes.extend(changed_files(&old.config, &new.config));
     let applied = Applied {
         revision: new.revision,
         changes,
@@ -32,6 +33,23 @@ pub(super) fn applied(old: &Running, new: &Running, warnings: Vec<String>) -> Ap
     };
     log(&applied);
     applied
+}
+
+/// Tunnels' keys, certificates and revocation lists. A tunnel has one port in both.
+fn changed_files(old: &Config, new: &Config) -> Vec<Difference> {
+    let mut changes = Vec::new();
+    for tunnel in &new.tunnels {
+        let Some(earlier) = old.tunnel_at(tunnel.port) else { continue };
+        let is_changed = |file: &&(String, u64)| {
+            !earlier.files.contains(file) && earlier.files.iter().any(|(key, _)| *key == file.0)
+        };
+        changes.extend(tunnel.files.iter().filter(is_changed).map(|(key, _)| Difference {
+            key: format!("{}.{} ({key})", tunnel.kind.name(), new.ports[tunnel.port].name),
+            before: Some("(old contents)".into()),
+            after: Some("(new contents)".into()),
+        }));
+    }
+    changes
 }
 
 fn rule_changes(old: &Rules, new: &Rules) -> RuleChanges {

@@ -25,6 +25,16 @@ impl EveFormat {
         Self { ports, community_id_seed: config.log.community_id_seed, skew: 0 }
     }
 
+    /// Follows a reload. A vacant port keeps its name, for the last events of its flows.
+    pub(crate) fn rename_ports(&mut self, config: &Config) {
+        self.ports.resize(config.ports.len(), String::new());
+        for (name, port) in self.ports.iter_mut().zip(&config.ports) {
+            if !port.is_vacant() {
+                name.clone_from(&port.name);
+            }
+        }
+    }
+
     /// Appends one whole line.
     pub fn append(&self, event: &Event, out: &mut Vec<u8>) {
         let line = Line { format: self, event };
@@ -95,7 +105,7 @@ impl Line<'_> {
         });
         map.serialize_entry("timestamp", &format.timestamp(event.time))?;
         optional(map, "flow_id", event.flow.map(|flow| flow.id))?;
-        optional(map, "in_iface", format.ports.get(event.port))?;
+        optional(map, "in_iface", format.ports.get(event.port).filter(|it| !it.is_empty()))?;
         map.serialize_entry("event_type", kind)?;
         optional(map, "vlan", vlans)?;
         ends(map, tuple)?;

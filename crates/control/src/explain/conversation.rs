@@ -76,9 +76,10 @@ impl Explainer<'_> {
 }
 
 fn port_named(name: &str, config: &Config) -> Result<usize> {
-    let names = || config.ports.iter().map(|port| &*port.name);
-    names().position(|known| known == name).with_context(|| {
-        format!("there is no port {name:?}; the ports are {}", Vec::from_iter(names()).join(", "))
+    config.ports.iter().position(|port| port.name == name && !port.is_vacant()).with_context(|| {
+        let names = Vec::from_iter(config.links().iter().map(|port| &*port.name)).join(", ");
+        let tunnels = if config.tunnels.is_empty() { "" } else { ", and the tunnels" };
+        format!("there is no port {name:?}; the ports are {names}{tunnels}")
     })
 }
 

@@ -130,14 +130,16 @@ impl Story<'_> {
             (Some(offer), Ok(Destination::Beyond(NextHop { port, address: gateway }))) => {
                 let (name, zone) =
                     (&explainer.port(port.into()).0.name, explainer.zone(port.into()));
-                let way = if offer.metric.is_some() {
-                    format!("via {gateway}")
-                } else {
-                    "directly".into()
+                let way = match offer.metric {
+                    _ if explainer.config.tunnel_at(port.into()).is_some() => {
+                        "into the tunnel".into()
+                    }
+                    Some(_) => format!("via {gateway} on"),
+                    None => "directly on".into(),
                 };
                 let equals = "; equal routes share flows by their addresses and ports";
                 let equals = if offers.has_equal(offer) { equals } else { "" };
-                format!("{} {way} on {name}, in zone {zone}{equals}", offer.prefix)
+                format!("{} {way} {name}, in zone {zone}{equals}", offer.prefix)
             }
             (Some(offer), _) => format!("the route to {} says drop", offer.prefix),
             (None, _) => format!("no live route leads to {address}"),

@@ -42,7 +42,9 @@ impl Offers {
             let gateways = route.via.iter().map(|&index| &config.gateways[index]);
             let hops =
                 gateways.map(|it| Some(NextHop { port: it.port as u16, address: it.address }));
-            let hops = hops.chain(route.via.is_empty().then_some(None));
+            let tunnels =
+                route.tunnels.iter().map(|&it| Some(NextHop { port: it as u16, address }));
+            let hops = hops.chain(tunnels).chain(route.drops().then_some(None));
             for &prefix in route.to.iter().filter(|it| it.contains(&address)) {
                 let (metric, line) = (Some(route.metric), route.line);
                 offers.extend(hops.clone().map(|hop| Offer { prefix, metric, hop, line }));

@@ -59,7 +59,8 @@ impl<'a> Story<'a> {
 
     pub(super) fn tell_egress(&mut self, out: &Departure, opening: &Opening) {
         let ((port, line), connection) = (self.explainer.port(out.port), connection_of(&out.tuple));
-        let hop = opening.hop.map(|hop| self.next_hop(hop)).unwrap_or_default();
+        let hop = opening.hop.filter(|_| port.device != Device::Tunnel);
+        let hop = hop.map(|hop| self.next_hop(hop)).unwrap_or_default();
         let text = format!("leaves by {} as {connection}{hop}", self.port_words(out.port));
         self.tell("egress", text, Some(line));
         self.trace.egress = Some(TraceEgress { port: port.name.clone(), connection });
@@ -84,6 +85,7 @@ impl<'a> Story<'a> {
             Device::Vlan { parent, id } => {
                 (parent, format!(" (VLAN {id} of {})", self.explainer.port(parent).0.name))
             }
+            Device::Tunnel => (number, " (a tunnel)".into()),
             _ => (number, String::new()),
         };
         let has_link = self.live.is_none_or(|live| live.health().has_link(device));

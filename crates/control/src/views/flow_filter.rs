@@ -51,7 +51,9 @@ pub(super) fn compile(
             && destination.is_none_or(|it| has(it, Tuple::destination))
             && port.is_none_or(|port| tuples().any(|it| it.has_ports() && it.ports.contains(&port)))
             && protocol.is_none_or(|it| it == flow.tuple.protocol)
-            && in_zone.as_ref().is_none_or(|by_port| flow.ports.iter().any(|&port| by_port[port]))
+            && in_zone.as_ref().is_none_or(|by_port| {
+                flow.ports.iter().any(|&port| by_port.get(port) == Some(&true))
+            })
             && via.is_none_or(|port| flow.ports.contains(&port))
             && policy.as_deref().is_none_or(|name| flow.policy.as_deref() == Some(name))
             && app_proto.as_deref().is_none_or(|name| flow.app_proto == Some(name))

@@ -62,12 +62,14 @@ fn describe(record: &FlowRecord, config: &Config, now: Time) -> Flow {
             address: address(tuple).to_string(),
             port: tuple.has_ports().then_some(tuple.ports[side]),
         };
-        let (real, port) = (endpoint(&record.tuple), &config.ports[record.ports[side]]);
+        // A reload may have added or removed a tunnel meanwhile.
+        let port = config.ports.get(record.ports[side]).filter(|port| !port.is_vacant());
+        let real = endpoint(&record.tuple);
         End {
             translated: record.translated.as_ref().map(endpoint).filter(|it| *it != real),
             real,
-            zone: config.zones[usize::from(port.zone.0)].clone(),
-            via: port.name.clone(),
+            zone: port.map_or("-", |port| &config.zones[usize::from(port.zone.0)]).into(),
+            via: port.map_or("-", |port| &port.name).into(),
             packets: summary.packets[side],
             bytes: summary.bytes[side],
         }

@@ -41,9 +41,11 @@ fn ways(config: &Config) -> impl Iterator<Item = Way> {
         own.map(move |own| Way { to: own.trunc(), metric: None, port: Some(port), gateway: None })
     });
     let configured = config.routes.iter().flat_map(|route| {
-        let gateways = route.via.iter().map(|&index| Some(&config.gateways[index]));
-        gateways.chain(route.via.is_empty().then_some(None)).flat_map(move |via| {
-            let (port, gateway) = via.map(|it| (it.port, it.address)).unzip();
+        let gateways = route.via.iter().map(|&index| &config.gateways[index]);
+        let gateways = gateways.map(|it| (Some(it.port), Some(it.address)));
+        let tunnels = route.tunnels.iter().map(|&port| (Some(port), None));
+        let drop = route.drops().then_some((None, None));
+        gateways.chain(tunnels).chain(drop).flat_map(move |(port, gateway)| {
             route.to.iter().map(move |&to| Way { to, metric: Some(route.metric), port, gateway })
         })
     });
@@ -51,9 +53,10 @@ fn ways(config: &Config) -> impl Iterator<Item = Way> {
 }
 
 fn describe(Way { to, metric, port, gateway }: Way, config: &Config, snapshot: &Snapshot) -> Route {
-    let kind = match (port, gateway) {
-        (None, _) => "drop",
-        (_, None) => "connected",
+    let kind = match (port, metric, gateway) {
+        (None, ..) => "drop",
+        (_, None, _) => "connected",
+        (.., None) => "tunnel",
         _ => "static",
     };
     let carrier = |port: usize| match config.ports[port].device {

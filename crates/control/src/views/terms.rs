@@ -46,8 +46,10 @@ pub(super) fn place<'a>(
 ) -> Result<Option<usize>> {
     const MOST_OFFERED: usize = 24;
     let Some(name) = name else { return Ok(None) };
-    known.clone().position(|it| it == name).map(Some).ok_or_else(|| {
-        let known = Vec::from_iter(known.take(MOST_OFFERED + 1));
+    // What is blank only keeps the place of a removed tunnel.
+    let is_real = |it: &&str| !it.trim().is_empty();
+    known.clone().position(|it| it == name && is_real(&it)).map(Some).ok_or_else(|| {
+        let known = Vec::from_iter(known.filter(is_real).take(MOST_OFFERED + 1));
         match known.len() {
             1..=MOST_OFFERED => anyhow!("there is no {what} {name:?}, only {}", known.join(", ")),
             _ => anyhow!("there is no {what} {name:?}"),
