@@ -14,6 +14,7 @@ pub mod ports;
 pub mod rules;
 pub mod status;
 pub mod trace;
+pub mod tunnels;
 pub mod why;
 pub mod workers;
 

@@ -1,6 +1,7 @@
 //! The control thread's loop.
 
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,7 +19,7 @@ use tracing::{info, warn};
 use crate::daemon::lock;
 use crate::ports::PortWatch;
 use crate::supervisor::Supervisor;
-use crate::{Daemon, Journal, MetricsPort, Socket, api};
+use crate::{Daemon, Journal, MetricsPort, Socket, api, vpn};
 
 /// For reloads, and for requests that wait for the workers.
 const SLOW_JOBS: usize = 16;
@@ -120,6 +121,8 @@ impl Controller {
             let (mut unblocking, mut block_ends) = (Chore::default(), every(1000));
             let [mut draining, mut links, mut losses, mut reports] =
                 [10, 100, 250, 60_000].map(every);
+            let (mut narrowing, mut tunnels) =
+                (Chore::default(), pin!(time::sleep(Duration::ZERO)));
             while running() == workers {
                 tokio::select! {
                     _ = self.terminate.recv() => break,
@@ -131,6 +134,12 @@ impl Controller {
                     _ = draining.tick() => {
                         steer();
                         drain();
+                    }
+                    () = &mut tunnels => {
+                        tunnels.as_mut().reset(time::Instant::now() + vpn::tick(daemon));
+                        if narrowing.is_idle() && lock(&daemon.vpn).needs_narrowing(clock.now()) {
+                            narrowing.start(daemon, vpn::narrow);
+                        }
                     }
                     _ = links.tick() => {
                         watch.check_links(clock.now());
@@ -153,6 +162,7 @@ impl Controller {
             info!("stopping");
             supervisor.announce_stop();
             daemon.workers.dismiss();
+            take_leave_of_peers(daemon).await;
             stop();
             while running() > 0 {
                 steer();
@@ -162,6 +172,7 @@ impl Controller {
             drain();
             io::Result::Ok(())
         })?;
+        lock(&daemon.vpn).finish();
         watch.finish();
         daemon.offer_stats(true);
         Ok(daemon.replace_journal(Journal::default()))
@@ -180,6 +191,16 @@ impl Chore {
     fn start(&mut self, daemon: &Arc<Daemon>, job: fn(&Daemon)) {
         let daemon = daemon.clone();
         self.0 = Some(task::spawn_blocking(move || job(&daemon)));
+    }
+}
+
+/// A worker that has failed takes nothing, so the wait is bounded.
+async fn take_leave_of_peers(daemon: &Daemon) {
+    const PATIENCE: Duration = Duration::from_secs(1);
+    lock(&daemon.vpn).shut_down(daemon.clock.now());
+    let start = Instant::now();
+    while !lock(&daemon.vpn).flush() && start.elapsed() < PATIENCE {
+        time::sleep(Duration::from_millis(1)).await;
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use ngfwd_api::change::{Applied, Reload};
 use ngfwd_config::Config;
-use ngfwd_dataplane::{Counters, Event, Remote, Snapshot};
+use ngfwd_dataplane::{Counters, Event, Remote, Snapshot, TunnelControl};
 use tracing::warn;
 
 use crate::blocks::Blocklist;
@@ -15,6 +15,7 @@ use crate::commit::{Boot, Committer, Rules, Running};
 use crate::eve::Stats;
 use crate::incidents::Incidents;
 use crate::readings::Readings;
+use crate::vpn::Vpn;
 use crate::workers::Workers;
 use crate::{Clock, Journal, Outcome, RuleLoader};
 
@@ -33,6 +34,8 @@ pub struct Daemon {
     pub(crate) closed_journals: Mutex<Outcome>,
     pub(crate) incidents: Mutex<Incidents>,
     pub(crate) reloads_refused: AtomicU64,
+    /// The control thread takes it at every tick, so nobody may block while holding it.
+    pub(crate) vpn: Mutex<Vpn>,
     pub(crate) running: Mutex<Arc<Running>>,
 }
 
@@ -43,10 +46,11 @@ impl Daemon {
         config: Config,
         (rules, load_rules): (Rules, RuleLoader),
         journal: Journal,
-        remote: Remote,
+        (remote, tunnels): (Remote, TunnelControl),
         counters: Counters,
     ) -> Arc<Self> {
         let (committer, running) = Committer::start(boot, config, rules, load_rules);
+        let vpn = Vpn::new(tunnels, running.config.clone(), remote.snapshot().health().clone());
         Arc::new(Self {
             clock: Clock::start(),
             started: Instant::now(),
@@ -60,6 +64,7 @@ impl Daemon {
             closed_journals: Mutex::default(),
             incidents: Mutex::default(),
             reloads_refused: AtomicU64::new(0),
+            vpn: Mutex::new(vpn),
             running: Mutex::new(Arc::new(running)),
         })
     }

@@ -18,6 +18,7 @@ mod readings;
 mod stage;
 mod supervisor;
 mod views;
+mod vpn;
 mod workers;
 
 pub use api::{MetricsPort, Socket, description};

@@ -6,19 +6,23 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use ngfwd_api::ports::PortCounters;
+use ngfwd_api::tunnels::{Tunnel, TunnelState};
 use ngfwd_dataplane::{Counter, Totals};
 use ngfwd_wire::DropReason;
 use prometheus::{IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
 
-use crate::{Daemon, stage};
+use crate::daemon::lock;
+use crate::{Daemon, stage, views};
 
-/// Each is a series, and a policy may have tens of thousands.
+/// Each is a series or several, and a configuration may have tens of thousands.
 const MOST_POLICY_RULES: usize = 1000;
+const MOST_TUNNELS: usize = 1000;
 
 pub(crate) fn render(daemon: &Daemon) -> Result<String> {
     let (page, totals) = (Page(Registry::new()), daemon.counters.totals());
     service(&page, daemon)?;
     network(&page, daemon)?;
+    tunnels(&page, daemon)?;
     pipeline(&page, &totals)?;
     inspection(&page, &totals)?;
     workers(&page, &Vec::from_iter(daemon.counters.by_worker()))?;
@@ -112,6 +116,38 @@ fn network(page: &Page, daemon: &Daemon) -> Result<()> {
     });
     let about = ("gateway_up", "1 while a probed gateway answers.");
     page.family(about, ["port", "gateway"], probed)
+}
+
+fn tunnels(page: &Page, daemon: &Daemon) -> Result<()> {
+    let config = daemon.running().config.clone();
+    let describe = |tunnel| views::tunnels::describe(daemon, tunnel, &config);
+    let all = Vec::from_iter(config.tunnels.iter().map(describe));
+    let is_up = |it: &Tunnel| u64::from(it.state == TunnelState::Up);
+    page.single("tunnels_configured", "Tunnels in the configuration.", all.len() as u64)?;
+    page.single("tunnels_up", "Tunnels that have keys.", all.iter().map(is_up).sum())?;
+    let each = |about, value: fn(&Tunnel) -> u64| {
+        let samples = all.iter().take(MOST_TUNNELS).map(|it| ([&it.name], value(it)));
+        page.family(about, ["tunnel"], samples)
+    };
+    each(("tunnel_up", "1 while the tunnel has keys."), is_up)?;
+    each(("tunnel_received_packets_total", "Packets out of a tunnel."), |it| it.received.packets)?;
+    each(("tunnel_received_bytes_total", "Bytes out of a tunnel."), |it| it.received.bytes)?;
+    each(("tunnel_sent_packets_total", "Packets into a tunnel."), |it| it.sent.packets)?;
+    each(("tunnel_sent_bytes_total", "Bytes into a tunnel."), |it| it.sent.bytes)?;
+    let about = ("tunnel_refused_packets_total", "Replayed, forged or outside its networks.");
+    each(about, |it| it.ipsec.as_ref().map_or(0, |it| it.refused))?;
+
+    let ike = lock(&daemon.vpn).ike_counters();
+    let kinds = [
+        (["received"], ike.received),
+        (["malformed"], ike.malformed),
+        (["unknown"], ike.unknown),
+        (["forged"], ike.forged),
+        (["overloaded"], ike.overloaded),
+        (["retransmitted"], ike.retransmitted),
+        (["cookie"], ike.cookies_sent),
+    ];
+    page.family(("ike_messages_total", "IKE messages, by what became of them."), ["kind"], kinds)
 }
 
 fn metric_name(counter: Counter) -> String {

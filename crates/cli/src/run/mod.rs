@@ -54,13 +54,14 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let (queues, doorbells): (Vec<_>, Vec<_>) = workers.into_iter().unzip();
     let schedulers = event_device.map(EventDevice::schedulers).transpose()?.unwrap_or_default();
     // No snapshot is kept here, where it would keep its rules after every reload.
-    let Team { workers, events, counters, remote, steering, .. } = Team::with(
+    let Team { workers, events, counters, remote, steering, tunnels } = Team::with(
         &Snapshot::new(&config, engine.clone(), &Journal::wanted(&config)),
         queues,
         Options { schedulers, samples_drops: true, ..Options::default() },
     )?;
     let rules = (census.with_engine(engine), rules::load_after as RuleLoader);
-    let daemon = Daemon::new(boot, config.clone(), rules, journal, remote, counters.clone());
+    let daemon =
+        Daemon::new(boot, config.clone(), rules, journal, (remote, tunnels), counters.clone());
 
     let crew = Crew::new(&config, daemon.clock());
     let outcome = thread::scope(|scope| {

@@ -5,6 +5,7 @@ pub(crate) mod flows;
 mod network;
 mod policy;
 mod rules;
+mod tunnels;
 mod workers;
 
 use anyhow::Result;
@@ -13,6 +14,7 @@ use ngfwd_api::flows::{FlowFilter, FlowPage};
 use ngfwd_api::network::NetworkQuery;
 use ngfwd_api::policy::PolicyQuery;
 use ngfwd_api::rules::RuleQuery;
+use ngfwd_api::tunnels::TunnelQuery;
 use ngfwd_api::workers::DropQuery;
 
 use crate::act;
@@ -33,6 +35,8 @@ pub(crate) struct Arguments {
 enum Subject {
     /// Each port's link, traffic and losses
     Ports,
+    /// Each tunnel's state, peer, traffic and last failure
+    Tunnels(TunnelQuery),
     /// Live flows
     Flows(FlowQuery),
     /// NAT's rules, and the flows that are translated now
@@ -68,6 +72,9 @@ pub(crate) fn run(Arguments { subject, target, style }: &Arguments) -> Result<()
     let daemon = target.client()?;
     match subject {
         Subject::Ports => style.print(&daemon.get("/v1/ports", &())?, network::ports),
+        Subject::Tunnels(query) => {
+            style.print(&daemon.get("/v1/tunnels", query)?, tunnels::tunnels)
+        }
         Subject::Flows(query) => style.print(&daemon.get("/v1/flows", query)?, flows::flows),
         Subject::Nat(query) => style.print(&daemon.get("/v1/nat", query)?, flows::nat),
         Subject::Routes(query) => style.print(&daemon.get("/v1/routes", query)?, network::routes),

@@ -4,6 +4,7 @@
 mod support;
 
 mod gateway;
+mod sites;
 
 mod as_root {
     mod acting;
@@ -23,6 +24,7 @@ mod as_root {
     mod showing;
     mod tracing;
     mod translation;
+    mod tunnels;
     mod uplinks;
     mod watching;
     mod why;

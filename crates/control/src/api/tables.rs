@@ -6,6 +6,7 @@ use ngfwd_api::Problem;
 use ngfwd_api::network::{self, Neighbors, NetworkQuery};
 use ngfwd_api::policy::{Policy, PolicyQuery};
 use ngfwd_api::rules::{RuleQuery, Rules};
+use ngfwd_api::tunnels::{TunnelQuery, Tunnels};
 use ngfwd_api::workers::{DropQuery, Drops, Workers};
 use utoipa_axum::routes;
 
@@ -18,6 +19,7 @@ pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(ip_routes))
         .routes(routes!(neighbors))
+        .routes(routes!(tunnels))
         .routes(routes!(policy))
         .routes(routes!(rules))
         .routes(routes!(workers))
@@ -36,6 +38,13 @@ async fn ip_routes(State(daemon): Shared, Query(query): Query<NetworkQuery>) -> 
     responses((status = OK, body = Neighbors), (status = "4XX", body = Problem)))]
 async fn neighbors(State(daemon): Shared, Query(query): Query<NetworkQuery>) -> Listing {
     listing(daemon, move |daemon| views::network::neighbors(daemon, &query)).await
+}
+
+/// VPN tunnels: their state, their traffic, and why each last failed.
+#[utoipa::path(get, path = "/v1/tunnels", params(TunnelQuery),
+    responses((status = OK, body = Tunnels), (status = "4XX", body = Problem)))]
+async fn tunnels(State(daemon): Shared, Query(query): Query<TunnelQuery>) -> Listing {
+    listing(daemon, move |daemon| views::tunnels::list(daemon, &query)).await
 }
 
 /// Policy rules, with their lines and hits.

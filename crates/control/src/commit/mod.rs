@@ -226,7 +226,15 @@ fn apply(daemon: &Daemon, Ready { mut next, mut journal, warnings }: Ready) -> R
     journal.iter_mut().for_each(|journal| journal.rename_ports(&next.config));
     lock(&daemon.journal).rename_ports(&next.config);
     let (engine, events) = (next.rules.engine.clone(), Journal::wanted(&next.config));
-    daemon.workers.change(|snapshot| snapshot.successor(&next.config, engine, &events))?;
+    lock(&daemon.vpn).retire(&next.config, daemon.clock.now());
+    let swapped = daemon.workers.change(|snapshot| {
+        let successor = snapshot.successor(&next.config, engine, &events);
+        lock(&daemon.vpn).mark_links(&next.config, successor.health());
+        successor
+    });
+    let in_force = if swapped.is_ok() { &next.config } else { &daemon.running().config };
+    lock(&daemon.vpn).adopt(in_force.clone());
+    swapped?;
     let next = Arc::new(next);
     let old = std::mem::replace(&mut *lock(&daemon.running), next.clone());
     if let Some(journal) = journal {

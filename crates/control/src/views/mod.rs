@@ -6,6 +6,7 @@ pub(crate) mod network;
 pub(crate) mod policy;
 pub(crate) mod rules;
 pub(crate) mod terms;
+pub(crate) mod tunnels;
 pub(crate) mod workers;
 
 mod flow_filter;

@@ -76,8 +76,10 @@ impl TunnelControl {
     pub(super) fn new(workers: usize) -> (Self, Vec<Mailbox>) {
         let updates = Vec::from_iter((0..workers).map(|_| Arc::new(ArrayQueue::new(ROOM))));
         let notices = Arc::new(ArrayQueue::new(ROOM));
-        let mailbox =
-            |updates: &Arc<ArrayQueue<Update>>| Mailbox { updates: updates.clone(), notices: notices.clone() };
+        let mailbox = |updates: &Arc<ArrayQueue<Update>>| Mailbox {
+            updates: updates.clone(),
+            notices: notices.clone(),
+        };
         let mailboxes = updates.iter().map(mailbox).collect();
         (Self { updates, notices, backlog: VecDeque::new() }, mailboxes)
     }
