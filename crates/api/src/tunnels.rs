@@ -51,7 +51,7 @@ pub struct Tunnels {
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Tunnel {
     pub name: String,
-    /// Where its keys come from, such as `ikev2` or `static`.
+    /// Where its keys come from: `ikev2`, `static` or `wireguard`.
     pub kind: String,
     pub zone: String,
     pub state: TunnelState,
@@ -70,6 +70,8 @@ pub struct Tunnel {
     pub failure: Option<String>,
     /// Null for other kinds.
     pub ipsec: Option<IpsecTunnel>,
+    /// Null for other kinds.
+    pub wireguard: Option<WireGuardTunnel>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -103,4 +105,27 @@ pub struct IpsecTunnel {
     pub retry_seconds: Option<u64>,
     pub child_rekeys: u64,
     pub ike_rekeys: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct WireGuardTunnel {
+    /// Ours, which peers need.
+    pub public_key: String,
+    pub listen_port: u16,
+    pub peers: Vec<WireGuardPeer>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct WireGuardPeer {
+    pub public_key: String,
+    /// It has keys for packets. An idle peer lets them expire, and the next packet renews them.
+    pub up: bool,
+    /// Where it was last heard from. Until then, as configured.
+    pub endpoint: Option<String>,
+    pub allowed_ips: Vec<String>,
+    /// Since its latest handshake.
+    pub handshake_seconds: Option<u64>,
+    pub keepalive_seconds: Option<u64>,
+    pub received: TunnelTraffic,
+    pub sent: TunnelTraffic,
 }

@@ -32,6 +32,7 @@ mod text_file;
 mod tunnels;
 mod units;
 mod vpn;
+mod wireguard;
 mod zones;
 
 pub use difference::{Difference, differences};
@@ -49,3 +50,4 @@ pub use model::{
 };
 pub use spelling::{protocol_name, protocol_number, range_text};
 pub use vpn::{Authentication, Ike, Ipsec, IpsecMode, Keys, Peer, Sizing, Tunnel, TunnelKind};
+pub use wireguard::{Endpoint, WireGuard, WireGuardPeer};

@@ -11,7 +11,7 @@ use crate::links::Links;
 use crate::tunnels::Tunnels;
 use crate::{
     Config, Control, ElephantAction, Error, EventKind, floods, ips, ipsec, nat, neighbors, policy,
-    ports, routes, settings, text_file,
+    ports, routes, settings, text_file, wireguard,
 };
 
 const MAX_FILE_MIB: u64 = 64;
@@ -22,6 +22,7 @@ const KEYS: &[&str] = &[
     "ports",
     "wires",
     "ipsec",
+    "wireguard",
     "routes",
     "neighbors",
     "flows",
@@ -102,10 +103,11 @@ fn read(text: &str, path: &Path, warnings: &mut Vec<Fault>) -> Checked<Config> {
     root.set("floods", &mut config.floods, |table| floods::read(table, &config.flows, warnings))?;
     if ports.all.iter().all(|port| port.routed().is_none()) {
         let why = "needs a routed port: one with addresses, and on no wire";
-        root.refuse(&["routes", "neighbors", "nat", "ipsec"], why)?;
+        root.refuse(&["routes", "neighbors", "nat", "ipsec", "wireguard"], why)?;
     }
     let mut tunnels = Tunnels::new(ports, folder, &lines);
     root.optional("ipsec", |all| ipsec::read(all, &mut tunnels))?;
+    root.optional("wireguard", |all| wireguard::read(all, &mut tunnels))?;
     let links = Links(tunnels.links());
     (config.routes, config.gateways) =
         routes::read(&root, links, &tunnels, folder, &lines, warnings)?;

@@ -7,6 +7,8 @@ use std::time::Duration;
 use ipnet::IpNet;
 use ngfwd_crypto::{Credentials, Identity, Keying, Proposal, Secret, Suite, Trust};
 
+use crate::WireGuard;
+
 /// Its name, zone, addresses and MTU are those of its port.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tunnel {
@@ -33,6 +35,7 @@ pub struct Sizing {
 #[derive(Clone, Debug, PartialEq)]
 pub enum TunnelKind {
     Ipsec(Box<Ipsec>),
+    WireGuard(Box<WireGuard>),
 }
 
 impl TunnelKind {
@@ -40,7 +43,16 @@ impl TunnelKind {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Ipsec(_) => "ipsec",
+            Self::WireGuard(_) => "wireguard",
         }
+    }
+
+    pub fn ipsec(&self) -> Option<&Ipsec> {
+        if let Self::Ipsec(ipsec) = self { Some(ipsec) } else { None }
+    }
+
+    pub fn wireguard(&self) -> Option<&WireGuard> {
+        if let Self::WireGuard(wireguard) = self { Some(wireguard) } else { None }
     }
 }
 

@@ -24,7 +24,8 @@ pub(crate) fn of(reason: DropReason) -> &'static str {
         IpsRule | FlowBlocked | TcpAmbiguous | StreamConflict | StreamBufferFull
         | InspectionLimit | ElephantThrottled => INSPECTION,
         TunnelDown | TunnelSelector | TunnelReplay | TunnelForged | TunnelMalformed
-        | TunnelCongestion | UnknownSpi | SaExpired | CryptoFailed => "tunnel",
+        | TunnelCongestion | UnknownSpi | UnknownPeer | HandshakeLimit | SaExpired
+        | CryptoFailed => "tunnel",
         ControlQueueFull | NoBuffer | HandoffFull | BacklogFull | TransmitFull | Shutdown => {
             "queues"
         }

@@ -51,7 +51,7 @@ counters! {
     Decrypted "packets.decrypted" "Packets that came out of the firewall's own tunnels.",
     OpenedForOthers "packets.opened_for_others" "Packets decrypted for a worker whose port was backed up.",
     SentOutOfTurn "packets.sent_out_of_turn" "Encrypted packets that stopped waiting for another worker's, which the peer may then refuse.",
-    InTunnels "packets.in_tunnels" "Encrypted packets that wait for another worker, now.",
+    InTunnels "packets.in_tunnels" "Packets of tunnels that wait for another worker, a crypto device or a handshake, now.",
     Normalised "packets.normalised" "Inspected segments sent on without their urgent pointer, or without the data on a SYN.",
     TrustedBytes "bytes.trusted" "Payload not inspected because policy says `inspect = false`.",
     Reassembled "datagrams.reassembled" "Datagrams made whole from fragments.",

@@ -26,6 +26,7 @@ mod snapshot;
 mod table;
 mod trace;
 mod vpn;
+mod wireguard;
 mod worker;
 
 pub use counters::{Counter, Counters, Totals};
@@ -47,4 +48,5 @@ pub use snapshot::Snapshot;
 pub use table::{Hashed, Hint, KeyHasher, Table, Value};
 pub use trace::{NatChoice, Opening, Passage, Ruled, Tracer};
 pub use vpn::{Inbound, Message, Notice, Outbound, Path, Selectors, TunnelControl, Usage};
+pub use wireguard::{Peer, PeerStatus, WireGuards};
 pub use worker::{HANDOFF_PACKETS, Job, Options, Team, Worker, most_held};

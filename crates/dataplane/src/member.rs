@@ -9,7 +9,7 @@ use ngfwd_lb::{Balancer, Exchange, Mover, Room, Steering, Temper};
 use ngfwd_wire::{DropReason, Packet};
 
 use crate::meter::Stopwatch;
-use crate::pipeline::{Addressee, Arrival, Bucket, KEEPING_WORKER, Pipeline, Traffic, Turn};
+use crate::pipeline::{Addressee, Arrival, Bucket, Pipeline, Traffic, Turn};
 use crate::{Counter, Counters, Snapshot};
 
 /// In microseconds: the longest that lanes and errands keep a worker from its ports, unless what
@@ -117,7 +117,7 @@ impl<P: Packet> Member<P> {
                 Addressee::Bucket(bucket) => {
                     exchange.send(pipeline.buckets(), bucket.into(), arrival)
                 }
-                Addressee::Keeper => exchange.send_to(KEEPING_WORKER, arrival),
+                Addressee::Worker(worker) => exchange.send_to(worker.into(), arrival),
             };
             if let Err(arrival) = sent {
                 pipeline.out.count_drop(&arrival, DropReason::HandoffFull);

@@ -19,6 +19,7 @@ use crate::neighbours::{Neighbour, Neighbours};
 use crate::policy::Policy;
 use crate::routing::{Health, Interface, Network};
 use crate::vpn::Listeners;
+use crate::wireguard::WireGuards;
 
 /// How much of a connection must be seen before its packets are believed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,6 +75,7 @@ pub struct Snapshot {
     pub(crate) network: Arc<Network>,
     pub(crate) neighbours: Arc<Neighbours>,
     pub(crate) listeners: Arc<Listeners>,
+    pub(crate) wireguard: Arc<WireGuards>,
     pub(crate) nat: Arc<Nat>,
     pub(crate) pinholes: Arc<Pinholes>,
     pub(crate) limits: Arc<Limits>,
@@ -136,6 +138,7 @@ impl Snapshot {
             neighbours: same_links
                 .map_or_else(|| Arc::new(Neighbours::new(config)), |it| it.neighbours.clone()),
             listeners: Arc::new(Listeners::new(config)),
+            wireguard: Arc::new(WireGuards::new(config, earlier.map(|it| &*it.wireguard))),
             statics: config.neighbors.clone(),
             nat: Arc::new(Nat::new(config, &network, earlier.map(|it| &*it.nat))),
             network: Arc::new(network),
@@ -215,6 +218,10 @@ impl Snapshot {
 
     pub fn engine(&self) -> &Arc<Engine> {
         &self.engine
+    }
+
+    pub fn wireguard(&self) -> &WireGuards {
+        &self.wireguard
     }
 
     /// Those that are resolved now.

@@ -1,6 +1,6 @@
 //! Tunnels, as a table. One that is alone is told in full.
 
-use ngfwd_api::tunnels::{IpsecTunnel, Tunnel, TunnelState, Tunnels};
+use ngfwd_api::tunnels::{IpsecTunnel, Tunnel, TunnelState, Tunnels, WireGuardPeer};
 
 use super::cells::{duration, listing, or_dash, rounded};
 use crate::terminal::{self, number};
@@ -42,6 +42,27 @@ pub(super) fn tunnels(Tunnels { matched, tunnels }: &Tunnels) -> String {
         tunnels.iter().filter_map(|it| Some(format!("{}: {}", it.name, it.failure.as_ref()?)));
     listing("tunnels", *matched, headings, rows)
         + &terminal::lines(details.into_iter().chain(failures))
+        + &match &tunnels[..] {
+            [Tunnel { wireguard: Some(only), .. }] => format!("\n{}", peers(&only.peers)),
+            _ => String::new(),
+        }
+}
+
+fn peers(peers: &[WireGuardPeer]) -> String {
+    let rows = peers.iter().map(|it| {
+        [
+            it.public_key.clone(),
+            if it.up { "up" } else { "down" }.into(),
+            or_dash(it.endpoint.as_ref()),
+            it.allowed_ips.join(" "),
+            or_dash(it.handshake_seconds.map(duration)),
+            rounded(it.received.bytes as f64),
+            rounded(it.sent.bytes as f64),
+        ]
+    });
+    let headings =
+        ["PEER", "STATE", "ENDPOINT", "ALLOWED IPS", "HANDSHAKE", "RX BYTES", "TX BYTES"];
+    listing("peers", peers.len() as u64, headings, rows)
 }
 
 fn state(state: TunnelState) -> &'static str {
@@ -56,6 +77,9 @@ fn state(state: TunnelState) -> &'static str {
 fn details(tunnel: &Tunnel) -> Vec<String> {
     let mut facts = vec![("engine", tunnel.engine.clone())];
     facts.extend(tunnel.ipsec.iter().flat_map(ipsec_facts));
+    facts.extend(tunnel.wireguard.iter().flat_map(|it| {
+        [("key", Some(it.public_key.clone())), ("port", Some(it.listen_port.to_string()))]
+    }));
     facts.into_iter().filter_map(|(label, text)| Some(format!("  {label:<10}{}", text?))).collect()
 }
 

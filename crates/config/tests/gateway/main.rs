@@ -5,6 +5,7 @@ mod nat;
 mod ports;
 mod routes;
 mod tunnels;
+mod wireguard;
 
 use std::fs;
 use std::path::Path;

@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
-use ngfwd_config::{Authentication, Config, Device, Ike, Ipsec, Keys, Peer, TunnelKind};
+use ngfwd_config::{Authentication, Config, Device, Ike, Ipsec, Keys, Peer};
 use tempfile::TempDir;
 
 use crate::{PORTS, value};
@@ -18,10 +18,10 @@ esp = 'aes128gcm16'
 static = { out_spi = 1001, out_key_file = 'out', in_spi = 1002, in_key_file = 'in' }
 ";
 
-struct Folder(TempDir);
+pub(crate) struct Folder(TempDir);
 
 impl Folder {
-    fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let folder = Self(TempDir::new().unwrap());
         for (name, text) in [("out", OUT), ("in", IN), ("psk", "two words")] {
             folder.write(name, text);
@@ -29,7 +29,7 @@ impl Folder {
         folder
     }
 
-    fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+    pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
         let path = self.0.path().join(name);
         fs::write(&path, contents).unwrap();
         fs::set_permissions(path, Permissions::from_mode(0o600)).unwrap();
@@ -40,12 +40,12 @@ impl Folder {
             .map_err(|error| error.to_string())
     }
 
-    fn load(&self, rest: &str) -> Config {
+    pub(crate) fn load(&self, rest: &str) -> Config {
         self.parse(rest).unwrap_or_else(|error| panic!("{error}"))
     }
 
     #[track_caller]
-    fn refused(&self, rest: &str, message: &str) -> String {
+    pub(crate) fn refused(&self, rest: &str, message: &str) -> String {
         let error = self.parse(rest).expect_err(rest);
         assert!(error.contains(message), "{error}");
         error
@@ -61,9 +61,7 @@ fn peer(name: &str) -> String {
 }
 
 fn ipsec(config: &Config) -> &Ipsec {
-    match &config.tunnels[0].kind {
-        TunnelKind::Ipsec(ipsec) => ipsec,
-    }
+    config.tunnels[0].kind.ipsec().unwrap()
 }
 
 fn ike(config: &Config) -> &Ike {

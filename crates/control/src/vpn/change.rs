@@ -3,16 +3,14 @@
 
 use std::sync::Arc;
 
-use ngfwd_config::{Config, Ipsec, Keys, Peer, Tunnel, TunnelKind};
+use ngfwd_config::{Config, Ipsec, Keys, Peer, Tunnel};
 use ngfwd_dataplane::Health;
 use ngfwd_wire::Time;
 
 use super::{Live, Ticket, Vpn, exchange};
 
-pub(super) fn ipsec_of(tunnel: &Tunnel) -> Option<&Ipsec> {
-    match &tunnel.kind {
-        TunnelKind::Ipsec(ipsec) => Some(ipsec),
-    }
+fn ipsec_at(config: &Config, port: usize) -> Option<&Ipsec> {
+    config.tunnel_at(port)?.kind.ipsec()
 }
 
 /// IKE itself decides whether its SAs may stay.
@@ -30,7 +28,7 @@ impl Vpn {
     pub(crate) fn retire(&mut self, next: &Config, now: Time) {
         self.waiting.clear();
         let is_over = |(&port, live): &(&usize, &Live)| {
-            !next.tunnel_at(port).and_then(ipsec_of).is_some_and(|new| continues(&live.ipsec, new))
+            !ipsec_at(next, port).is_some_and(|new| continues(&live.ipsec, new))
         };
         for port in Vec::from_iter(self.tunnels.iter().filter(is_over).map(|(&port, _)| port)) {
             let Some(mut live) = self.tunnels.remove(&port) else { continue };
@@ -45,26 +43,31 @@ impl Vpn {
 
     /// Says which of `config`'s tunnels are up, to a snapshot that takes a new one to be.
     pub(crate) fn mark_links(&self, config: &Config, health: &Health) {
-        for &Tunnel { port, .. } in config.tunnels.iter().filter(|it| ipsec_of(it).is_some()) {
-            health.set_link(port, self.tunnels.get(&port).is_some_and(|live| live.is_up));
+        for Tunnel { port, kind, .. } in &config.tunnels {
+            // It takes a packet to start a WireGuard handshake, so routes must lead there.
+            let is_up =
+                kind.wireguard().is_some() || self.tunnels.get(port).is_some_and(|it| it.is_up);
+            health.set_link(*port, is_up);
         }
     }
 
     /// The next ticks start and update its tunnels, a few at a time.
     pub(crate) fn adopt(&mut self, config: Arc<Config>) {
-        let all = || config.tunnels.iter().filter_map(|it| Some((it.port, ipsec_of(it)?)));
+        let all = || config.tunnels.iter().filter_map(|it| Some((it.port, it.kind.ipsec()?)));
         self.shared.endpoint.reserve_spis(all().filter_map(|(_, ipsec)| match &ipsec.keys {
             Keys::Static { inbound, .. } => Some(inbound.spi),
             Keys::Ike(_) => None,
         }));
         self.waiting = all().map(|(port, _)| port).collect();
         self.shared.mtus.reapply();
+        self.names.is_stale = true;
+        self.mark_links(&config, &self.shared.health);
         self.config = config;
     }
 
     pub(super) fn start_one(&mut self, now: Time) -> bool {
         let Some(port) = self.waiting.pop_front() else { return false };
-        let Some(ipsec) = self.config.tunnel_at(port).and_then(ipsec_of) else { return true };
+        let Some(ipsec) = ipsec_at(&self.config, port) else { return true };
         if let Keys::Ike(ike) = &ipsec.keys {
             self.shared.endpoint.set_peer(port, exchange::settings(ipsec, ike), now);
         }

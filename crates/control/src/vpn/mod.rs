@@ -1,4 +1,4 @@
-//! Keeps IPsec tunnels keyed: joins IKE, static keys and the configuration to the workers' SAs.
+//! Keeps tunnels keyed: joins IKE, static keys and the configuration to the workers' SAs.
 //! Nothing here blocks, and a tick does a bounded amount of work.
 
 mod change;
@@ -7,6 +7,7 @@ mod exchange;
 mod fixed;
 mod ledger;
 mod log;
+mod names;
 mod path_mtu;
 mod resolver;
 mod sas;
@@ -20,16 +21,17 @@ use std::time::{Duration, Instant, SystemTime};
 
 use ngfwd_config::{Config, Ipsec, Keys, Peer};
 use ngfwd_crypto::Engines;
-use ngfwd_dataplane::{Health, Notice, TunnelControl};
+use ngfwd_dataplane::{Health, Notice, Snapshot, TunnelControl};
 use ngfwd_ike::{Datagram, Endpoint};
 use ngfwd_wire::Time;
 
 use self::clerk::Clerk;
 use self::fixed::Lease;
 use self::log::Log;
+use self::names::Names;
 use self::path_mtu::PathMtus;
 pub(crate) use self::path_mtu::narrow;
-use self::resolver::{Lookup, Resolver};
+use self::resolver::{Families, Lookup, Resolver};
 use self::sas::Sas;
 use crate::Daemon;
 use crate::daemon::lock;
@@ -57,6 +59,7 @@ pub(crate) struct Vpn {
     waiting: VecDeque<usize>,
     config: Arc<Config>,
     shared: Shared,
+    names: Names,
     serial: u64,
     /// The last port that was swept.
     cursor: usize,
@@ -96,7 +99,7 @@ struct Live {
 /// Returns how long the next tick may wait.
 pub(crate) fn tick(daemon: &Daemon) -> Duration {
     let date = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    lock(&daemon.vpn).tick(daemon.snapshot().health(), daemon.clock.now(), date.as_secs())
+    lock(&daemon.vpn).tick(&daemon.snapshot(), daemon.clock.now(), date.as_secs())
 }
 
 impl Vpn {
@@ -117,17 +120,17 @@ impl Vpn {
             waiting: VecDeque::new(),
             config: config.clone(),
             shared,
+            names: Names::new(),
             serial: 0,
             cursor: 0,
             busy_until: Time::default(),
         };
-        vpn.mark_links(&config, &vpn.shared.health);
         vpn.adopt(config);
         vpn
     }
 
-    /// `health` is that of the snapshot in force.
-    fn tick(&mut self, health: &Arc<Health>, now: Time, unix_seconds: u64) -> Duration {
+    fn tick(&mut self, snapshot: &Snapshot, now: Time, unix_seconds: u64) -> Duration {
+        let health = snapshot.health();
         if !Arc::ptr_eq(health, &self.shared.health) {
             self.shared.health = health.clone();
             self.mark_links(&self.config, health);
@@ -143,6 +146,7 @@ impl Vpn {
             }
         }
         self.sweep(now);
+        self.names.tick(&self.config, snapshot.wireguard(), &mut self.shared.log, now);
         self.shared.endpoint.handle_timeout(now);
         self.carry_out(now);
         self.shared.control.flush();
@@ -216,7 +220,7 @@ fn holder(tunnels: &mut BTreeMap<usize, Live>, ticket: Ticket) -> Option<&mut Li
 impl Live {
     fn attend(&mut self, config: &Config, shared: &mut Shared, now: Time) {
         if let Peer::Name(name) = &self.ipsec.remote {
-            let wanted = (name.as_str(), self.ipsec.local.is_ipv4());
+            let wanted = (name.as_str(), Families::of(&[self.ipsec.local]));
             self.lookup.poll(&mut shared.resolver, self.ticket, wanted, now);
         }
         shared.mtus.expire(self.ticket.port, now);

@@ -17,6 +17,31 @@ const LONGEST_RETRY: Duration = Duration::from_secs(30);
 /// Its addresses are never empty.
 pub(super) type Answer = (Ticket, Result<Vec<IpAddr>, String>);
 
+/// Those of the addresses that a tunnel can send from.
+#[derive(Clone, Copy)]
+pub(super) struct Families {
+    ipv4: bool,
+    ipv6: bool,
+}
+
+impl Families {
+    pub(super) fn of(local: &[IpAddr]) -> Self {
+        Self { ipv4: local.iter().any(IpAddr::is_ipv4), ipv6: local.iter().any(IpAddr::is_ipv6) }
+    }
+
+    fn hold(self, address: &IpAddr) -> bool {
+        if address.is_ipv4() { self.ipv4 } else { self.ipv6 }
+    }
+
+    fn name(self) -> &'static str {
+        match (self.ipv4, self.ipv6) {
+            (true, false) => "IPv4",
+            (false, true) => "IPv6",
+            _ => "IP",
+        }
+    }
+}
+
 pub(super) struct Resolver {
     outbox: Sender<Answer>,
     answers: Receiver<Answer>,
@@ -30,12 +55,12 @@ impl Resolver {
     }
 
     /// False if it is too busy.
-    fn ask(&mut self, ticket: Ticket, name: &str, is_ipv4: bool) -> bool {
+    fn ask(&mut self, ticket: Ticket, name: &str, families: Families) -> bool {
         if self.under_way == MOST_UNDER_WAY {
             return false;
         }
         let (outbox, name) = (self.outbox.clone(), name.to_owned());
-        let job = move || drop(outbox.send((ticket, look_up(&name, is_ipv4))));
+        let job = move || drop(outbox.send((ticket, look_up(&name, families))));
         let has_started = thread::Builder::new().name("ngfwd-resolve".into()).spawn(job).is_ok();
         self.under_way += usize::from(has_started);
         has_started
@@ -46,17 +71,17 @@ impl Resolver {
     }
 }
 
-fn look_up(name: &str, is_ipv4: bool) -> Result<Vec<IpAddr>, String> {
+fn look_up(name: &str, families: Families) -> Result<Vec<IpAddr>, String> {
     let found =
         (name, 0).to_socket_addrs().map_err(|error| format!("cannot resolve {name}: {error}"))?;
     // Filtering resolvers answer with these.
     let is_real = |it: &IpAddr| !it.is_unspecified() && !it.is_loopback() && !it.is_multicast();
-    let found = found.map(|it| it.ip()).filter(|it| it.is_ipv4() == is_ipv4 && is_real(it));
+    let found = found.map(|it| it.ip()).filter(|it| families.hold(it) && is_real(it));
     let mut found = Vec::from_iter(found);
     found.sort_unstable();
     found.dedup();
     if found.is_empty() {
-        return Err(format!("{name} has no usable IPv{} address", if is_ipv4 { 4 } else { 6 }));
+        return Err(format!("{name} has no usable {} address", families.name()));
     }
     Ok(found)
 }
@@ -75,11 +100,11 @@ impl Lookup {
         &mut self,
         resolver: &mut Resolver,
         ticket: Ticket,
-        (name, is_ipv4): (&str, bool),
+        (name, families): (&str, Families),
         now: Time,
     ) {
         if !self.is_under_way && self.due <= Some(now) {
-            self.is_under_way = resolver.ask(ticket, name, is_ipv4);
+            self.is_under_way = resolver.ask(ticket, name, families);
         }
     }
 

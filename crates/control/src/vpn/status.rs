@@ -6,7 +6,6 @@ use ngfwd_crypto::{Keying, Proposal, TrafficSelector};
 use ngfwd_ike::{Counters, State, Status};
 use ngfwd_wire::Time;
 
-use super::change::ipsec_of;
 use super::exchange::selectors;
 use super::sas::Totals;
 use super::{Live, Vpn};
@@ -14,7 +13,7 @@ use super::{Live, Vpn};
 impl Vpn {
     /// Fills in what is known of an IPsec tunnel, and leaves any other alone.
     pub(crate) fn describe(&self, tunnel: &ngfwd_config::Tunnel, row: &mut Tunnel, now: Time) {
-        let Some(ipsec) = ipsec_of(tunnel) else { return };
+        let Some(ipsec) = tunnel.kind.ipsec() else { return };
         let mode = IpsecMode::NAMES.iter().find(|(_, mode)| *mode == ipsec.mode);
         let details = row.ipsec.insert(IpsecTunnel {
             mode: mode.map_or("", |(name, _)| name).into(),
@@ -52,6 +51,11 @@ impl Vpn {
                     (networks(&all.local), networks(&all.remote));
             }
         }
+    }
+
+    /// Why the name of one of a WireGuard tunnel's peers does not resolve.
+    pub(crate) fn unresolved(&self, port: usize) -> Option<String> {
+        self.names.failure(port)
     }
 
     pub(crate) fn ike_counters(&self) -> Counters {

@@ -10,6 +10,7 @@ use super::Origin;
 use super::hop::Onward;
 use crate::Snapshot;
 use crate::table::{self, Second};
+use crate::wireguard::Leg;
 
 /// A datagram that was put together. The arrival's own packet is the one that came last.
 pub(super) struct Whole<P> {
@@ -49,6 +50,8 @@ pub(crate) struct Arrival<P> {
     pub(super) is_sealed: bool,
     /// The firewall sends it to a tunnel's peer.
     pub(super) is_own: bool,
+    /// It is on its way to the worker of a WireGuard peer.
+    pub(super) leg: Option<Leg>,
 }
 
 impl<P> Arrival<P> {
@@ -111,6 +114,7 @@ impl<P: Packet> Arrival<P> {
             is_for_keeper: false,
             is_sealed: false,
             is_own: false,
+            leg: None,
         }
     }
 

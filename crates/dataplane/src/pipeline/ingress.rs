@@ -78,6 +78,7 @@ impl<P: Packet> Pipeline<P> {
                 self.keep(arrival);
             }
             _ if arrival.is_sealed => self.accept_sealed(arrival),
+            _ if arrival.leg.is_some() => self.accept_for_peer(arrival),
             Some(place) => self.collect(arrival, place),
             None => self.stage(arrival),
         }

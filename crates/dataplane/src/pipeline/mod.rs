@@ -29,6 +29,7 @@ mod timers;
 mod tunnels;
 mod unseal;
 mod vector;
+mod wireguard;
 
 use std::sync::Arc;
 
@@ -56,7 +57,7 @@ pub(crate) use ingress::Origin;
 use moving::STOCK;
 pub(crate) use orders::VISITS;
 pub(crate) use output::{Addressee, Output, Traffic};
-pub(crate) use resolution::{KEEPING_WORKER, keeper};
+pub(crate) use resolution::keeper;
 use timers::Sweep;
 
 /// Everything that one hash value's traffic needs, and that only its owner touches.

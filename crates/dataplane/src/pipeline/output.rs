@@ -32,7 +32,7 @@ pub(crate) enum Traffic {
 #[derive(Clone, Copy)]
 pub(crate) enum Addressee {
     Bucket(u16),
-    Keeper,
+    Worker(u16),
 }
 
 pub(crate) struct Output<P> {

@@ -8,7 +8,7 @@ use crate::neighbours::{Keeper, Outlet};
 use crate::reject::Problem;
 use crate::{Counter, Outcome, Snapshot};
 
-pub(crate) const KEEPING_WORKER: usize = 0;
+const KEEPING_WORKER: usize = 0;
 
 pub(crate) fn keeper<T>(snapshot: &Snapshot, worker: usize) -> Option<Box<Keeper<T>>> {
     let (network, table) = (&snapshot.network, snapshot.neighbours.clone());
@@ -24,7 +24,7 @@ impl<P: Packet> Pipeline<P> {
     pub(super) fn keep(&mut self, arrival: Arrival<P>) {
         let (out, now) = (&mut self.out, arrival.clock);
         let Some(keeper) = &mut self.keeper else {
-            return out.hand_off(Addressee::Keeper, Arrival { is_for_keeper: true, ..arrival });
+            return out.hand_off(Addressee::Worker(KEEPING_WORKER as u16), Arrival { is_for_keeper: true, ..arrival });
         };
         if let Some((port, Neighbour::Unresolved(address))) =
             arrival.onward.map(|it| (it.port, it.neighbour))

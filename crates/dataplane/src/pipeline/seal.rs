@@ -21,6 +21,9 @@ impl<P: Packet> Pipeline<P> {
     /// Leaves the packets in `sent`, or waiting for their turn, or for their next hop.
     #[inline(never)]
     pub(crate) fn seal(&mut self, now: Time) {
+        if !self.out.snapshot.wireguard.is_empty() {
+            self.seal_wireguard(now);
+        }
         let Self { vpn: Some(vpn), out, .. } = self else { return };
         let mut all = take(&mut out.for_tunnels);
         if vpn.turns.is_some() {
@@ -59,11 +62,12 @@ impl<P: Packet> Pipeline<P> {
         self.follow_up();
     }
 
-    /// Sends a datagram for the control thread, in a buffer that `allocate` finds.
+    /// Sends a datagram of the firewall's own, in a buffer that `allocate` finds.
     #[cold]
     pub(crate) fn send_message(
         &mut self,
         Message { local, remote, payload }: &Message,
+        class: u8,
         allocate: impl FnOnce(&[u8]) -> Option<P>,
         now: Time,
     ) {
@@ -79,7 +83,7 @@ impl<P: Packet> Pipeline<P> {
             payload,
         );
         let id = out.tally[crate::Counter::Injected] as u16;
-        let marks = Marks { class: 0, ttl: 64, id, may_fragment: true };
+        let marks = Marks { class, ttl: 64, id, may_fragment: true };
         Outline::write(&mut out.scratch[vpn::LINK..], &tuple, marks);
         out.tally[crate::Counter::Injected] += 1;
         match allocate(&out.scratch) {

@@ -1,5 +1,5 @@
-//! Packets for the firewall's end of a tunnel that have come by the general path: key exchange,
-//! ESP that came in fragments or has no SA, and errors about what the tunnel sent.
+//! Packets for the firewall's end of a tunnel that have come by the general path: WireGuard, key
+//! exchange, ESP that came in fragments or has no SA, and errors about what was sent.
 
 use std::net::SocketAddr;
 
@@ -38,6 +38,9 @@ impl<P: Packet> Output<P> {
 impl<P: Packet> Pipeline<P> {
     #[inline(never)]
     pub(super) fn terminate(&mut self, arrival: Arrival<P>) {
+        if self.is_wireguard(&arrival) {
+            return self.open_wireguard(arrival);
+        }
         match self.sort_terminated(&arrival) {
             Ok(None) => {
                 self.out.tally[Counter::Consumed] += arrival.packets();

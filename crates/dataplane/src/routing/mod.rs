@@ -10,12 +10,13 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use ngfwd_config::{
-    AddressRange, Config, Gateway, IpsecMode, Nat, ReversePath, TunnelKind, ZoneId,
+    AddressRange, Config, Gateway, IpsecMode, Nat, ReversePath, ZoneId,
 };
 use ngfwd_wire::{DropReason, Tuple, rss};
 
 pub use health::Health;
 pub(crate) use interface::Interface;
+pub(crate) use prefixes::Prefixes;
 use routes::{Routes, Target, Via};
 pub(crate) use way::Way;
 
@@ -54,7 +55,7 @@ impl Network {
         let mut interfaces: Vec<_> = config.ports.iter().enumerate().map(interface).collect();
         for tunnel in &config.tunnels {
             // Only packets from this address can be sent, so it is the one to masquerade as.
-            let TunnelKind::Ipsec(ipsec) = &tunnel.kind;
+            let Some(ipsec) = tunnel.kind.ipsec() else { continue };
             if let (IpsecMode::Transport, Some(it)) = (ipsec.mode, &mut interfaces[tunnel.port]) {
                 it.addresses.insert(0, ipsec.local.into());
             }

@@ -3,7 +3,7 @@
 
 /// For the addresses of one family: `u32` or `u128`.
 #[derive(Debug)]
-pub(super) struct Prefixes<A> {
+pub(crate) struct Prefixes<A> {
     /// Rising, from zero.
     starts: Vec<A>,
     values: Vec<u32>,
@@ -17,7 +17,7 @@ impl<A: Copy + Ord + Into<u128> + TryFrom<u128>> Prefixes<A> {
 
     /// `prefixes` are first addresses and lengths, sorted and distinct. `value` is given each one's
     /// place, and the value of the prefix around it. Outside all of them the value is zero.
-    pub(super) fn new(
+    pub(crate) fn new(
         prefixes: impl Iterator<Item = (u128, u8)>,
         mut value: impl FnMut(usize, u32) -> u32,
     ) -> Self {
@@ -63,7 +63,7 @@ impl<A: Copy + Ord + Into<u128> + TryFrom<u128>> Prefixes<A> {
     }
 
     #[inline]
-    pub(super) fn get(&self, address: A) -> u32 {
+    pub(crate) fn get(&self, address: A) -> u32 {
         let top = (address.into() >> self.shift) as usize;
         let (first, last) = (self.shortcuts[top] as usize, self.shortcuts[top + 1] as usize);
         self.values

@@ -194,7 +194,7 @@ impl Entrance {
 /// For an outer header that says ECT(1) or CE. False if the packet must be dropped instead,
 /// because its sender would understand no mark (RFC 6040, 4.2).
 #[cold]
-fn inherit_ecn(packet: &mut [u8], inner: &Outline, outer: u8) -> bool {
+pub(crate) fn inherit_ecn(packet: &mut [u8], inner: &Outline, outer: u8) -> bool {
     const NOT_CAPABLE: u8 = 0;
     const CONGESTED: u8 = 3;
     match (inner.marks.class & 3, outer & 3) {

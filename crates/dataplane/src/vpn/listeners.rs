@@ -1,6 +1,7 @@
 //! What tunnels admit for themselves, without a policy rule.
 
 use std::collections::HashSet;
+use std::net::IpAddr;
 
 use ngfwd_config::{Config, Peer, TunnelKind};
 use ngfwd_wire::Tuple;
@@ -25,19 +26,21 @@ pub(crate) struct Listeners(HashSet<Listener>);
 impl Listeners {
     pub(crate) fn new(config: &Config) -> Self {
         let mut all = HashSet::new();
+        let mut listen = |from, to: IpAddr, (protocol, port)| {
+            all.insert(Listener { from, to: Tuple::bits(to), ipv6: to.is_ipv6(), protocol, port });
+        };
         for tunnel in &config.tunnels {
-            let TunnelKind::Ipsec(ipsec) = &tunnel.kind;
-            let from =
-                if let Peer::Address(it) = ipsec.remote { Some(Tuple::bits(it)) } else { None };
-            let (to, ipv6) = (Tuple::bits(ipsec.local), ipsec.local.is_ipv6());
-            let services = [(ESP, 0), (AH, 0), (UDP, IKE), (UDP, NAT_TRAVERSAL)];
-            all.extend(services.map(|(protocol, port)| Listener {
-                from,
-                to,
-                ipv6,
-                protocol,
-                port,
-            }));
+            match &tunnel.kind {
+                TunnelKind::Ipsec(ipsec) => {
+                    let from =
+                        if let Peer::Address(it) = ipsec.remote { Some(Tuple::bits(it)) } else { None };
+                    let services = [(ESP, 0), (AH, 0), (UDP, IKE), (UDP, NAT_TRAVERSAL)];
+                    services.into_iter().for_each(|service| listen(from, ipsec.local, service));
+                }
+                TunnelKind::WireGuard(it) => {
+                    it.local.iter().for_each(|&local| listen(None, local, (UDP, it.listen_port)));
+                }
+            }
         }
         Self(all)
     }

@@ -19,13 +19,15 @@ use ngfwd_wire::{BURST, Mac, ether_type};
 
 pub(crate) use control::{Mailbox, Update};
 pub use control::{Message, Notice, TunnelControl};
-pub(crate) use entrance::{Entrance, Place, Sealed, unseal};
+pub(crate) use entrance::{Entrance, Place, Sealed, inherit_ecn, unseal};
 pub(crate) use exit::{Cargo, Exit};
 pub(crate) use listeners::{Listeners, NAT_TRAVERSAL};
 pub use sa::{Inbound, Outbound, Path, Usage};
 pub use selectors::Selectors;
 pub(crate) use spread::Spread;
 pub(crate) use turns::Turns;
+
+use crate::wireguard::Desk;
 
 /// What one of several workers may keep.
 pub(crate) const MAX_HELD: usize = spread::MAX_HELD + turns::MAX_HELD;
@@ -64,6 +66,7 @@ pub(crate) struct Vpn<P> {
     /// Waiting for a buffer.
     pub(crate) messages: Vec<Message>,
     pub(crate) mailbox: Mailbox,
+    pub(crate) wireguard: Desk<P>,
     /// A lone worker has neither.
     pub(crate) turns: Option<Turns<P>>,
     pub(crate) spread: Option<Spread<P>>,
@@ -73,7 +76,7 @@ impl<P> Vpn<P> {
     pub(crate) fn team(workers: usize, spreads: bool) -> (TunnelControl, Vec<Self>) {
         let (control, mailboxes) = TunnelControl::new(workers);
         let mut spreads = (spreads && workers > 1).then(|| Spread::team(workers));
-        let member = |mailbox| Self {
+        let member = |(worker, mailbox)| Self {
             exits: Vec::new(),
             // Only the control thread chooses what is stored, so the key need not be secret.
             entrances: HashMap::with_hasher(ahash::RandomState::with_seeds(1, 2, 3, 4)),
@@ -81,10 +84,11 @@ impl<P> Vpn<P> {
             loose: Vec::with_capacity(8 * BURST),
             messages: Vec::new(),
             mailbox,
+            wireguard: Desk::new(worker, workers),
             turns: (workers > 1).then(Turns::new),
             spread: spreads.as_mut().and_then(Iterator::next),
         };
-        (control, mailboxes.into_iter().map(member).collect())
+        (control, mailboxes.into_iter().enumerate().map(member).collect())
     }
 
     /// Takes up to `most` updates from the control thread. False if there were none.
@@ -108,9 +112,8 @@ impl<P> Vpn<P> {
         }
     }
 
-    /// Packets that wait for other workers.
     pub(crate) fn held(&self) -> usize {
-        self.turns.as_ref().map_or(0, Turns::held) + self.spread.as_ref().map_or(0, Spread::held)
+        self.wireguard.held() + self.turns.as_ref().map_or(0, Turns::held) + self.spread.as_ref().map_or(0, Spread::held)
     }
 
     #[inline]
@@ -124,6 +127,7 @@ impl<P> Vpn<P> {
         let held = self.held();
         self.turns.iter_mut().for_each(Turns::abandon);
         self.spread.iter_mut().for_each(Spread::abandon);
+        self.wireguard.abandon();
         held + self.steered.drain(..).chain(self.loose.drain(..)).count()
     }
 }

@@ -157,6 +157,13 @@ impl<T: Port> Worker<T> {
     }
 
     #[inline]
+    fn hand_over(&mut self) {
+        let out = &mut self.member.pipeline.out;
+        self.scheduled.iter_mut().for_each(|scheduled| scheduled.submit(out));
+        self.member.hand_over();
+    }
+
+    #[inline]
     fn transmit(&mut self) {
         self.transmit_plain();
         if self.has_sealing() {
@@ -227,11 +234,9 @@ impl<T: Port> Host<T::Packet> for Worker<T> {
     }
 
     fn flush(&mut self) {
-        let pipeline = &mut self.member.pipeline;
         // Fragments, or a bucket that has just come, may have left some sealed.
-        pipeline.complete(self.now);
-        self.scheduled.iter_mut().for_each(|scheduled| scheduled.submit(&mut pipeline.out));
-        self.member.hand_over();
+        self.member.pipeline.complete(self.now);
+        self.hand_over();
         self.transmit();
         let out = &mut self.member.pipeline.out;
         if !out.events.is_empty() {

@@ -60,7 +60,7 @@ impl<P: Packet> Scheduled<P> {
         self.device.in_flight() > self.most_in_flight
     }
 
-    /// Takes the packets that are for buckets, and leaves those for the keeper of neighbours.
+    /// Takes the packets that are for buckets, and leaves those for a given worker.
     pub(super) fn submit(&mut self, out: &mut Output<P>) {
         for _ in 0..out.handed.len() {
             match out.handed.pop_front() {

@@ -15,6 +15,7 @@ use crate::neighbours::MAX_AWAITING;
 use crate::pipeline::{MAX_BACKLOG, MAX_HELD_FRAGMENTS, Traffic, VECTOR};
 use crate::sampler::Sampler;
 use crate::vpn::{self, Vpn};
+use crate::wireguard::MAX_WAITING;
 use crate::{Counters, Remote, Snapshot, TunnelControl};
 
 /// How many packets may be on their way to one worker, over all of its rings.
@@ -30,7 +31,7 @@ pub fn most_held(workers: usize) -> usize {
     let (Room { ring, outbox, hold }, others) = (room(workers), workers.saturating_sub(1));
     let between =
         others * ring + others.min(1) * (outbox + hold + resteer::MAX_HELD + vpn::MAX_HELD);
-    workers * (between + 2 * VECTOR + MAX_BACKLOG + MAX_HELD_FRAGMENTS + MAX_AWAITING)
+    workers * (between + 2 * VECTOR + MAX_BACKLOG + MAX_HELD_FRAGMENTS + MAX_AWAITING + MAX_WAITING)
 }
 
 pub struct Options<P> {

@@ -10,19 +10,20 @@ use crate::Counter;
 const UPDATES_PER_POLL: usize = 32;
 
 impl<T: Port> Worker<T> {
-    /// False if the control thread had nothing for it.
+    /// False if there was nothing from the control thread, and nothing for WireGuard's peers.
     #[inline]
     pub(super) fn attend_to_tunnels(&mut self) -> bool {
         let pipeline = &mut self.member.pipeline;
         let Some(vpn) = &mut pipeline.vpn else { return false };
         let any_update = vpn.catch_up(UPDATES_PER_POLL);
+        let has_peers_to_tend = vpn.wireguard.has_work(self.now);
+        let mut allocate = |frame: &[u8]| self.ports.first_mut()?.queues.allocate(frame);
         if !vpn.messages.is_empty() {
             for message in std::mem::take(&mut vpn.messages) {
-                let allocate = |frame: &[u8]| self.ports.first_mut()?.queues.allocate(frame);
-                pipeline.send_message(&message, allocate, self.now);
+                pipeline.send_message(&message, 0, &mut allocate, self.now);
             }
         }
-        any_update
+        any_update | (has_peers_to_tend && pipeline.tend_wireguard(allocate, self.now))
     }
 
     /// Whether any packet is yet to be sealed, or waits for its turn.
@@ -43,6 +44,8 @@ impl<T: Port> Worker<T> {
             turns.filter(|_| is_clear).inspect(|turns| turns.linger());
             self.take_turns();
             self.transmit_plain();
+            // Packets for WireGuard peers that other workers serve.
+            self.hand_over();
         }
     }
 

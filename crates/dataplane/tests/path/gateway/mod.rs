@@ -7,6 +7,7 @@ mod nat;
 mod reload;
 mod routing;
 mod vpn;
+mod wireguard;
 
 use std::path::Path;
 
