@@ -5,8 +5,13 @@ use std::error::Error;
 use std::path::PathBuf;
 use std::process::Command;
 
+const SHIMS: [&str; 3] = ["shim", "crypto", "flow"];
+
 const FUNCTIONS: &[&str] = &[
     "ngfwd_.*",
+    "rte_cryptodev_(close|configure|get_dev_id|info_get|queue_pair_setup)",
+    "rte_cryptodev_(socket_id|start|stop)",
+    "rte_cryptodev_sym_(get_private_session_size|session_free|session_pool_create)",
     "rte_dev_probe",
     "rte_eal_init",
     "rte_eth_(rx|tx)_queue_setup",
@@ -26,8 +31,10 @@ const FUNCTIONS: &[&str] = &[
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
-    println!("cargo::rerun-if-changed=src/shim.h");
-    println!("cargo::rerun-if-changed=src/shim.c");
+    for name in SHIMS {
+        println!("cargo::rerun-if-changed=src/{name}.h");
+        println!("cargo::rerun-if-changed=src/{name}.c");
+    }
     let mut dpdk = pkg_config::Config::new();
     dpdk.atleast_version("22.11");
     if let Err(error) = dpdk.clone().cargo_metadata(false).probe("libdpdk") {
@@ -44,7 +51,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     for flag in flags.split_whitespace() {
         shim.flag(flag);
     }
-    shim.file("src/shim.c").opt_level(3).try_compile("ngfwd_shim")?;
+    shim.files(SHIMS.map(|name| format!("src/{name}.c"))).opt_level(3).try_compile("ngfwd_shim")?;
     // After the shim, because the linker keeps only the libraries that something before them needs.
     dpdk.probe("libdpdk")?;
     // pkg-config lists no driver, and these two have functions of their own.
@@ -52,12 +59,15 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rustc-link-lib=rte_net_ring");
 
     bindgen::builder()
-        .header("src/shim.h")
+        .headers(SHIMS.map(|name| format!("src/{name}.h")))
         .clang_args(flags.split_whitespace())
         .allowlist_function(FUNCTIONS.join("|"))
         .allowlist_var("NGFWD_.*|RTE_EAL_PMD_PATH|RTE_PKTMBUF_HEADROOM|RTE_ETH_RETA_GROUP_SIZE")
         .allowlist_var("RTE_SCHED_TYPE_ATOMIC|RTE_EVENT_DEV_PRIORITY_NORMAL")
-        .blocklist_type("rte_mbuf.*|rte_mempool.*|rte_ring.*")
+        .allowlist_type("ngfwd_scratch|rte_flow_item_raw")
+        .opaque_type("ngfwd_pattern")
+        .blocklist_type("rte_mbuf.*|rte_mempool.*|rte_ring.*|rte_crypto_op(__.*)?")
+        .wrap_unsafe_ops(true)
         .prepend_enum_name(false)
         .derive_default(true)
         .derive_debug(false)

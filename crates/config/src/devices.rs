@@ -92,10 +92,26 @@ fn single(value: Value<'_>) -> Checked<Device> {
 }
 
 pub(crate) fn event_device(value: Value<'_>) -> Checked<Device> {
+    accelerator(value, "event", "event_sw0")
+}
+
+pub(crate) fn crypto_devices(value: Value<'_>) -> Checked<Vec<Device>> {
+    let mut all = Vec::new();
+    for item in value.some_items()? {
+        let device = accelerator(item, "crypto", "crypto_aesni_mb0")?;
+        if all.contains(&device) {
+            return Err(item.fault("this device is listed twice"));
+        }
+        all.push(device);
+    }
+    Ok(all)
+}
+
+fn accelerator(value: Value<'_>, kind: &str, example: &str) -> Checked<Device> {
     let text = value.text()?;
-    let vdev = || text.starts_with("event_").then(|| Device::Vdev(text.to_owned()));
+    let vdev = || text.starts_with(&format!("{kind}_")).then(|| Device::Vdev(text.to_owned()));
     pci_address(text).map(Device::Pci).or_else(vdev).ok_or_else(|| {
-        value.expected(r#"a PCI address, or a DPDK event device such as "event_sw0""#)
+        value.expected(&format!("a PCI address, or a DPDK {kind} device such as {example:?}"))
     })
 }
 

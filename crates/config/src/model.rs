@@ -61,6 +61,8 @@ pub struct Dataplane {
     pub verify_checksums: bool,
     pub balance: Balance,
     pub crypto: EngineChoice,
+    /// PCI or virtual devices, which encrypt in place of `crypto` whatever they can.
+    pub crypto_devices: Vec<Device>,
     /// A PCI or virtual device. Only [`Balance::Eventdev`] uses it.
     pub event_device: Device,
     /// The entries of the smallest RSS table in use. Only a started device knows.
@@ -125,6 +127,7 @@ impl Default for Dataplane {
             verify_checksums: true,
             balance: Balance::Steal,
             crypto: EngineChoice::Auto,
+            crypto_devices: Vec::new(),
             event_device: Device::Vdev("event_sw0".into()),
             rss_entries: None,
         }

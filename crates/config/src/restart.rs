@@ -18,6 +18,7 @@ impl Config {
         note(new.balance == old.balance, "dataplane.balance");
         note(new.event_device == old.event_device, "dataplane.event_device");
         note(new.crypto == old.crypto, "dataplane.crypto");
+        note(new.crypto_devices == old.crypto_devices, "dataplane.crypto_device");
         note(self.flows.max == written.flows.max, "flows.max");
         note(self.control.socket == written.control.socket, "control.socket");
         note(self.control.state_dir == written.control.state_dir, "control.state_dir");

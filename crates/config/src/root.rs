@@ -108,13 +108,14 @@ fn read(text: &str, path: &Path, warnings: &mut Vec<Fault>) -> Checked<Config> {
     let mut tunnels = Tunnels::new(ports, folder, &lines);
     root.optional("ipsec", |all| ipsec::read(all, &mut tunnels))?;
     root.optional("wireguard", |all| wireguard::read(all, &mut tunnels))?;
+    tunnels.check_overlaps()?;
     let links = Links(tunnels.links());
     (config.routes, config.gateways) =
         routes::read(&root, links, &tunnels, folder, &lines, warnings)?;
     root.set("neighbors", &mut config.neighbors, |table| {
         neighbors::read(table, links, &config.gateways)
     })?;
-    let zones = tunnels.finish(&mut config, warnings)?;
+    let zones = tunnels.finish(&mut config, warnings);
     let objects = policy::Objects::read(&root, &zones, &lines)?;
     config.nat = nat::read(&root, &objects, &config.ports, warnings)?;
     config.limits = floods::limits(&root, &objects)?;

@@ -31,7 +31,7 @@ const FACILITIES: &[(&str, u8)] = &[
 ];
 
 pub(crate) fn dataplane(value: Value<'_>) -> Checked<Dataplane> {
-    let keys = ["cores", "verify_checksums", "balance", "event_device", "crypto"];
+    let keys = ["cores", "verify_checksums", "balance", "event_device", "crypto", "crypto_device"];
     let table = value.table(&keys, &[])?;
     let mut dataplane = Dataplane::default();
     table.set("cores", &mut dataplane.cores, cores)?;
@@ -42,6 +42,7 @@ pub(crate) fn dataplane(value: Value<'_>) -> Checked<Dataplane> {
     }
     table.set("event_device", &mut dataplane.event_device, devices::event_device)?;
     table.set("crypto", &mut dataplane.crypto, |word| word.word("engine", ENGINES))?;
+    table.set("crypto_device", &mut dataplane.crypto_devices, devices::crypto_devices)?;
     Ok(dataplane)
 }
 

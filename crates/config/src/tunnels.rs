@@ -114,6 +114,11 @@ impl<'a> Tunnels<'a> {
         Ok(())
     }
 
+    /// Call it once all are added, and before routes are placed by their gateways' networks.
+    pub(crate) fn check_overlaps(&mut self) -> Checked<()> {
+        std::mem::take(&mut self.ports.addresses).check_overlaps()
+    }
+
     /// The port of the tunnel that a route names.
     pub(crate) fn named(&self, value: Value<'_>, for_ipv6: bool) -> Checked<usize> {
         let name = value.text()?;
@@ -128,9 +133,8 @@ impl<'a> Tunnels<'a> {
     }
 
     /// Gives a configuration that has its routes its ports, zones and tunnels.
-    pub(crate) fn finish(self, config: &mut Config, warnings: &mut Vec<Fault>) -> Checked<Zones> {
-        let Ports { all: ports, zones, addresses } = self.ports;
-        addresses.check_overlaps()?;
+    pub(crate) fn finish(self, config: &mut Config, warnings: &mut Vec<Fault>) -> Zones {
+        let Ports { all: ports, zones, .. } = self.ports;
         let routed: HashSet<_> = config.routes.iter().flat_map(|route| &route.tunnels).collect();
         let has_network = |port: &Port| port.routed().is_some_and(|it| !it.addresses.is_empty());
         let idle = (self.all.iter())
@@ -146,7 +150,7 @@ impl<'a> Tunnels<'a> {
         (config.ports, config.zones) = (ports, zones.names.clone());
         config.tunnels = self.all.into_iter().map(|(tunnel, _)| tunnel).collect();
         config.size_tunnels();
-        Ok(zones)
+        zones
     }
 }
 

@@ -207,6 +207,8 @@ fn each_mistake_is_named_on_its_line() {
         ("[ports.a]\npci = \"0000:3d:00.1\"\nwire = \"b\"\n[ports.b]".into(), 9, "already uses"),
         ("[dataplane]\ncores = [1, 1]".into(), 9, "listed twice"),
         ("[dataplane]\nbalance = 'steel'".into(), 9, r#"did you mean "steal"?"#),
+        ("[dataplane]\ncrypto_device = 'net_null0'".into(), 9, "a DPDK crypto device"),
+        ("[dataplane]\ncrypto_device = ['3d:01.0', '0000:3D:01.0']".into(), 9, "listed twice"),
         ("[dataplane]\nevent_device = 'event_sw0'".into(), 9, r#"needs balance = "eventdev""#),
         ("[dataplane]\nbalance = 'eventdev'\nevent_device = 'net_null0'".into(), 10, "PCI address"),
         ("[dataplane]\nbalance = 'static'\n[elephants]\naction = 'bypass'".into(), 11, "steal"),

@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use ngfwd_api::change::{Applied, Reload};
 use ngfwd_config::Config;
-use ngfwd_dataplane::{Counters, Event, Remote, Snapshot, TunnelControl};
+use ngfwd_dataplane::{Counters, Event, Remote, Snapshot};
 use tracing::warn;
 
 use crate::blocks::Blocklist;
@@ -15,7 +15,7 @@ use crate::commit::{Boot, Committer, Rules, Running};
 use crate::eve::Stats;
 use crate::incidents::Incidents;
 use crate::readings::Readings;
-use crate::vpn::Vpn;
+use crate::vpn::{Tunnelling, Vpn};
 use crate::workers::Workers;
 use crate::{Clock, Journal, Outcome, RuleLoader};
 
@@ -46,7 +46,7 @@ impl Daemon {
         config: Config,
         (rules, load_rules): (Rules, RuleLoader),
         journal: Journal,
-        (remote, tunnels): (Remote, TunnelControl),
+        (remote, tunnels): (Remote, Tunnelling),
         counters: Counters,
     ) -> Arc<Self> {
         let (committer, running) = Committer::start(boot, config, rules, load_rules);

@@ -29,3 +29,4 @@ pub use daemon::Daemon;
 pub use eve::EveFormat;
 pub use explain::{Citation, Explainer, connection_of};
 pub use journal::Journal;
+pub use vpn::Tunnelling;

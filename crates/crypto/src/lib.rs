@@ -4,6 +4,7 @@ mod dh;
 mod engine;
 mod ipsec;
 mod keying;
+mod offload;
 mod pki;
 mod proposal;
 mod selector;
@@ -14,6 +15,9 @@ pub use dh::Ephemeral;
 pub use engine::{BareCipher, Engine, EngineChoice, Engines};
 pub use ipsec::{FlowTag, Icv, Opened, Opener, Operation, Refusal, Sealer, Sealing, Window};
 pub use keying::{Keying, Secret};
+pub use offload::{
+    Accelerator, Completion, CryptoDevice, MOST_IN_FLIGHT, Session, TagSteering, TaggedSa, Task,
+};
 pub use pki::{Credentials, Identity, PeerKey, SIGNATURE_HASHES, Signature, Trust};
 pub use proposal::{Proposal, Purpose, proposals};
 pub use selector::TrafficSelector;

@@ -13,4 +13,7 @@ pub struct rte_mempool([u8; 0]);
 #[repr(C)]
 pub struct rte_ring([u8; 0]);
 
+#[repr(C)]
+pub struct rte_crypto_op([u8; 0]);
+
 include!(concat!(env!("OUT_DIR"), "/bindings.rs"));

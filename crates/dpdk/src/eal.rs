@@ -60,7 +60,7 @@ impl Eal {
     #[cfg(test)]
     pub(crate) fn for_tests() -> &'static Self {
         static EAL: std::sync::OnceLock<Eal> = std::sync::OnceLock::new();
-        EAL.get_or_init(|| Self::start(&[], &[cpu::default_core().unwrap()], 256 << 20).unwrap())
+        EAL.get_or_init(|| Self::start(&[], &[cpu::default_core().unwrap()], 512 << 20).unwrap())
     }
 
     /// Adding virtual devices one by one gives each its own error; `--vdev` fails in silence.

@@ -3,6 +3,7 @@
 mod bond;
 mod builder;
 mod cpu;
+mod cryptodev;
 mod eal;
 mod error;
 mod ethdev;
@@ -16,8 +17,10 @@ mod queue;
 mod relay;
 mod rss;
 mod start;
+mod tags;
 
 pub use cpu::{attach_worker, default_core};
+pub use cryptodev::Crypto;
 pub use error::Error;
 pub use eventdev::EventDevice;
 pub use interface::Doorbell;
@@ -27,3 +30,4 @@ pub use nic::Nic;
 pub use queue::Queue;
 pub use rss::RssTables;
 pub use start::{Ports, start};
+pub use tags::TagRules;

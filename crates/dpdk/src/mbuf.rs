@@ -117,6 +117,10 @@ impl Mbuf {
         unsafe { *self.field::<u32>(sys::NGFWD_MBUF_PKT_LEN) as usize }
     }
 
+    pub(crate) fn as_ptr(&self) -> *mut sys::rte_mbuf {
+        self.0.as_ptr()
+    }
+
     /// Replaces what the device said about the frame's hash and checksums.
     #[inline]
     fn set_findings(&mut self, findings: u64) {

@@ -4,7 +4,7 @@ use ngfwd_config::{Balance, Config, Device, Port};
 
 use crate::ethdev::{TX_DESCRIPTORS, rx_descriptors};
 use crate::mbuf::PoolSize;
-use crate::{eventdev, interface};
+use crate::{cryptodev, eventdev, interface};
 
 const DPDK_OWN_NEEDS: usize = 64 << 20;
 
@@ -35,9 +35,13 @@ pub(crate) fn pool_size(config: &Config, held: usize, interface_mtu: u16) -> Poo
     };
     let has_scheduler = config.dataplane.balance == Balance::Eventdev;
     let scheduled = if has_scheduler { eventdev::capacity(workers) } else { 0 };
+    let in_accelerators = scheduled + cryptodev::capacity(config);
     let mtu = ports.iter().filter_map(|port| port.mtu).fold(interface_mtu, u16::max);
     PoolSize {
-        buffers: ports.iter().map(queued).sum::<usize>() + workers * 2 * CACHE + held + scheduled,
+        buffers: ports.iter().map(queued).sum::<usize>()
+            + workers * 2 * CACHE
+            + held
+            + in_accelerators,
         // Room for the link header and tags; some NICs size their buffers in whole kilobytes.
         frame: (usize::from(mtu) + 64).next_multiple_of(1024).max(2048),
         cache: CACHE,
@@ -47,7 +51,9 @@ pub(crate) fn pool_size(config: &Config, held: usize, interface_mtu: u16) -> Poo
 pub(crate) fn beside_pools(config: &Config) -> usize {
     let singles = config.devices().iter().flat_map(|port| port.device.singles());
     let interfaces = singles.filter(|device| matches!(device, Device::Interface(_))).count();
-    interface::staging_size(config.dataplane.workers()).bytes() * interfaces + DPDK_OWN_NEEDS
+    interface::staging_size(config.dataplane.workers()).bytes() * interfaces
+        + cryptodev::bytes(config)
+        + DPDK_OWN_NEEDS
 }
 
 #[cfg(test)]

@@ -110,7 +110,7 @@ impl Table {
 
 /// When a bucket's owner does not receive from this port,
 /// its buckets are spread over those that do, which hand the packets over.
-fn first_queue(bucket: usize, workers: usize, receivers: &[usize]) -> usize {
+pub(crate) fn first_queue(bucket: usize, workers: usize, receivers: &[usize]) -> usize {
     let own = receivers.iter().position(|&worker| worker == first_owner(bucket, workers));
     own.unwrap_or(bucket / workers % receivers.len())
 }

@@ -1,8 +1,10 @@
 //! From the configured ports to running queues.
 
 use ngfwd_config::{Balance, Config, Device, Port};
+use ngfwd_wire::rss::BucketCount;
 
 use crate::builder::Builder;
+use crate::cryptodev::{self, Crypto};
 use crate::eal::Eal;
 use crate::error::{Error, Result};
 use crate::eventdev::EventDevice;
@@ -12,6 +14,7 @@ use crate::memory;
 use crate::nic::Nic;
 use crate::queue::Queue;
 use crate::rss::RssTables;
+use crate::tags::TagRules;
 
 pub struct Ports {
     /// One for each of the config's devices.
@@ -21,6 +24,9 @@ pub struct Ports {
     pub rss: RssTables,
     /// If the config balances with one.
     pub event_device: Option<EventDevice>,
+    /// If the config names any device for it.
+    pub crypto: Option<Crypto>,
+    pub tags: TagRules,
 }
 
 /// Starts DPDK, which works once in a process, with a worker for each of `cores`.
@@ -38,12 +44,19 @@ pub fn start(config: &Config, cores: &[usize], held: usize) -> Result<Ports> {
         .then(|| Found::new(&config.dataplane.event_device, None).map_err(on_event_device))
         .transpose()?;
 
+    let on_crypto_device = |error| Error(format!("crypto_device: {error}"));
+    let ciphers = config.dataplane.crypto_devices.iter().map(|device| Found::new(device, None));
+    let ciphers: Vec<Found> = ciphers.collect::<Result<_>>().map_err(on_crypto_device)?;
+
     let widest = interfaces().map(Interface::mtu).max().unwrap_or_default();
     let size = memory::pool_size(config, held, widest);
-    let pci: Vec<&str> = singles().chain(&scheduler).filter_map(Found::pci).collect();
+    let pci: Vec<&str> =
+        singles().chain(&scheduler).chain(&ciphers).filter_map(Found::pci).collect();
     let eal = Eal::start(&pci, cores, size.bytes() + memory::beside_pools(config))?;
     let open = |found| EventDevice::open(&eal, &found, cores.len()).map_err(on_event_device);
     let event_device = scheduler.map(open).transpose()?;
+    let open = || Crypto::open(&eal, &ciphers, cores.len(), cryptodev::most_sessions(config));
+    let crypto = (!ciphers.is_empty()).then(open).transpose().map_err(on_crypto_device)?;
 
     let mut builder = Builder::new(eal, size, narrowest_route(config, &found), cores.len());
     let (mut nics, mut queues) = (Vec::new(), cores.iter().map(|_| Vec::new()).collect::<Vec<_>>());
@@ -60,7 +73,10 @@ pub fn start(config: &Config, cores: &[usize], held: usize) -> Result<Ports> {
             tracing::warn!("port {name:?} has MTU {near}, but only {far} bytes can cross its wire");
         }
     }
-    let rss = RssTables::fill(ports.iter().zip(nics.iter().map(|nic| &nic.device)), cores.len());
+    let devices = || ports.iter().zip(nics.iter().map(|nic| &nic.device));
+    let rss = RssTables::fill(devices(), cores.len());
+    let buckets = BucketCount::new(cores.len(), rss.fewest_entries());
+    let tags = TagRules::new(devices(), buckets, cores.len());
     for (worker, own) in queues.iter_mut().enumerate() {
         for (queue, nic) in own.iter_mut().zip(&nics) {
             queue.steered_depth = rss.depth(&nic.device, worker);
@@ -71,6 +87,8 @@ pub fn start(config: &Config, cores: &[usize], held: usize) -> Result<Ports> {
         workers: queues.into_iter().zip(builder.doorbells).collect(),
         rss,
         event_device,
+        crypto,
+        tags,
     })
 }
 

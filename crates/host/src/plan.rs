@@ -23,15 +23,26 @@ pub struct Plan<'a> {
 /// A PCI device that the configuration names.
 pub(crate) struct Claim<'a> {
     pub(crate) address: &'a str,
-    /// `None` for the event device.
-    pub(crate) port: Option<&'a Port>,
+    pub(crate) role: Role<'a>,
 }
 
-impl Claim<'_> {
+#[derive(Clone, Copy)]
+pub(crate) enum Role<'a> {
+    Port(&'a Port),
+    Events,
+    Crypto,
+}
+
+impl<'a> Claim<'a> {
+    pub(crate) fn port(&self) -> Option<&'a Port> {
+        if let Role::Port(port) = self.role { Some(port) } else { None }
+    }
+
     pub(crate) fn name(&self) -> String {
-        match self.port {
-            Some(port) => format!("{} (port {:?})", self.address, port.name),
-            None => format!("{} (event_device)", self.address),
+        match self.role {
+            Role::Port(port) => format!("{} (port {:?})", self.address, port.name),
+            Role::Events => format!("{} (event_device)", self.address),
+            Role::Crypto => format!("{} (crypto_device)", self.address),
         }
     }
 }
@@ -55,10 +66,12 @@ impl<'a> Plan<'a> {
     pub(crate) fn claims(&self) -> Vec<Claim<'a>> {
         let dataplane = &self.config.dataplane;
         let scheduler = (dataplane.balance == Balance::Eventdev).then_some(&dataplane.event_device);
-        let devices = self.singles().map(|(port, device)| (Some(port), device));
-        let devices = devices.chain(scheduler.map(|device| (None, device)));
+        let devices = self.singles().map(|(port, device)| (Role::Port(port), device));
+        let devices = devices.chain(scheduler.map(|device| (Role::Events, device)));
+        let ciphers = dataplane.crypto_devices.iter().map(|device| (Role::Crypto, device));
         devices
-            .filter_map(|(port, device)| Some(Claim { address: device.pci_address()?, port }))
+            .chain(ciphers)
+            .filter_map(|(role, device)| Some(Claim { address: device.pci_address()?, role }))
             .collect()
     }
 

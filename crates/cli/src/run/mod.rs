@@ -10,7 +10,9 @@ use std::thread::{self, ScopedJoinHandle};
 
 use anyhow::{Context, Result, bail};
 use ngfwd_config::{Balance, Config};
-use ngfwd_control::{Boot, Controller, Daemon, Duties, Journal, Outcome, RuleLoader, Rules};
+use ngfwd_control::{
+    Boot, Controller, Daemon, Duties, Journal, Outcome, RuleLoader, Rules, Tunnelling,
+};
 use ngfwd_dataplane::{Counter, Counters, Options, Snapshot, Team};
 use ngfwd_dpdk::{EventDevice, Nic, Ports};
 use ngfwd_wire::Losses;
@@ -49,17 +51,21 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let controller = Controller::new().context("cannot start the control thread")?;
     let socket = controller.listen(&config.control)?;
     let metrics = controller.listen_for_scrapes(&config.control)?;
-    let Ports { mut nics, workers, mut rss, event_device } = devices::start(&mut config, &cores)?;
+    let Ports { mut nics, workers, mut rss, event_device, crypto, tags } =
+        devices::start(&mut config, &cores)?;
     let journal = Journal::open(&config)?;
     let (queues, doorbells): (Vec<_>, Vec<_>) = workers.into_iter().unzip();
     let schedulers = event_device.map(EventDevice::schedulers).transpose()?.unwrap_or_default();
+    let (crypto_device, accelerators) = crypto.map(|it| (it.device, it.accelerators)).unzip();
+    let accelerators = accelerators.unwrap_or_default();
     // No snapshot is kept here, where it would keep its rules after every reload.
     let Team { workers, events, counters, remote, steering, tunnels } = Team::with(
         &Snapshot::new(&config, engine.clone(), &Journal::wanted(&config)),
         queues,
-        Options { schedulers, samples_drops: true, ..Options::default() },
+        Options { schedulers, accelerators, samples_drops: true, ..Options::default() },
     )?;
     let rules = (census.with_engine(engine), rules::load_after as RuleLoader);
+    let tunnels = Tunnelling { workers: tunnels, crypto_device, nics: Box::new(tags) };
     let daemon =
         Daemon::new(boot, config.clone(), rules, journal, (remote, tunnels), counters.clone());
 

@@ -27,7 +27,7 @@ impl Vpn {
     /// Ends the tunnels that `next` lacks, or has in a form that their SAs do not fit.
     pub(crate) fn retire(&mut self, next: &Config, now: Time) {
         self.waiting.clear();
-        let is_over = |(&port, live): &(&usize, &Live)| {
+        let is_over = |&(&port, live): &(&usize, &Live)| {
             !ipsec_at(next, port).is_some_and(|new| continues(&live.ipsec, new))
         };
         for port in Vec::from_iter(self.tunnels.iter().filter(is_over).map(|(&port, _)| port)) {

@@ -20,7 +20,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use ngfwd_config::{Config, Ipsec, Keys, Peer};
-use ngfwd_crypto::Engines;
+use ngfwd_crypto::{CryptoDevice, Engines, TagSteering};
 use ngfwd_dataplane::{Health, Notice, Snapshot, TunnelControl};
 use ngfwd_ike::{Datagram, Endpoint};
 use ngfwd_wire::Time;
@@ -52,6 +52,13 @@ struct Ticket {
     serial: u64,
 }
 
+/// The ways from the control thread to all that carries tunnels.
+pub struct Tunnelling {
+    pub workers: TunnelControl,
+    pub crypto_device: Option<Arc<dyn CryptoDevice>>,
+    pub nics: Box<dyn TagSteering>,
+}
+
 pub(crate) struct Vpn {
     /// By port, which is also IKE's name for the peer.
     tunnels: BTreeMap<usize, Live>,
@@ -69,6 +76,7 @@ pub(crate) struct Vpn {
 /// What every tunnel uses.
 struct Shared {
     control: TunnelControl,
+    nics: Box<dyn TagSteering>,
     engines: Engines,
     endpoint: Endpoint,
     health: Arc<Health>,
@@ -104,10 +112,11 @@ pub(crate) fn tick(daemon: &Daemon) -> Duration {
 
 impl Vpn {
     /// Its tunnels are down in `health` when this returns.
-    pub(crate) fn new(control: TunnelControl, config: Arc<Config>, health: Arc<Health>) -> Self {
+    pub(crate) fn new(tunnelling: Tunnelling, config: Arc<Config>, health: Arc<Health>) -> Self {
         let shared = Shared {
-            control,
-            engines: Engines::new(config.dataplane.crypto),
+            control: tunnelling.workers,
+            nics: tunnelling.nics,
+            engines: Engines::new(config.dataplane.crypto).with_device(tunnelling.crypto_device),
             endpoint: Endpoint::new(),
             health,
             clerk: None,

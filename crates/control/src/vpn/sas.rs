@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ngfwd_api::tunnels::TunnelTraffic;
-use ngfwd_crypto::{Keying, Opener};
+use ngfwd_crypto::{Keying, Opener, TaggedSa};
 use ngfwd_dataplane::{Inbound, Outbound, Path, Selectors, Usage};
 
 use super::Shared;
@@ -47,6 +47,15 @@ impl Sas {
         shared: &mut Shared,
     ) -> Arc<Inbound> {
         let opener = Opener::new(keying, &shared.engines, is_tagged);
+        if let Some(tag) = opener.visible_tag() {
+            let udp_port = path.is_udp.then_some(path.local.port());
+            shared.nics.add(&TaggedSa {
+                spi: keying.spi,
+                is_ipv6: path.local.is_ipv6(),
+                udp_port,
+                tag,
+            });
+        }
         let sa = Arc::new(Inbound::new(port, opener, path, selectors));
         shared.control.add_inbound(sa.clone());
         self.receiving.push(sa.clone());
@@ -56,6 +65,7 @@ impl Sas {
     pub(super) fn stop_receiving(&mut self, spi: u32, shared: &mut Shared) {
         for sa in self.receiving.extract_if(.., |sa| sa.spi() == spi) {
             shared.control.remove_inbound(spi);
+            shared.nics.remove(spi);
             self.past.add_inbound(&sa);
         }
     }

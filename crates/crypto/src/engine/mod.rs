@@ -8,7 +8,7 @@ mod race;
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 pub(crate) use aead::AeadKey;
 pub use aead::BareCipher;
@@ -16,7 +16,7 @@ pub(crate) use block::{BlockKey, Mode, Way};
 pub(crate) use mac::MacKey;
 pub(crate) use plan::Plan;
 
-use crate::{Cipher, Integrity};
+use crate::{Cipher, CryptoDevice, Integrity, Keying, Session, Task};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
@@ -55,19 +55,25 @@ pub(crate) enum Algorithm {
 
 /// Says which engine a new key is for. Under `Auto` the first key of each algorithm takes a few
 /// milliseconds more, to measure.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Engines {
     choice: EngineChoice,
+    device: Option<Arc<dyn CryptoDevice>>,
     measured: Mutex<HashMap<Algorithm, Plan>>,
 }
 
 impl Engines {
     pub fn new(choice: EngineChoice) -> Self {
-        Self { choice, measured: Mutex::default() }
+        Self { choice, ..Self::default() }
     }
 
-    pub fn choice(&self) -> EngineChoice {
-        self.choice
+    /// The libraries are left with what the device cannot do.
+    pub fn with_device(self, device: Option<Arc<dyn CryptoDevice>>) -> Self {
+        Self { device, ..self }
+    }
+
+    pub(crate) fn session(&self, keying: &Keying, task: Task) -> Option<Session> {
+        self.device.as_ref()?.session(keying, task)
     }
 
     pub(crate) fn plan(&self, algorithm: Algorithm) -> Plan {

@@ -8,7 +8,7 @@ use super::keys::Keys;
 use super::layout::{HEADER_LEN, Kind, Layout};
 use super::{FlowTag, Operation, ah};
 use crate::engine::Way;
-use crate::{Engines, Keying};
+use crate::{Engines, Keying, Session, Task};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Opened {
@@ -30,6 +30,7 @@ pub enum Refusal {
 pub struct Opener {
     layout: Layout,
     tag: Option<FlowTag>,
+    session: Option<Session>,
     keys: Keys,
     /// From here on, packets do not need it.
     keying: Keying,
@@ -41,6 +42,7 @@ impl Opener {
     pub fn new(keying: &Keying, engines: &Engines, is_tagged: bool) -> Self {
         Self {
             keys: Keys::new(keying, engines, Way::Open),
+            session: engines.session(keying, Task::Open),
             layout: Layout::new(keying),
             tag: (is_tagged && keying.suite.can_tag()).then(|| FlowTag::new(keying)),
             keying: keying.clone(),
@@ -48,7 +50,6 @@ impl Opener {
         }
     }
 
-    /// For a device's session.
     pub fn keying(&self) -> &Keying {
         &self.keying
     }
@@ -73,9 +74,15 @@ impl Opener {
         self.tag.is_some()
     }
 
-    /// Which libraries do the work, for people to read.
+    /// If a device is to do what `prepare` leaves.
+    #[inline]
+    pub fn session(&self) -> Option<&Session> {
+        self.session.as_ref()
+    }
+
+    /// What does the work, for people to read.
     pub fn engine(&self) -> String {
-        self.keys.engine()
+        self.session.as_ref().map_or_else(|| self.keys.engine(), |_| Session::ENGINE.into())
     }
 
     /// Asks for what a packet will need, without reading any of it.

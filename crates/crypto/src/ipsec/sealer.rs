@@ -6,7 +6,7 @@ use super::keys::Keys;
 use super::layout::{HEADER_LEN, Kind, Layout, TRAILER_LEN};
 use super::{FlowTag, Operation, ah};
 use crate::engine::Way;
-use crate::{Engines, Keying};
+use crate::{Engines, Keying, Session, Task};
 
 const PADDING: [u8; 15] = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
 /// The bits of a counter IV that a tag leaves.
@@ -28,6 +28,7 @@ pub struct Sealer {
     tag: Option<FlowTag>,
     iv_offset: u64,
     last_sequence: u64,
+    session: Option<Session>,
     keys: Keys,
     /// Last, because packets do not need it.
     keying: Keying,
@@ -44,10 +45,10 @@ impl Sealer {
             (true, None) => u64::MAX,
         };
         let (layout, iv_offset) = (Layout::new(keying), sealing.iv_offset);
-        Self { layout, tag, iv_offset, last_sequence, keys, keying: keying.clone() }
+        let session = engines.session(keying, Task::Seal);
+        Self { layout, tag, iv_offset, last_sequence, session, keys, keying: keying.clone() }
     }
 
-    /// For a device's session.
     pub fn keying(&self) -> &Keying {
         &self.keying
     }
@@ -67,9 +68,15 @@ impl Sealer {
         self.tag.is_some()
     }
 
-    /// Which libraries do the work, for people to read.
+    /// If a device is to do what `prepare` leaves.
+    #[inline]
+    pub fn session(&self) -> Option<&Session> {
+        self.session.as_ref()
+    }
+
+    /// What does the work, for people to read.
     pub fn engine(&self) -> String {
-        self.keys.engine()
+        self.session.as_ref().map_or_else(|| self.keys.engine(), |_| Session::ENGINE.into())
     }
 
     /// Beyond it, a sequence number or an IV would repeat.

@@ -17,6 +17,7 @@ mod ingress;
 mod local;
 mod moving;
 mod notes;
+mod offload;
 mod opening;
 mod orders;
 mod output;

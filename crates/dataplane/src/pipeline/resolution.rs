@@ -24,7 +24,10 @@ impl<P: Packet> Pipeline<P> {
     pub(super) fn keep(&mut self, arrival: Arrival<P>) {
         let (out, now) = (&mut self.out, arrival.clock);
         let Some(keeper) = &mut self.keeper else {
-            return out.hand_off(Addressee::Worker(KEEPING_WORKER as u16), Arrival { is_for_keeper: true, ..arrival });
+            return out.hand_off(
+                Addressee::Worker(KEEPING_WORKER as u16),
+                Arrival { is_for_keeper: true, ..arrival },
+            );
         };
         if let Some((port, Neighbour::Unresolved(address))) =
             arrival.onward.map(|it| (it.port, it.neighbour))

@@ -1,6 +1,7 @@
 //! Encrypts what has been routed to tunnels, and sends it to their peers.
 
 use std::mem::take;
+use std::ops::Range;
 
 use arrayvec::ArrayVec;
 use ngfwd_wire::protocol::UDP;
@@ -10,7 +11,9 @@ use ngfwd_wire::{
 
 use super::{Arrival, Origin, Output, Pipeline, push};
 use crate::neighbours::Adjacency;
-use crate::vpn::{self, Cargo, Exit, Message};
+use crate::vpn::{self, Cargo, Departure, Exit, Message};
+
+pub(super) type Checked<P> = ArrayVec<(P, Cargo), BURST>;
 
 /// How many packets ahead an SA starts to load.
 const LEAD: usize = 3;
@@ -18,7 +21,7 @@ const LEAD: usize = 3;
 const SORTED_AT_ONCE: usize = 2 * BURST;
 
 impl<P: Packet> Pipeline<P> {
-    /// Leaves the packets in `sent`, or waiting for their turn, or for their next hop.
+    /// Leaves the packets in `sent`, or waiting for a device, their turn, or their next hop.
     #[inline(never)]
     pub(crate) fn seal(&mut self, now: Time) {
         if !self.out.snapshot.wireguard.is_empty() {
@@ -50,15 +53,20 @@ impl<P: Packet> Pipeline<P> {
                 run.for_each(|packet| out.refuse_frame(packet, origin, reason));
                 continue;
             };
+            if let Some(offload) = &mut vpn.offload {
+                out.offload_run(exit, offload, run, origin, epoch);
+                continue;
+            }
             let before = out.sent.len();
             if let Some(numbers) = out.seal_run(exit, run, origin, epoch)
                 && let Some(turns) = &mut vpn.turns
             {
-                turns.queue(exit, numbers, out.sent.drain(before..), now);
+                turns.queue(exit.sending.clone(), numbers, out.sent.drain(before..), now);
             }
         }
         drop(packets);
         out.for_tunnels = all;
+        self.collect_offloaded(now);
         self.follow_up();
     }
 
@@ -103,8 +111,29 @@ impl<P: Packet> Output<P> {
         run: impl Iterator<Item = P>,
         origin: Origin,
         epoch: u32,
-    ) -> Option<std::ops::Range<u64>> {
-        let (mut checked, mut bytes) = (ArrayVec::<(P, Cargo), BURST>::new(), 0);
+    ) -> Option<Range<u64>> {
+        let mut checked = Checked::new();
+        let (numbers, departure) = self.number(exit, run, &mut checked, origin, epoch)?;
+        for (sequence, (mut packet, cargo)) in (numbers.start..).zip(checked.drain(..)) {
+            match exit.seal(&mut packet, cargo, sequence, &departure) {
+                Ok(()) => self.depart(packet, &departure, origin),
+                Err(reason) => self.refuse_frame(packet, origin, reason),
+            }
+        }
+        Some(numbers)
+    }
+
+    /// Leaves in `checked` the packets that the SA takes, and reserves a number for each.
+    #[inline(always)]
+    pub(super) fn number(
+        &mut self,
+        exit: &mut Exit,
+        run: impl Iterator<Item = P>,
+        checked: &mut Checked<P>,
+        origin: Origin,
+        epoch: u32,
+    ) -> Option<(Range<u64>, Departure)> {
+        let mut bytes = 0;
         for packet in run {
             match exit.check(packet.frame()) {
                 Ok(cargo) => {
@@ -126,28 +155,30 @@ impl<P: Packet> Output<P> {
                 return None;
             }
         };
-
-        let egress = *self.snapshot.port(port);
+        let egress = self.snapshot.port(port);
         let kind = if exit.outer.ipv6 { ether_type::IPV6 } else { ether_type::IPV4 };
-        let link = build::link([next.unwrap_or_default(), egress.mac], egress.vlan, kind);
-        let room = (link.len(), egress.mtu.into());
-        for (sequence, (mut packet, cargo)) in (first..).zip(checked.drain(..)) {
-            if let Err(reason) = exit.seal(&mut packet, cargo, sequence, room) {
-                self.refuse_frame(packet, origin, reason);
-                continue;
-            }
-            // Of a known length, the copy is two moves.
-            match (packet.frame_mut(), <&[u8; vpn::LINK]>::try_from(&*link)) {
-                (frame, Ok(untagged)) => frame[..vpn::LINK].copy_from_slice(untagged),
-                (frame, Err(_)) => frame[..link.len()].copy_from_slice(&link),
-            }
-            if next.is_some() && packet.frame().len() <= room.0 + room.1 {
-                push(&mut self.sent, (egress.device, packet));
-            } else {
-                self.send_own(packet, origin);
-            }
+        let departure = Departure {
+            link: build::link([next.unwrap_or_default(), egress.mac], egress.vlan, kind),
+            device: egress.device,
+            mtu: egress.mtu.into(),
+            is_resolved: next.is_some(),
+        };
+        Some((first..first + count as u64, departure))
+    }
+
+    #[inline(always)]
+    pub(super) fn depart(&mut self, mut packet: P, departure: &Departure, origin: Origin) {
+        let Departure { link, device, mtu, is_resolved } = departure;
+        // Of a known length, the copy is two moves.
+        match (packet.frame_mut(), <&[u8; vpn::LINK]>::try_from(&**link)) {
+            (frame, Ok(untagged)) => frame[..vpn::LINK].copy_from_slice(untagged),
+            (frame, Err(_)) => frame[..link.len()].copy_from_slice(link),
         }
-        Some(first..first + count as u64)
+        if *is_resolved && packet.frame().len() <= link.len() + mtu {
+            push(&mut self.sent, (*device, packet));
+        } else {
+            self.send_own(packet, origin);
+        }
     }
 
     /// Routes a packet that is the firewall's own, never by a tunnel. It may be cut into fragments,

@@ -98,7 +98,11 @@ impl<P: Packet> Pipeline<P> {
     #[inline(never)]
     fn open_claimed(&mut self, is_backed_up: bool, now: Time) {
         let Self { vpn: Some(vpn), out, .. } = self else { return };
-        let Vpn { entrances, steered, loose, spread, .. } = &mut **vpn;
+        let Vpn { entrances, steered, loose, spread, offload, .. } = &mut **vpn;
+        if let Some(offload) = offload {
+            offload.open(entrances, steered);
+            return offload.open(entrances, loose);
+        }
         let may_offer = is_backed_up && loose.len() >= BURST / 2;
         match spread.as_mut().filter(|spread| may_offer || !spread.is_empty()) {
             Some(spread) => {
@@ -146,7 +150,7 @@ impl<P: Packet> Pipeline<P> {
         true
     }
 
-    fn admit_opened(&mut self, clock: Time) {
+    pub(super) fn admit_opened(&mut self, clock: Time) {
         let Some(mut opened) = self.vpn.as_mut().map(|vpn| take(&mut vpn.steered)) else { return };
         let (mut burst, mut packets) = (Burst::new(), opened.drain(..));
         while packets.len() > 0 {

@@ -20,7 +20,11 @@ impl<P: Packet> Pipeline<P> {
         let (mut all, mut rest) = (take(&mut out.for_tunnels), take(&mut vpn.wireguard.passed));
         for (port, packet) in all.drain(..) {
             if out.snapshot.wireguard.has_port(port) {
-                out.send_to_peer(&mut vpn.wireguard, packet, Origin { port, is_guess: false, clock });
+                out.send_to_peer(
+                    &mut vpn.wireguard,
+                    packet,
+                    Origin { port, is_guess: false, clock },
+                );
             } else {
                 rest.push((port, packet));
             }
@@ -44,7 +48,9 @@ impl<P: Packet> Pipeline<P> {
     pub(super) fn is_wireguard(&self, arrival: &Arrival<P>) -> bool {
         let tuple = &arrival.layout.tuple;
         let socket = SocketAddr::new(tuple.destination(), tuple.ports[1]);
-        tuple.protocol == UDP && self.vpn.is_some() && self.out.snapshot.wireguard.listens_at(socket)
+        tuple.protocol == UDP
+            && self.vpn.is_some()
+            && self.out.snapshot.wireguard.listens_at(socket)
     }
 
     pub(super) fn open_wireguard(&mut self, mut arrival: Arrival<P>) {
@@ -54,7 +60,10 @@ impl<P: Packet> Pipeline<P> {
         let (cargo, has_come_up) = match opened {
             Ok(Inward::Taken { cargo, has_come_up }) => (cargo, has_come_up),
             Ok(Inward::Elsewhere(worker, leg)) => return out.hand_to_peer(worker, leg, arrival),
-            Err(reason) => return _ = out.refuse(&arrival, None, reason),
+            Err(reason) => {
+                out.refuse(&arrival, None, reason);
+                return;
+            }
         };
         out.show(&arrival, Outcome::Consumed);
         out.tally[Counter::Consumed] += arrival.packets() - u64::from(cargo.is_some());

@@ -9,9 +9,7 @@ mod way;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use ngfwd_config::{
-    AddressRange, Config, Gateway, IpsecMode, Nat, ReversePath, ZoneId,
-};
+use ngfwd_config::{AddressRange, Config, Gateway, IpsecMode, Nat, ReversePath, ZoneId};
 use ngfwd_wire::{DropReason, Tuple, rss};
 
 pub use health::Health;

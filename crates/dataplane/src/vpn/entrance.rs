@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrayvec::ArrayVec;
 use ngfwd_config::IpsecMode;
-use ngfwd_crypto::{Opened, Refusal};
+use ngfwd_crypto::{Opened, Operation, Refusal};
 use ngfwd_wire::protocol::{AH, ESP, GRE, IP_IN_IP, IPV6_IN_IP, UDP};
 use ngfwd_wire::{BURST, DropReason, Outline, Packet, Tuple, ether_type, rewrite};
 
@@ -14,7 +14,7 @@ use super::{Entrances, Inbound, LINK, NAT_TRAVERSAL, Usage, link};
 
 /// One worker's end of an inbound SA: enough to sort a packet while the rest loads.
 pub(crate) struct Entrance {
-    sa: Arc<Inbound>,
+    pub(super) sa: Arc<Inbound>,
     local: (u128, bool),
     is_ah: bool,
     is_tagged: bool,
@@ -79,6 +79,10 @@ impl Place {
             class: outer.marks.class,
         })
     }
+
+    fn esp(&self) -> Range<usize> {
+        self.start.into()..self.end.into()
+    }
 }
 
 pub(crate) struct Sealed<P> {
@@ -94,21 +98,34 @@ pub(crate) struct Sealed<P> {
 pub(crate) fn unseal<P: Packet>(entrances: &Entrances, packets: &mut [Sealed<P>]) {
     for run in packets.chunk_by_mut(|a, b| a.place.spi == b.place.spi) {
         match entrances.get(&run[0].place.spi) {
-            Some(entrance) => entrance.unseal(run),
+            Some(Entrance { sa, .. }) => sa.unseal(run),
             None => run.iter_mut().for_each(|it| it.refusal = Some(DropReason::UnknownSpi)),
         }
     }
 }
 
-impl Entrance {
+/// A packet's whole sequence number, and where in the frame its payload is.
+type Authentic = Result<(u64, Opened), DropReason>;
+
+impl Inbound {
     #[inline(always)]
-    fn unseal<P: Packet>(&self, run: &mut [Sealed<P>]) {
-        let sa = &*self.sa;
+    pub(super) fn unseal<P: Packet>(&self, run: &mut [Sealed<P>]) {
+        self.conclude(run, |frame, place| self.authenticate(frame, place));
+    }
+
+    /// Takes up to a burst through the replay window and out of their headers. `authenticate` is
+    /// called for each in turn.
+    #[inline(always)]
+    pub(super) fn conclude<P: Packet>(
+        &self,
+        run: &mut [Sealed<P>],
+        mut authenticate: impl FnMut(&mut [u8], &Place) -> Authentic,
+    ) {
         let (mut numbers, mut contents) =
             (ArrayVec::<_, BURST>::new(), ArrayVec::<_, BURST>::new());
-        let is_spent = sa.is_spent();
+        let is_spent = self.is_spent();
         for sealed in run.iter_mut() {
-            match self.authenticate(sealed.packet.frame_mut(), &sealed.place) {
+            match authenticate(sealed.packet.frame_mut(), &sealed.place) {
                 Ok((number, opened)) if !is_spent && numbers.try_push(number).is_ok() => {
                     contents.push(opened)
                 }
@@ -116,7 +133,7 @@ impl Entrance {
             }
         }
         // Only now, so that a forger cannot move the window.
-        let fresh = sa.window.accept(&numbers);
+        let fresh = self.window.accept(&numbers);
         let (mut usage, mut admitted) = (Usage::default(), 0);
         let authentic = run.iter_mut().filter(|sealed| sealed.refusal.is_none());
         for (bit, (sealed, opened)) in authentic.zip(contents).enumerate() {
@@ -129,43 +146,55 @@ impl Entrance {
             };
             admitted += usize::from(sealed.refusal.is_none());
         }
-        sa.count(usage, (run.len() - admitted) as u64);
+        self.count(usage, (run.len() - admitted) as u64);
     }
 
-    /// The packet's whole sequence number, and where in the frame its payload is.
     #[inline(always)]
-    fn authenticate(&self, frame: &mut [u8], place: &Place) -> Result<(u64, Opened), DropReason> {
-        let Inbound { opener, window, .. } = &*self.sa;
-        let from = usize::from(if self.is_ah { place.network } else { place.start });
+    fn authenticate(&self, frame: &mut [u8], place: &Place) -> Authentic {
+        let from = usize::from(if self.opener.is_ah() { place.network } else { place.start });
         let covered = frame.get_mut(from..place.end.into()).ok_or(DropReason::Truncated)?;
         let start = usize::from(place.start) - from;
-        // With static keys, the peer may have been counting since long before this start.
-        let found =
-            window.is_empty().then(|| opener.search(covered, start, place.sequence)).flatten();
-        let number =
-            found.or_else(|| window.guess(place.sequence)).ok_or(DropReason::TunnelReplay)?;
-        let opened = match self.is_ah {
-            true => opener.verify(covered, start, number),
-            false => opener.open(covered, number),
+        let number = self.number(covered, start, place)?;
+        let opened = match self.opener.is_ah() {
+            true => self.opener.verify(covered, start, number),
+            false => self.opener.open(covered, number),
         };
-        match opened {
-            Ok(Opened { payload, next_header }) => {
-                let payload = from + payload.start..from + payload.end;
-                Ok((number, Opened { payload, next_header }))
-            }
-            Err(Refusal::Malformed) => Err(DropReason::TunnelMalformed),
-            Err(Refusal::Forged) => Err(DropReason::TunnelForged),
-        }
+        located(opened, from).map(|opened| (number, opened))
+    }
+
+    /// The part of `authenticate` before a device's work: where ESP starts, and its whole number.
+    pub(super) fn prepare(
+        &self,
+        frame: &mut [u8],
+        place: &Place,
+    ) -> Result<(usize, u64, Operation), DropReason> {
+        let esp = frame.get_mut(place.esp()).ok_or(DropReason::Truncated)?;
+        let number = self.number(esp, 0, place)?;
+        Ok((place.start.into(), number, self.opener.prepare(esp, number).map_err(reason)?))
+    }
+
+    /// The part after it, for a packet that the device has found authentic.
+    pub(super) fn finish(&self, frame: &[u8], place: &Place) -> Result<Opened, DropReason> {
+        let esp = frame.get(place.esp()).ok_or(DropReason::Truncated)?;
+        located(self.opener.finish(esp), place.start.into())
+    }
+
+    #[inline(always)]
+    fn number(&self, covered: &mut [u8], start: usize, place: &Place) -> Result<u64, DropReason> {
+        // With static keys, the peer may have been counting since long before this start.
+        let search = || self.opener.search(covered, start, place.sequence);
+        let found = self.window.is_empty().then(search).flatten();
+        found.or_else(|| self.window.guess(place.sequence)).ok_or(DropReason::TunnelReplay)
     }
 
     #[inline(always)]
     fn unwrap<P: Packet>(&self, sealed: &mut Sealed<P>, opened: Opened) -> Result<(), DropReason> {
-        let (sa, place, frame) = (&*self.sa, sealed.place, sealed.packet.frame_mut());
-        let (span, ipv6) = match (sa.path.mode, opened.next_header) {
+        let (place, frame) = (sealed.place, sealed.packet.frame_mut());
+        let (span, ipv6) = match (self.path.mode, opened.next_header) {
             (IpsecMode::Tunnel, IP_IN_IP) => (opened.payload, false),
             (IpsecMode::Tunnel, IPV6_IN_IP) => (opened.payload, true),
             (IpsecMode::Gre, GRE) => inside_gre(frame, opened.payload)?,
-            (IpsecMode::Transport, _) => restore_header(frame, &place, opened, sa)?,
+            (IpsecMode::Transport, _) => restore_header(frame, &place, opened, self)?,
             _ => return Err(DropReason::TunnelSelector),
         };
         let packet = frame.get_mut(span.clone()).unwrap_or_default();
@@ -181,13 +210,27 @@ impl Entrance {
             return Err(DropReason::NoBuffer);
         }
         *sealed.packet.frame_mut().first_chunk_mut().ok_or(DropReason::Truncated)? =
-            link(sa.port, ipv6);
-        sealed.port = sa.port;
-        match (sa.filter.allows(&inner), is_deliverable) {
+            link(self.port, ipv6);
+        sealed.port = self.port;
+        match (self.filter.allows(&inner), is_deliverable) {
             (false, _) => Err(DropReason::TunnelSelector),
             (_, false) => Err(DropReason::TunnelCongestion),
             _ => Ok(()),
         }
+    }
+}
+
+/// Counts the payload's place from the frame's start, and no longer from `from`.
+#[inline(always)]
+fn located(opened: Result<Opened, Refusal>, from: usize) -> Result<Opened, DropReason> {
+    let Opened { payload, next_header } = opened.map_err(reason)?;
+    Ok(Opened { payload: from + payload.start..from + payload.end, next_header })
+}
+
+fn reason(refusal: Refusal) -> DropReason {
+    match refusal {
+        Refusal::Malformed => DropReason::TunnelMalformed,
+        Refusal::Forged => DropReason::TunnelForged,
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use arrayvec::ArrayVec;
 use ngfwd_config::IpsecMode;
+use ngfwd_crypto::{Operation, Session};
 use ngfwd_wire::protocol::{AH, GRE, IP_IN_IP, IPV6_IN_IP, UDP};
 use ngfwd_wire::{DropReason, Marks, Outline, Packet, Tuple, ether_type, rewrite, rss};
 
@@ -18,7 +20,7 @@ const IPV6_LEAST_MTU: usize = 1280;
 
 /// One worker's end of an outbound SA.
 pub(crate) struct Exit {
-    pub(super) sending: Arc<Sending>,
+    pub(crate) sending: Arc<Sending>,
     pub(crate) outer: Tuple,
     mode: IpsecMode,
     pub(crate) way: Way,
@@ -33,6 +35,16 @@ pub(crate) struct Cargo {
     flow_hash: u16,
     next_header: u8,
     ipv6: bool,
+}
+
+/// How a run of sealed packets leaves.
+pub(crate) struct Departure {
+    pub(crate) link: ArrayVec<u8, 18>,
+    pub(crate) device: u16,
+    /// A longer packet may be fragmented.
+    pub(crate) mtu: usize,
+    /// If not, `link` lacks the next hop's address.
+    pub(crate) is_resolved: bool,
 }
 
 impl Exit {
@@ -82,16 +94,56 @@ impl Exit {
         Ok(Cargo { length, marks, flow_hash: rss::hash(&inner.tuple) as u16, next_header, ipv6 })
     }
 
-    /// Leaves the packet sealed, behind `link` bytes that are the caller's to write. An outer packet
-    /// that exceeds `mtu` may be fragmented.
+    /// If a device encrypts for it.
+    #[inline]
+    pub(crate) fn session(&self) -> Option<&Session> {
+        self.sending.sealer.session()
+    }
+
+    /// Leaves the packet sealed, behind a link header that is the caller's to write.
     #[inline(always)]
     pub(crate) fn seal(
         &self,
         packet: &mut impl Packet,
         cargo: Cargo,
         sequence: u64,
-        (link, mtu): (usize, usize),
+        departure: &Departure,
     ) -> Result<(), DropReason> {
+        let (sealer, Cargo { next_header, flow_hash, .. }) = (&self.sending.sealer, cargo);
+        let (ip, start, payload) = self.enclose(packet, cargo, sequence, departure)?;
+        let is_sealed = match self.outer.protocol {
+            AH => sealer.sign(ip, start, next_header, sequence),
+            _ => sealer.seal(&mut ip[start..], payload, next_header, sequence, flow_hash),
+        };
+        finish_udp(ip, &self.outer);
+        if is_sealed { Ok(()) } else { Err(DropReason::CryptoFailed) }
+    }
+
+    /// All of `seal` that comes before the cipher. Returns where in the frame ESP starts.
+    pub(super) fn prepare(
+        &self,
+        packet: &mut impl Packet,
+        cargo: Cargo,
+        sequence: u64,
+        departure: &Departure,
+    ) -> Result<(usize, Operation), DropReason> {
+        let (sealer, Cargo { next_header, flow_hash, .. }) = (&self.sending.sealer, cargo);
+        let (ip, start, payload) = self.enclose(packet, cargo, sequence, departure)?;
+        let operation = sealer.prepare(&mut ip[start..], payload, next_header, sequence, flow_hash);
+        Ok((departure.link.len() + start, operation.ok_or(DropReason::CryptoFailed)?))
+    }
+
+    /// Makes room for all headers, and writes those of IP and GRE. Returns the outer packet, where
+    /// in it ESP or AH starts, and the length of what that carries.
+    #[inline(always)]
+    fn enclose<'a>(
+        &self,
+        packet: &'a mut impl Packet,
+        cargo: Cargo,
+        sequence: u64,
+        departure: &Departure,
+    ) -> Result<(&'a mut [u8], usize, usize), DropReason> {
+        let (link, mtu) = (departure.link.len(), departure.mtu);
         let (sealer, outer) = (&self.sending.sealer, &self.outer);
         let payload = match self.mode {
             IpsecMode::Tunnel => usize::from(cargo.length),
@@ -121,22 +173,18 @@ impl Exit {
             let kind = if cargo.ipv6 { ether_type::IPV6 } else { ether_type::IPV4 };
             ip[front..][..GRE_HEADER].copy_from_slice(&u32::from(kind).to_be_bytes());
         }
-        let is_sealed = match outer.protocol {
-            AH => sealer.sign(ip, start, cargo.next_header, sequence),
-            _ => {
-                sealer.seal(&mut ip[start..], payload, cargo.next_header, sequence, cargo.flow_hash)
-            }
-        };
-        if outer.protocol == UDP {
-            write_udp(&mut ip[header..], outer);
-        }
-        if is_sealed { Ok(()) } else { Err(DropReason::CryptoFailed) }
+        Ok((ip, start, payload))
     }
 }
 
-/// ESP has its own check, so there is a checksum only where IPv6 demands one (RFC 3948).
-#[inline]
-fn write_udp(datagram: &mut [u8], outer: &Tuple) {
+/// Writes a sealed packet's UDP header, if it has one. ESP has its own check, so there is a checksum
+/// only where IPv6 demands one (RFC 3948).
+#[inline(always)]
+pub(crate) fn finish_udp(ip: &mut [u8], outer: &Tuple) {
+    if outer.protocol != UDP {
+        return;
+    }
+    let datagram = &mut ip[Outline::bare(outer.ipv6)..];
     let words = [outer.ports[0], outer.ports[1], datagram.len() as u16, 0];
     datagram[..UDP_HEADER].copy_from_slice(words.map(u16::to_be_bytes).as_flattened());
     if outer.ipv6 {

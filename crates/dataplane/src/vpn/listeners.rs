@@ -32,8 +32,11 @@ impl Listeners {
         for tunnel in &config.tunnels {
             match &tunnel.kind {
                 TunnelKind::Ipsec(ipsec) => {
-                    let from =
-                        if let Peer::Address(it) = ipsec.remote { Some(Tuple::bits(it)) } else { None };
+                    let from = if let Peer::Address(it) = ipsec.remote {
+                        Some(Tuple::bits(it))
+                    } else {
+                        None
+                    };
                     let services = [(ESP, 0), (AH, 0), (UDP, IKE), (UDP, NAT_TRAVERSAL)];
                     services.into_iter().for_each(|service| listen(from, ipsec.local, service));
                 }

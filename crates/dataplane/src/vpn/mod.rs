@@ -8,6 +8,7 @@ mod control;
 mod entrance;
 mod exit;
 mod listeners;
+mod offload;
 mod sa;
 mod selectors;
 mod spread;
@@ -20,8 +21,9 @@ use ngfwd_wire::{BURST, Mac, ether_type};
 pub(crate) use control::{Mailbox, Update};
 pub use control::{Message, Notice, TunnelControl};
 pub(crate) use entrance::{Entrance, Place, Sealed, inherit_ecn, unseal};
-pub(crate) use exit::{Cargo, Exit};
+pub(crate) use exit::{Cargo, Departure, Exit, finish_udp};
 pub(crate) use listeners::{Listeners, NAT_TRAVERSAL};
+pub(crate) use offload::{Offload, Run};
 pub use sa::{Inbound, Outbound, Path, Usage};
 pub use selectors::Selectors;
 pub(crate) use spread::Spread;
@@ -67,6 +69,8 @@ pub(crate) struct Vpn<P> {
     pub(crate) messages: Vec<Message>,
     pub(crate) mailbox: Mailbox,
     pub(crate) wireguard: Desk<P>,
+    /// Only with a crypto device.
+    pub(crate) offload: Option<Box<Offload<P>>>,
     /// A lone worker has neither.
     pub(crate) turns: Option<Turns<P>>,
     pub(crate) spread: Option<Spread<P>>,
@@ -85,6 +89,7 @@ impl<P> Vpn<P> {
             messages: Vec::new(),
             mailbox,
             wireguard: Desk::new(worker, workers),
+            offload: None,
             turns: (workers > 1).then(Turns::new),
             spread: spreads.as_mut().and_then(Iterator::next),
         };
@@ -113,13 +118,17 @@ impl<P> Vpn<P> {
     }
 
     pub(crate) fn held(&self) -> usize {
-        self.wireguard.held() + self.turns.as_ref().map_or(0, Turns::held) + self.spread.as_ref().map_or(0, Spread::held)
+        self.wireguard.held()
+            + self.offload.as_ref().map_or(0, |it| it.held())
+            + self.turns.as_ref().map_or(0, Turns::held)
+            + self.spread.as_ref().map_or(0, Spread::held)
     }
 
     #[inline]
     pub(crate) fn is_congested(&self) -> bool {
         self.turns.as_ref().is_some_and(Turns::is_congested)
             || self.spread.as_ref().is_some_and(Spread::is_congested)
+            || self.offload.as_ref().is_some_and(|it| it.is_congested())
     }
 
     /// Drops all that is held, and says how much that was. No worker may poll any more.
@@ -128,6 +137,7 @@ impl<P> Vpn<P> {
         self.turns.iter_mut().for_each(Turns::abandon);
         self.spread.iter_mut().for_each(Spread::abandon);
         self.wireguard.abandon();
+        self.offload = None;
         held + self.steered.drain(..).chain(self.loose.drain(..)).count()
     }
 }

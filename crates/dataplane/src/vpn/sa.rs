@@ -56,7 +56,7 @@ pub(super) struct Progress {
 }
 
 /// What stays when a peer moves.
-pub(super) struct Sending {
+pub(crate) struct Sending {
     pub(super) progress: Progress,
     pub(super) filter: Filter,
     pub(super) sealer: Sealer,

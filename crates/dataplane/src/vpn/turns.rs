@@ -12,7 +12,6 @@ use std::time::Duration;
 
 use ngfwd_wire::{BURST, Time};
 
-use super::Exit;
 use super::sa::Sending;
 
 /// At the first a worker stops receiving, and at the second it stops waiting.
@@ -79,17 +78,12 @@ impl<P> Turns<P> {
     #[inline]
     pub(crate) fn queue(
         &mut self,
-        exit: &Exit,
+        sa: Arc<Sending>,
         numbers: Range<u64>,
         packets: impl ExactSizeIterator<Item = (u16, P)>,
         since: Time,
     ) {
-        self.runs.push_back(Run {
-            sa: exit.sending.clone(),
-            numbers,
-            packets: packets.len(),
-            since,
-        });
+        self.runs.push_back(Run { sa, numbers, packets: packets.len(), since });
         self.packets.extend(packets);
     }
 

@@ -57,7 +57,8 @@ impl<P: Packet> Desk<P> {
         }
         let peer = &all.peers[place];
         if peer.worker(self.workers) != self.worker {
-            let leg = if kind == Kind::Initiation { Leg::Initiation(place as u16) } else { Leg::Inward };
+            let leg =
+                if kind == Kind::Initiation { Leg::Initiation(place as u16) } else { Leg::Inward };
             return Ok(Inward::Elsewhere(peer.worker(self.workers), leg));
         }
 

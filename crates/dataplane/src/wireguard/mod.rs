@@ -81,7 +81,8 @@ impl WireGuards {
         let gate = before.map_or_else(|| Arc::new(Gate::new(private_key)), |it| it.gate.clone());
         let places = self.peers.len()..self.peers.len() + peers.len();
         for peer in peers {
-            let kept = before.and_then(|it| Some(&earlier.peers[*it.by_key.get(&peer.public_key)?]));
+            let kept =
+                before.and_then(|it| Some(&earlier.peers[*it.by_key.get(&peer.public_key)?]));
             let shared = match kept.filter(|it| it.settings.preshared_key == peer.preshared_key) {
                 Some(kept) => kept.shared.clone(),
                 None => self.new_session(&gate, peer, earlier),

@@ -149,7 +149,11 @@ impl Link {
 
     /// The addresses and ports of a message to the peer.
     #[inline]
-    pub(super) fn outer(&mut self, tunnel: &Tunnel, network: &Network) -> Result<Tuple, DropReason> {
+    pub(super) fn outer(
+        &mut self,
+        tunnel: &Tunnel,
+        network: &Network,
+    ) -> Result<Tuple, DropReason> {
         let remote = self.remote.ok_or(DropReason::TunnelDown)?;
         let from = |source| Tuple {
             addresses: [source, Tuple::bits(remote.ip())],

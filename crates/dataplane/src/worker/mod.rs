@@ -222,6 +222,7 @@ impl<T: Port> Host<T::Packet> for Worker<T> {
         busy |= may_receive && self.receive();
         let pipeline = &mut self.member.pipeline;
         busy |= pipeline.share_opening(!self.is_backed_up, self.now);
+        busy |= pipeline.tend_offload(self.now);
         pipeline.run();
         pipeline.tend_neighbours(self.now);
         busy |= !pipeline.expire(self.now, TIMERS_PER_POLL);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ngfwd_config::Balance;
+use ngfwd_crypto::Accelerator;
 use ngfwd_inspect::Error;
 use ngfwd_lb::{Room, Scheduler, Steering};
 use ngfwd_wire::{BURST, Burst, Port, Time};
@@ -14,7 +15,7 @@ use crate::member::{Member, Members, Tuning};
 use crate::neighbours::MAX_AWAITING;
 use crate::pipeline::{MAX_BACKLOG, MAX_HELD_FRAGMENTS, Traffic, VECTOR};
 use crate::sampler::Sampler;
-use crate::vpn::{self, Vpn};
+use crate::vpn::{self, Offload, Vpn};
 use crate::wireguard::MAX_WAITING;
 use crate::{Counters, Remote, Snapshot, TunnelControl};
 
@@ -38,13 +39,20 @@ pub struct Options<P> {
     pub tuning: Tuning,
     /// One for each worker if an event device balances, and otherwise none.
     pub schedulers: Vec<Box<dyn Scheduler<Job<P>>>>,
+    /// One for each worker if a crypto device encrypts, and otherwise none.
+    pub accelerators: Vec<Box<dyn Accelerator<P>>>,
     /// Report some drops even when the snapshot asks for none.
     pub samples_drops: bool,
 }
 
 impl<P> Default for Options<P> {
     fn default() -> Self {
-        Self { tuning: Tuning::default(), schedulers: Vec::new(), samples_drops: false }
+        Self {
+            tuning: Tuning::default(),
+            schedulers: Vec::new(),
+            accelerators: Vec::new(),
+            samples_drops: false,
+        }
     }
 }
 
@@ -69,7 +77,7 @@ impl<T: Port> Team<T> {
     pub fn with(
         snapshot: &Arc<Snapshot>,
         queues: Vec<Vec<T>>,
-        Options { tuning, schedulers, samples_drops }: Options<T::Packet>,
+        Options { tuning, schedulers, accelerators, samples_drops }: Options<T::Packet>,
     ) -> Result<Self, Error> {
         let count = queues.len();
         assert_eq!(schedulers.len(), if snapshot.balance == Balance::Eventdev { count } else { 0 });
@@ -83,7 +91,10 @@ impl<T: Port> Team<T> {
             member.pipeline.out.sampler = samples_drops.then(|| Box::new(Sampler::new()));
         }
         let (remote, inboxes) = Remote::new(snapshot, count);
-        let (tunnels, vpns) = Vpn::team(count, snapshot.balance != Balance::Static);
+        let (tunnels, mut vpns) = Vpn::team(count, snapshot.balance != Balance::Static);
+        for (vpn, device) in vpns.iter_mut().zip(accelerators) {
+            vpn.offload = Some(Box::new(Offload::new(device)));
+        }
         for ((member, inbox), vpn) in members.iter_mut().zip(inboxes).zip(vpns) {
             (member.pipeline.inbox, member.pipeline.vpn) = (Some(inbox), Some(Box::new(vpn)));
         }

@@ -2,7 +2,7 @@
 
 use super::{Judged, one};
 use crate::facts::{Fact, PciDevice};
-use crate::plan::Claim;
+use crate::plan::{Claim, Role};
 use crate::{Finding, Host, Status};
 
 pub(super) const INTEL: u32 = 0x8086;
@@ -20,24 +20,26 @@ fn is_qat(device: &PciDevice) -> bool {
     device.vendor == INTEL && (is_gen1 || is_gen2 || is_later) && !device.is_virtual_function
 }
 
-pub(super) fn qat(host: &Host) -> Judged {
-    let message = match found(host, is_qat)? {
-        None => "there is none".into(),
-        Some(found) => format!("{found}; this version has no work for it"),
-    };
-    one(Finding::new(Status::Note, message))
+pub(super) fn qat(host: &Host, claims: &[Claim<'_>]) -> Judged {
+    let is_used = claims.iter().any(|claim| matches!(claim.role, Role::Crypto));
+    let advice = "to try it for IPsec, name a virtual function of it as [dataplane] crypto_device";
+    one(note(found(host, is_qat)?, is_used, advice))
 }
 
 /// One that is in use is judged with the other PCI devices.
 pub(super) fn dlb(host: &Host, claims: &[Claim<'_>]) -> Judged {
-    let is_used = claims.iter().any(|claim| claim.port.is_none());
-    one(match found(host, is_dlb)? {
+    let is_used = claims.iter().any(|claim| matches!(claim.role, Role::Events));
+    let advice =
+        "to try it, set balance = \"eventdev\" and event_device = \"ADDRESS\" in [dataplane]";
+    one(note(found(host, is_dlb)?, is_used, advice))
+}
+
+fn note(found: Option<String>, is_used: bool, advice: &str) -> Finding {
+    match found {
         None => Finding::new(Status::Note, "there is none"),
         Some(found) if is_used => Finding::new(Status::Note, found),
-        Some(found) => Finding::new(Status::Note, format!("{found}; unused")).fix(
-            "to try it, set balance = \"eventdev\" and event_device = \"ADDRESS\" in [dataplane]",
-        ),
-    })
+        Some(found) => Finding::new(Status::Note, format!("{found}; unused")).fix(advice),
+    }
 }
 
 fn found(host: &Host, is_kind: fn(&PciDevice) -> bool) -> Fact<Option<String>> {

@@ -5,7 +5,7 @@ use ngfwd_config::Port;
 use super::accelerators::{INTEL, is_dlb};
 use super::{Judged, one};
 use crate::facts::{Fact, PciDevice};
-use crate::plan::Claim;
+use crate::plan::{Claim, Role};
 use crate::{Finding, Host, Status};
 
 pub(super) const VFIO: &str = "vfio-pci";
@@ -27,10 +27,10 @@ pub(super) fn binding(host: &Host, claim: &Claim<'_>) -> Judged {
     let (name, address) = (claim.name(), claim.address);
     let fail = |message: &str| Finding::new(Status::Fail, format!("{name} {message}"));
     let wrong_address = |message| one(fail(message).fix("take its address from `lspci -D`"));
-    let device = match (host.device(address)?, claim.port) {
+    let device = match (host.device(address)?, claim.role) {
         (None, _) => return wrong_address("does not exist"),
-        (Some(device), Some(_)) if !device.is_nic() => return wrong_address("is not a NIC"),
-        (Some(device), None) if !is_dlb(device) => {
+        (Some(device), Role::Port(_)) if !device.is_nic() => return wrong_address("is not a NIC"),
+        (Some(device), Role::Events) if !is_dlb(device) => {
             return wrong_address("is not the physical function of a DLB");
         }
         (Some(device), _) => device,

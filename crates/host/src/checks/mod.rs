@@ -44,7 +44,7 @@ pub fn examine(host: &Host, plan: &Plan<'_>) -> Report {
     all.advise("c-states", power::idle_states(host, plan));
     all.require("simd", features::simd(host));
     all.advise("crypto", features::crypto(host));
-    all.advise("qat", accelerators::qat(host));
+    all.advise("qat", accelerators::qat(host, &claims));
     all.advise("dlb", accelerators::dlb(host, &claims));
     for (port, name) in plan.interfaces() {
         all.advise("offloads", offloads::of_interface(host, plan, port, name));

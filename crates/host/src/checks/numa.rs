@@ -11,7 +11,7 @@ pub(super) fn placement(host: &Host, plan: &Plan<'_>) -> Judged {
     }
     let mut devices: Vec<(String, &str, CpuSet)> = Vec::new();
     for claim in plan.claims() {
-        let workers = claim.port.map_or_else(|| plan.workers(), |port| plan.receivers(port));
+        let workers = claim.port().map_or_else(|| plan.workers(), |port| plan.receivers(port));
         devices.push((claim.name(), claim.address, workers));
     }
     for (port, name) in plan.interfaces() {

@@ -44,7 +44,7 @@ pub(super) fn of_interface(host: &Host, plan: &Plan<'_>, port: &Port, name: &str
 pub(super) fn of_pci_ports(host: &Host, claims: &[Claim<'_>]) -> Judged {
     let mut findings = Vec::new();
     for claim in claims {
-        if claim.port.is_some_and(|port| port.peer().is_some())
+        if claim.port().is_some_and(|port| port.peer().is_some())
             && host.device(claim.address)?.is_some_and(|device| device.is_virtual_function)
         {
             let message =
@@ -55,7 +55,7 @@ pub(super) fn of_pci_ports(host: &Host, claims: &[Claim<'_>]) -> Judged {
             );
         }
     }
-    if claims.iter().any(|claim| claim.port.is_some()) {
+    if claims.iter().any(|claim| claim.port().is_some()) {
         let message = "a PCI port shows its RSS and checksum offloads only once it is started";
         let fix = "none: ngfwd uses those that it finds, and does the rest in software";
         findings.push(Finding::new(Status::Unknown, message).fix(fix));

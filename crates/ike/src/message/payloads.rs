@@ -73,9 +73,7 @@ impl<'a> Payloads<'a> {
             Kind::INITIATOR_ID => self.initiator_id = Some(body.0),
             Kind::RESPONDER_ID => self.responder_id = Some(body.0),
             Kind::CERTIFICATE => {
-                if body.u8()? == X509_SIGNATURE {
-                    self.certificates.push(body.0);
-                }
+                self.certificates.extend((body.u8()? == X509_SIGNATURE).then_some(body.0));
             }
             Kind::AUTH => self.auth = Some((body.u8()?, body.0.get(3..)?)),
             Kind::NONCE => self.nonce = Some((16..=256).contains(&body.0.len()).then_some(body.0)?),

@@ -103,7 +103,7 @@ impl Lab {
         let interface =
             |(at, port): (_, &Port)| Some(Interface::new(&config, at, port.routed()?, &public));
         let interfaces = config.ports.iter().enumerate().map(interface).collect();
-        let (table, health) = (Arc::new(Neighbours::new(&config)), Arc::new(Health::new(3, 2)));
+        let (table, health) = (Arc::new(Neighbours::new(&config)), Arc::new(Health::new(2)));
         let keeper = Keeper::new(table.clone(), interfaces, &config.gateways, health.clone());
         Self { table, health, keeper, now: Time::from_secs(1000), seen: Seen::default() }
     }

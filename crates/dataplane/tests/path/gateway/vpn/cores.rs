@@ -12,13 +12,13 @@ use crate::allocation::ALLOCATIONS;
 use crate::lab::{START, assert_accounted, engine, first_worker};
 
 /// Datagrams of forty flows, each of which counts up.
-fn numbered(count: u32, tuple: impl Fn(u16) -> Tuple) -> impl Iterator<Item = Vec<u8>> {
+pub(super) fn numbered(count: u32, tuple: impl Fn(u16) -> Tuple) -> impl Iterator<Item = Vec<u8>> {
     let mut random = fastrand::Rng::with_seed(7);
     (0..count).map(move |number| udp(tuple(random.u16(5000..5040)), &number.to_be_bytes()))
 }
 
 #[track_caller]
-fn assert_whole_and_in_order(frames: impl Iterator<Item = Vec<u8>>, count: usize) {
+pub(super) fn assert_whole_and_in_order(frames: impl Iterator<Item = Vec<u8>>, count: usize) {
     let mut latest = HashMap::new();
     let check = |frame: &Vec<u8>| {
         let earlier = latest.insert(layout(frame).tuple.ports, payload(frame));

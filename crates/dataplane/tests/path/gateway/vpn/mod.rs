@@ -1,6 +1,7 @@
 //! IPsec on the packet path, against a peer made of the crypto crate alone.
 
 mod cores;
+mod device;
 mod esp;
 mod paths;
 
@@ -62,14 +63,22 @@ struct Peer {
 
 impl Peer {
     fn install(control: &mut TunnelControl, port: usize, is_tagged: bool) -> Self {
-        let engines = Engines::new(EngineChoice::Ring);
+        Self::install_with(control, port, is_tagged, &Engines::new(EngineChoice::Ring))
+    }
+
+    fn install_with(
+        control: &mut TunnelControl,
+        port: usize,
+        is_tagged: bool,
+        engines: &Engines,
+    ) -> Self {
         let suite = Suite { cipher: Some(Cipher::AesGcm(KeySize::Bits256)), integrity: None };
         let [to_peer, from_peer] = [1, 2].map(|way| {
             let spi = 1000 * port as u32 + way;
             Keying { spi, suite, is_extended: false, key: spi.to_be_bytes().repeat(9).into() }
         });
-        let sealer = |keying| Sealer::new(keying, &engines, Sealing { is_tagged, iv_offset: 0 });
-        let opener = |keying| Opener::new(keying, &engines, is_tagged);
+        let sealer = |keying| Sealer::new(keying, engines, Sealing { is_tagged, iv_offset: 0 });
+        let opener = |keying| Opener::new(keying, engines, is_tagged);
         let [local, remote]: [SocketAddr; 2] = [LOCAL, REMOTE].map(|end| end.parse().unwrap());
         let path = Path { local, remote, is_udp: false, mode: IpsecMode::Tunnel };
         let [local, remote] = [["10.0.0.0/24", "fd00::/64"], ["10.8.0.0/17", "fd08::/64"]]
