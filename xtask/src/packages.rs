@@ -34,6 +34,13 @@ pub(crate) const FOR_TESTS: &Needs = &[
     ("systemd", "systemd-analyze --version"),
     ("shellcheck", "shellcheck --version"),
     ("openssl", "openssl version"),
+    ("nftables", "/usr/sbin/nft --version"),
+    ("wireguard-go", "wireguard-go --version"),
+    ("wireguard-tools", "wg --version"),
+    ("python3-scapy", "/usr/bin/python3 -m scapy.error"),
+    ("python3-cryptography", "/usr/bin/python3 -m cryptography.exceptions"),
+    ("flake8", "/usr/bin/python3 -m flake8 --version"),
+    ("mypy", "/usr/bin/python3 -m mypy --version"),
 ];
 pub(crate) const FOR_DEB: &Needs = &[("dpkg-dev", "dpkg-shlibdeps --version")];
 pub(crate) const FOR_ARM64: &Needs = &[

@@ -15,6 +15,7 @@ pub(crate) fn run() -> Result<()> {
     packages::install_lints()?;
     process::run(&mut cargo("fmt --all --check"))?;
     process::run(&mut cargo("clippy --workspace --all-targets --locked -- -D warnings"))?;
+    check_python()?;
     if ngfwd_lab::is_root() {
         process::run(&mut cargo("test --workspace --locked --no-fail-fast"))?;
     } else {
@@ -26,6 +27,17 @@ pub(crate) fn run() -> Result<()> {
     }
     check_package()?;
     eprintln!("All checks passed.");
+    Ok(())
+}
+
+fn check_python() -> Result<()> {
+    let script = workspace().join("crates/cli/tests/daemon/scapy_peer.py");
+    let mypy = "mypy --strict --ignore-missing-imports --follow-imports=skip --cache-dir=/dev/null";
+    for check in ["flake8 --max-line-length=100", mypy] {
+        process::run(
+            Command::new("/usr/bin/python3").arg("-m").args(check.split(' ')).arg(&script),
+        )?;
+    }
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod foreign;
 mod gateway;
 mod sites;
 
@@ -12,9 +13,11 @@ mod as_root {
     mod bonds;
     mod capture;
     mod changes;
+    mod esp;
     mod filtering;
     mod floods;
     mod forwarding;
+    mod ike;
     mod logs;
     mod metrics;
     mod operation;
@@ -28,6 +31,7 @@ mod as_root {
     mod uplinks;
     mod watching;
     mod why;
+    mod wireguard;
 }
 
 use std::fs;

@@ -8,7 +8,8 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use ngfwd_lab::{Daemon, Host, Server, Tap};
+use ngfwd_lab::{Daemon, Host, Server, Tap, wait_until};
+use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::support::BINARY;
@@ -151,13 +152,17 @@ impl Site {
         Daemon::start(&self.firewall, Path::new(BINARY), self.folder.path(), config).unwrap()
     }
 
-    /// The daemon, and only the daemon, sees `hosts` as `/etc/hosts`.
     pub(crate) fn start_with_hosts(&self, config: &str, hosts: &Path) -> Daemon {
-        let mut command = self.firewall.command("unshare");
-        let script = r#"mount --bind "$0" /etc/hosts && exec "$@""#;
-        command.args(["--mount", "sh", "-c", script]).arg(hosts).arg(BINARY);
-        Daemon::start_by(command, Path::new(BINARY), self.folder.path(), config).unwrap()
+        start_with_hosts(&self.firewall, self.folder.path(), config, hosts)
     }
+}
+
+/// The daemon, and only the daemon, sees `hosts` as `/etc/hosts`.
+pub(crate) fn start_with_hosts(on: &Host, folder: &Path, config: &str, hosts: &Path) -> Daemon {
+    let mut command = on.command("unshare");
+    let script = r#"mount --bind "$0" /etc/hosts && exec "$@""#;
+    command.args(["--mount", "sh", "-c", script]).arg(hosts).arg(BINARY);
+    Daemon::start_by(command, Path::new(BINARY), folder, config).unwrap()
 }
 
 /// The IPv4 packets that the western daemon has sent since this was last asked.
@@ -165,4 +170,18 @@ pub(crate) fn carried(tap: &mut Tap) -> Vec<Vec<u8>> {
     let frames = std::iter::from_fn(|| tap.receive()).filter(|frame| frame[12..14] == [8, 0]);
     let is_inbound = |packet: &Vec<u8>| packet[16..20] == [203, 0, 113, WEST.last_byte];
     frames.map(|frame| frame[14..].to_vec()).filter(|packet| !is_inbound(packet)).collect()
+}
+
+pub(crate) fn shown(daemon: &Daemon, name: &str) -> Value {
+    let answer = daemon.ask(&format!("show tunnels {name} --json")).unwrap();
+    serde_json::from_str::<Value>(&answer).unwrap()["tunnels"][0].take()
+}
+
+pub(crate) fn wait_for_state(daemon: &Daemon, name: &str, state: &str) {
+    wait_until(&format!("{name} is {state}"), || shown(daemon, name)["state"] == state).unwrap();
+}
+
+pub(crate) fn wait_for_failure(daemon: &Daemon, name: &str, text: &str) {
+    let says = || shown(daemon, name)["failure"].as_str().is_some_and(|it| it.contains(text));
+    wait_until(text, says).unwrap();
 }

@@ -6,25 +6,13 @@ use std::net::{TcpListener, UdpSocket};
 use std::thread;
 
 use ngfwd_lab::{Daemon, Tap, wait_until};
-use serde_json::Value;
 
 use crate::gateway::{Workers, connect, ping, with_one_and_two_workers};
-use crate::sites::{EAST_HOST, Keying, PSK, Sites, WEST_HOST, carried, secrets};
-use crate::{assert_downloads, wait_for_log};
-
-fn shown(daemon: &Daemon, name: &str) -> Value {
-    let answer = daemon.ask(&format!("show tunnels {name} --json")).unwrap();
-    serde_json::from_str::<Value>(&answer).unwrap()["tunnels"][0].take()
-}
-
-fn wait_for_state(daemon: &Daemon, name: &str, state: &str) {
-    wait_until(&format!("{name} is {state}"), || shown(daemon, name)["state"] == state).unwrap();
-}
-
-fn wait_for_failure(daemon: &Daemon, name: &str, text: &str) {
-    let says = || shown(daemon, name)["failure"].as_str().is_some_and(|it| it.contains(text));
-    wait_until(text, says).unwrap();
-}
+use crate::sites::{
+    EAST_HOST, Keying, PSK, Sites, WEST_HOST, carried, secrets, shown, wait_for_failure,
+    wait_for_state,
+};
+use crate::{assert_downloads, wait_for_log, with_two_workers};
 
 /// Sends from the western host, and waits until the daemon has dropped it for the tunnel's sake.
 fn assert_drops(sites: &Sites, west: &Daemon) {
@@ -36,6 +24,13 @@ fn assert_drops(sites: &Sites, west: &Daemon) {
 }
 
 with_one_and_two_workers!(ike_carries_tcp_through_rekeys);
+
+#[test]
+fn a_crypto_device_carries_tcp_through_rekeys() {
+    ike_carries_tcp_through_rekeys(|it| {
+        with_two_workers(it) + "crypto_device = 'crypto_openssl0'\n"
+    });
+}
 
 fn ike_carries_tcp_through_rekeys(workers: Workers) {
     let sites = Sites::new();
@@ -227,8 +222,10 @@ fn static_keys_never_repeat_a_number_or_an_iv() {
 fn a_narrow_path_lowers_the_mtu_and_a_reload_keeps_it() {
     let sites = Sites::new();
     sites.router.run("ip route add 203.0.113.2 dev west mtu lock 1400").unwrap();
+    // A host that merges its segments does not say how long they were.
+    sites.east.host.run("ip link set eth0 gso_max_segs 1").unwrap();
     let (west, east) = sites.start(Keying::Static, |config| config);
-    [&west, &east].map(|daemon| wait_for_state(daemon, "main", "up"));
+    [&west, &east].into_iter().for_each(|daemon| wait_for_state(daemon, "main", "up"));
     assert_eq!(shown(&east, "main")["mtu"], 1500 - 57);
     assert_downloads(&sites.west.host, EAST_HOST, 1_000_000);
     east.ask("reload").unwrap();
