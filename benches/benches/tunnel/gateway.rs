@@ -65,14 +65,13 @@ fn config(end: u8, tunnels: usize) -> Config {
 
 pub(crate) struct Gateway {
     workers: Vec<Worker<Queues>>,
-    sent: Arc<AtomicUsize>,
 }
 
 impl Gateway {
     /// End 1 has the outbound SAs, and end 2 the inbound ones.
     pub(crate) fn new(end: u8, case: &crate::Case, engines: &Engines) -> Self {
-        let (config, sent) = (config(end, case.tunnels), Arc::default());
-        let ports = |_| [(); 2].map(|()| Queues::new(&sent, case.packets())).into();
+        let config = config(end, case.tunnels);
+        let ports = |_| [(); 2].map(|()| Queues::new(case.packets())).into();
         let snapshot = Snapshot::new(&config, rules::none(), &[]);
         let mut team = Team::new(&snapshot, (0..case.workers).map(ports).collect()).unwrap();
         let [local, remote] = [end, 3 - end].map(|end| SocketAddr::from(([203, 0, 113, end], 0)));
@@ -107,7 +106,7 @@ impl Gateway {
         while !team.tunnels.flush() {
             team.workers.iter_mut().for_each(|worker| _ = worker.poll(NOW));
         }
-        Self { workers: team.workers, sent }
+        Self { workers: team.workers }
     }
 
     /// Has `packets` enter by `port`, each at the worker that `nic` picks, and puts those that
@@ -122,18 +121,22 @@ impl Gateway {
         for packet in packets.drain(..) {
             self.workers[nic(&packet)].port(port).unwrap().incoming.push_back(packet);
         }
-        self.sent.store(0, Relaxed);
-        let (ready, team) = (AtomicUsize::new(0), self.workers.len());
+        let (ready, sent, team) = (AtomicUsize::new(0), AtomicUsize::new(0), self.workers.len());
         let run = |worker: &mut Worker<Queues>| {
+            // No NIC leaves a worker's packets in the cache of the core that made them here.
+            worker.port(port).unwrap().incoming.iter_mut().for_each(Buffer::touch);
             ready.fetch_add(1, Relaxed);
             while ready.load(Relaxed) < team {
                 std::hint::spin_loop();
             }
-            let start = cycles::now();
-            while self.sent.load(Relaxed) < count {
-                if !worker.poll(NOW) {
-                    assert!(cycles::now() - start < STUCK, "a benchmark must not measure drops");
+            let (start, mut told) = (cycles::now(), 0);
+            while sent.load(Relaxed) < count {
+                while worker.poll(NOW) {}
+                let own = worker.port(1 - port).unwrap().outgoing.len();
+                if own > told {
+                    sent.fetch_add(own - std::mem::replace(&mut told, own), Relaxed);
                 }
+                assert!(cycles::now() - start < STUCK, "a benchmark must not measure drops");
             }
             cycles::now() - start
         };

@@ -28,8 +28,9 @@ const ROUNDS: usize = 41;
 /// The length of the IP packet inside.
 const SIZES: [usize; 2] = [64, 1420];
 const FLOWS: usize = 1024;
-/// In one round, and between two readings of the counter where the buffers are to stay cached.
-const PACKETS: usize = 16_384;
+/// In one round, which is within the replay window even if one worker is far behind; and between two
+/// readings of the counter where the buffers are to stay cached.
+const PACKETS: usize = 8064;
 const BATCH: usize = 128;
 
 /// How the receiver's workers get their packets.

@@ -1,8 +1,7 @@
 //! Buffers with room at both ends, as a NIC's have, and ports that are loaded beforehand.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::hint::black_box;
 
 use ngfwd_wire::{Burst, Packet, Port, RxChecksum};
 
@@ -42,6 +41,14 @@ impl Buffer {
         (memory.start, memory.end) = (HEADROOM, HEADROOM + frame.len());
         (memory.is_verified, memory.home) = (true, home);
         self.frame_mut().copy_from_slice(frame);
+    }
+
+    /// Makes this core the last to have written it, and the room around its frame.
+    pub(crate) fn touch(&mut self) {
+        let memory = &mut *self.0;
+        memory.home = black_box(memory.home);
+        let near = memory.start.saturating_sub(64)..SIZE.min(memory.end + 64);
+        memory.bytes[near].iter_mut().step_by(64).for_each(|byte| *byte = black_box(*byte));
     }
 
     pub(crate) fn home(&self) -> usize {
@@ -89,13 +96,11 @@ impl Packet for Buffer {
 pub(crate) struct Queues {
     pub(crate) incoming: VecDeque<Buffer>,
     pub(crate) outgoing: Vec<Buffer>,
-    /// By all workers.
-    sent: Arc<AtomicUsize>,
 }
 
 impl Queues {
-    pub(crate) fn new(sent: &Arc<AtomicUsize>, room: usize) -> Self {
-        Self { incoming: VecDeque::new(), outgoing: Vec::with_capacity(room), sent: sent.clone() }
+    pub(crate) fn new(room: usize) -> Self {
+        Self { incoming: VecDeque::new(), outgoing: Vec::with_capacity(room) }
     }
 }
 
@@ -108,7 +113,6 @@ impl Port for Queues {
     }
 
     fn transmit(&mut self, burst: &mut Burst<Buffer>) {
-        self.sent.fetch_add(burst.len(), Relaxed);
         self.outgoing.extend(burst.drain(..));
     }
 
