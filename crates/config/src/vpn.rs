@@ -47,6 +47,20 @@ impl TunnelKind {
         }
     }
 
+    /// The key by which it may not carry packets between a local address and a remote one.
+    pub fn key_that_excludes(&self, [local, remote]: [IpAddr; 2]) -> Option<&'static str> {
+        let lacks = |all: &[IpNet], address: IpAddr| !all.iter().any(|it| it.contains(&address));
+        match self {
+            Self::Ipsec(it) if lacks(&it.local_networks, local) => Some("local_networks"),
+            Self::Ipsec(it) => lacks(&it.remote_networks, remote).then_some("remote_networks"),
+            Self::WireGuard(it) => it
+                .peers
+                .iter()
+                .all(|peer| lacks(&peer.allowed_ips, remote))
+                .then_some("allowed_ips"),
+        }
+    }
+
     pub fn ipsec(&self) -> Option<&Ipsec> {
         if let Self::Ipsec(ipsec) = self { Some(ipsec) } else { None }
     }

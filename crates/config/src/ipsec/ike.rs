@@ -33,7 +33,9 @@ const DEFAULT_IKE: &str = "aes256gcm16-aes128gcm16-prfsha256-x25519-ecp256-ecp38
                            aes256-aes128-sha256-x25519-ecp256-ecp384-modp2048";
 /// Many peers rekey without a group unless they are told to.
 pub(super) const DEFAULT_ESP: &str = "aes256gcm16-aes128gcm16-x25519-ecp256-modp2048,\
-                                      aes256gcm16-aes128gcm16,aes256-aes128-sha256";
+                                      aes256gcm16-aes128gcm16,\
+                                      aes256-aes128-sha256-x25519-ecp256-modp2048,\
+                                      aes256-aes128-sha256";
 const HOUR: u64 = 3600;
 
 pub(super) fn built_in(text: &str, purpose: Purpose) -> Vec<Proposal> {

@@ -52,9 +52,16 @@ impl Explainer<'_> {
         };
 
         let mut story = Story::new(self, live, &tuple);
+        if !story.tell_selectors(port, &tuple.reverse()) {
+            return Ok(story.end());
+        }
         let first = send(Turn::Request, port, tuple);
         first.openings.iter().take(1).for_each(|opening| story.tell_opening(opening));
         if !story.tell_findings(&first, "the first packet") {
+            return Ok(story.end());
+        }
+        if first.sent.is_empty() {
+            story.tell("reply", "the firewall itself takes it, for a tunnel", None);
             return Ok(story.end());
         }
         let out = departure(&first, &config)?;
@@ -62,6 +69,9 @@ impl Explainer<'_> {
             story.tell_own_reply(&out);
             return Ok(story.end());
         };
+        if !story.tell_selectors(out.port, &out.tuple) {
+            return Ok(story.end());
+        }
         story.tell_egress(&out, opening);
         let reply = send(Turn::Reply, out.port, out.tuple.reverse());
         if story.tell_findings(&reply, "the reply") {

@@ -3,7 +3,7 @@
 use ngfwd_api::trace::{Trace, TraceEgress, TraceStep, TraceVerdict};
 use ngfwd_config::Device;
 use ngfwd_dataplane::{NextHop, Opening, Passage, Snapshot};
-use ngfwd_wire::{Datagram, Frame, Packet, Tuple};
+use ngfwd_wire::{Datagram, DropReason, Frame, Packet, Tuple};
 
 use super::conversation::Departure;
 use super::{Citation, Explainer, cite, connection_of};
@@ -54,6 +54,18 @@ impl<'a> Story<'a> {
         let answers = Vec::from_iter(passage.sent.iter().filter_map(|(_, it)| answer(it.frame())));
         let answers = if answers.is_empty() { "nobody is told".into() } else { answers.join("; ") };
         self.tell("refusal", format!("{which} is dropped as {}; {answers}", reason.name()), line);
+        false
+    }
+
+    /// False if `port` is a tunnel that may not carry this connection, given as it would leave.
+    pub(super) fn tell_selectors(&mut self, port: usize, outward: &Tuple) -> bool {
+        let tunnel = self.explainer.config.tunnels.iter().find(|it| it.port == port);
+        let ends = [outward.source(), outward.destination()];
+        let Some(key) = tunnel.and_then(|it| it.kind.key_that_excludes(ends)) else { return true };
+        let ((port, line), reason) = (self.explainer.port(port), DropReason::TunnelSelector.name());
+        (self.trace.verdict, self.trace.reason) = (TraceVerdict::Drop, Some(reason.into()));
+        let text = format!("it is outside the {key} of {}, so is dropped as {reason}", port.name);
+        self.tell("refusal", text, Some(line));
         false
     }
 

@@ -54,6 +54,10 @@ fn ike_carries_tcp_through_rekeys(workers: Workers) {
     assert!(routes.contains("tunnel") && routes.ends_with("up\n"), "{routes}");
     let trace = west.ask(&format!("trace lan tcp {WEST_HOST} {EAST_HOST}:80")).unwrap();
     assert!(trace.contains("into the tunnel main"), "{trace}");
+    let trace = west.ask(&format!("trace main tcp 10.99.0.1 {WEST_HOST}:80")).unwrap();
+    assert!(trace.contains("outside the remote_networks of main"), "{trace}");
+    let trace = west.ask("trace wan udp 198.51.100.7:500 203.0.113.2:500").unwrap();
+    assert!(trace.contains("the firewall itself takes it"), "{trace}");
     let metrics = sites.metrics();
     assert!(metrics.contains("ngfwd_tunnel_up{tunnel=\"main\"} 1\n"), "{metrics}");
 
