@@ -13,6 +13,8 @@ use super::pcapng::{ETHERNET, SNAP_LENGTH};
 const LONGEST_TEXT: usize = 4096;
 const MOST_INSTRUCTIONS: usize = 4096;
 const UNKNOWN_NETMASK: u32 = u32::MAX;
+const LOAD_MASK: u16 = 0xe7;
+const LOAD_ABSOLUTE: u16 = 0x20;
 const JUMP_ALWAYS: u16 = 0x05;
 
 #[repr(C)]
@@ -64,6 +66,13 @@ impl Filter {
         // A packet must not decide how long a worker spends on it.
         let loops = |it: &Instruction| it.code == JUMP_ALWAYS && it.operand.cast_signed() < 0;
         ensure!(!instructions.iter().any(loops), "protochain is not supported, since it loops");
+        // These compile to questions for Linux, at offsets below zero.
+        let asks_linux =
+            |it: &Instruction| it.code & LOAD_MASK == LOAD_ABSOLUTE && it.operand.cast_signed() < 0;
+        ensure!(
+            !instructions.iter().any(asks_linux),
+            "inbound, outbound and ifindex are not supported; every frame is captured as it comes in"
+        );
         Ok(Self(instructions))
     }
 
@@ -117,6 +126,7 @@ mod tests {
             ("tcp port", "syntax error"),
             ("tcp\0", "NUL"),
             ("ip6 protochain 6", "loops"),
+            ("not inbound", "not supported"),
             (&long, "longer than"),
         ] {
             let error = Filter::compile(text).err().expect(text).to_string();
