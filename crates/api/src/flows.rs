@@ -39,6 +39,12 @@ pub struct FlowFilter {
     /// Inspection has recognised this protocol, such as http or tls
     #[arg(long, value_name = "NAME")]
     pub app_proto: Option<String>,
+    /// It is this application, as `ngfwd apps` names them
+    #[arg(long, value_name = "NAME")]
+    pub app: Option<String>,
+    /// This user is at its client's address
+    #[arg(long, value_name = "NAME")]
+    pub user: Option<String>,
     /// It is in this state
     #[arg(long)]
     #[param(inline)]
@@ -104,6 +110,10 @@ pub struct Flow {
     pub vlans: Vec<u16>,
     pub state: FlowState,
     pub app_proto: Option<String>,
+    /// Null unless it has been identified.
+    pub app: Option<String>,
+    /// Who is at the client's address.
+    pub user: Option<String>,
     pub policy: Option<String>,
     /// `inspect`, `bypass` (inspection has seen enough), `trust` (policy says not to inspect),
     /// `block` (inspection has dropped it) or `deny` (a later policy or a block refuses it).

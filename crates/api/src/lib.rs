@@ -6,9 +6,11 @@
 pub mod blocks;
 pub mod capture;
 pub mod change;
+mod escape;
 pub mod flows;
 mod limit;
 pub mod network;
+pub mod objects;
 pub mod policy;
 pub mod ports;
 pub mod rules;
@@ -21,6 +23,7 @@ pub mod workers;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use escape::escape;
 pub use limit::Limit;
 
 /// The body of every answer that is not a success.

@@ -1,5 +1,7 @@
 //! The policy in force.
 
+use std::collections::BTreeMap;
+
 use clap::Args;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -57,6 +59,9 @@ pub struct PolicyRule {
     pub line: usize,
     #[serde(flatten)]
     pub selector: Selector,
+    /// Its other keys, as they are written. A `source` or `destination` that names a domain or a list
+    /// is here, and null above.
+    pub conditions: BTreeMap<String, Vec<String>>,
     /// `allow`, `drop` or `reject`.
     pub action: String,
     pub inspect: bool,

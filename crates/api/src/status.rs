@@ -13,6 +13,8 @@ pub struct Status {
     pub workers: usize,
     /// The file that the running configuration came from.
     pub config: String,
+    /// A rollback has put an earlier revision in the place of what the file says now.
+    pub file_ignored: bool,
     /// Null if no history is kept.
     pub revision: Option<u32>,
     pub unconfirmed: Option<Unconfirmed>,

@@ -1,14 +1,15 @@
-//! `ngfwd kill`, `block` and `unblock`.
+//! `ngfwd kill`, `block`, `unblock`, `bind` and `unbind`.
 
 use std::time::Duration;
 
 use anyhow::Result;
 use ngfwd_api::blocks::{Block, BlockRequest, Blocks, UnblockRequest, Unblocked};
 use ngfwd_api::flows::{Flows, Kill};
+use ngfwd_api::objects::{Bind, Binding, Unbind};
 
 use crate::client::Target;
 use crate::show::cells::{duration, listing};
-use crate::show::flows;
+use crate::show::{flows, objects};
 use crate::terminal::{self, Style, number};
 
 #[derive(clap::Args)]
@@ -38,6 +39,42 @@ pub(crate) struct Sentence {
     /// Why, for `ngfwd show blocks`
     #[arg(long, value_name = "TEXT")]
     note: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Claim {
+    address: String,
+    /// Who is at it
+    #[arg(long, value_name = "NAME", required_unless_present = "posture")]
+    user: Option<String>,
+    /// The user's groups
+    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "user")]
+    group: Vec<String>,
+    /// Tags of its device, such as compliant
+    #[arg(long, value_name = "TAG", value_delimiter = ',')]
+    posture: Option<Vec<String>>,
+    /// How long, such as 90s, 10m or 7d
+    #[arg(long = "for", value_name = "TIME", value_parser = humantime::parse_duration)]
+    time: Duration,
+}
+
+pub(crate) fn bind(Arguments { what, target, style }: &Arguments<Claim>) -> Result<()> {
+    let request = Bind {
+        address: what.address.clone(),
+        user: what.user.clone(),
+        groups: what.group.clone(),
+        posture: what.posture.clone(),
+        seconds: what.time.as_secs(),
+    };
+    style.print(&target.client()?.post("/v1/bind", &request)?, |it| {
+        objects::table(1, std::slice::from_ref(it))
+    })
+}
+
+pub(crate) fn unbind(Arguments { what, target, style }: &Arguments<Unbind>) -> Result<()> {
+    style.print(&target.client()?.post("/v1/unbind", what)?, |it: &Binding| {
+        terminal::lines([format!("nothing is bound to {} now", it.address)])
+    })
 }
 
 pub(crate) fn kill(Arguments { what, target, style }: &Arguments<Kill>) -> Result<()> {

@@ -91,7 +91,9 @@ pub(crate) fn status(Arguments { target, style }: &Arguments) -> Result<()> {
             format!("configuration: {}, from {}", revision(it.revision), it.config),
             format!("rules: {} loaded", number(it.rules_loaded as u64)),
         ];
-        terminal::lines(lines.into_iter().chain(open_ends(&it.needs_restart, &it.unconfirmed)))
+        let ignored = "the file has been rolled back from, and the next reload would apply it";
+        let lines = lines.into_iter().chain(it.file_ignored.then(|| ignored.into()));
+        terminal::lines(lines.chain(open_ends(&it.needs_restart, &it.unconfirmed)))
     })
 }
 

@@ -15,7 +15,13 @@ pub(crate) fn options(ips: &Ips) -> RuleOptions {
         exceptions: ips.exceptions.iter().map(exception).collect(),
     };
     let (paths, variables) = (ips.rules.clone(), ips.variables.clone());
-    RuleOptions { paths, variables, dialect: ips.dialect.map(dialect), tuning }
+    RuleOptions {
+        paths,
+        variables,
+        lists: ips.lists.clone(),
+        dialect: ips.dialect.map(dialect),
+        tuning,
+    }
 }
 
 pub(crate) fn settings(ips: &Ips) -> Settings {

@@ -1,6 +1,7 @@
 //! The `ngfwd` binary.
 
 mod act;
+mod apps;
 mod capture;
 mod change;
 mod check;
@@ -17,6 +18,7 @@ mod summary;
 mod terminal;
 mod top;
 mod trace;
+mod train;
 mod update;
 mod why;
 
@@ -44,6 +46,10 @@ enum Command {
     Replay(replay::Arguments),
     /// Show each decision on an imagined connection, and the line of configuration behind it
     Trace(trace::Arguments),
+    /// List the applications that policy can name
+    Apps(apps::Arguments),
+    /// Learn to recognise applications by the shape of their traffic, from your own captures
+    Train(train::Arguments),
     /// Put a changed configuration and rules in force, without losing a packet or a flow
     Reload(change::ReloadArguments),
     /// Keep the change made by `reload --confirm`
@@ -68,6 +74,10 @@ enum Command {
     Block(act::Arguments<act::Sentence>),
     /// End a block before its time
     Unblock(act::Arguments<act::Addresses>),
+    /// Say who is at an address, or what state its device is in, for a time
+    Bind(act::Arguments<act::Claim>),
+    /// Forget who is at an address
+    Unbind(act::Arguments<ngfwd_api::objects::Unbind>),
     /// Print the control API's OpenAPI description
     Openapi,
     /// Write the man pages, and completions for bash, fish and zsh, under a folder
@@ -78,6 +88,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    if let Some(folder) = rules::cache_dir() {
+        ngfwd_apps::Catalog::keep_compiled_in(folder);
+    }
     let result = match Command::parse() {
         Command::Init(arguments) => init::run(&arguments),
         Command::Doctor(arguments) => match doctor::run(&arguments) {
@@ -88,6 +101,8 @@ fn main() -> ExitCode {
         Command::Check(arguments) => check::run(&arguments),
         Command::Replay(arguments) => replay::run(&arguments),
         Command::Trace(arguments) => trace::run(&arguments),
+        Command::Apps(arguments) => apps::run(&arguments),
+        Command::Train(arguments) => train::run(&arguments),
         Command::Reload(arguments) => change::reload(&arguments),
         Command::Confirm(arguments) => change::confirm(&arguments),
         Command::Rollback(arguments) => change::roll_back(&arguments),
@@ -100,6 +115,8 @@ fn main() -> ExitCode {
         Command::Kill(arguments) => act::kill(&arguments),
         Command::Block(arguments) => act::block(&arguments),
         Command::Unblock(arguments) => act::unblock(&arguments),
+        Command::Bind(arguments) => act::bind(&arguments),
+        Command::Unbind(arguments) => act::unbind(&arguments),
         Command::Openapi => terminal::print(&ngfwd_control::description()).map_err(Into::into),
         Command::Manuals(arguments) => manuals::run(&arguments, Command::command()),
         Command::Rules(command) => update::run(&command),

@@ -154,7 +154,7 @@ fn settings(rules: &RuleSet, ips: &Ips, traffic: Traffic) -> Result<Settings> {
 }
 
 /// The folder that systemd's `CacheDirectory=` made, or else one in the user's own cache.
-fn cache_dir() -> Option<PathBuf> {
+pub(crate) fn cache_dir() -> Option<PathBuf> {
     let of_service = std::env::var_os("CACHE_DIRECTORY").map(PathBuf::from);
     of_service.or_else(|| Some(dirs::cache_dir()?.join("ngfwd")))
 }

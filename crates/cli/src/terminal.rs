@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+pub(crate) use ngfwd_api::escape;
 use serde::Serialize;
 use tabwriter::TabWriter;
 
@@ -78,20 +79,6 @@ fn complain(label: &str, messages: impl IntoIterator<Item = impl Display>) {
 
 fn escape_lines(text: &str) -> String {
     Vec::from_iter(text.split('\n').map(escape)).join("\n")
-}
-
-/// The escapes are JSON's, so that JSON stays valid and means the same.
-pub(crate) fn escape(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for character in text.chars() {
-        let turns_text = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if character.is_control() || turns_text {
-            escaped += &format!("\\u{:04x}", u32::from(character));
-        } else {
-            escaped.push(character);
-        }
-    }
-    escaped
 }
 
 /// With thousands separated.

@@ -3,8 +3,9 @@
 use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use toml::Spanned;
-use toml::de::{DeTable, DeValue};
+use toml::de::{DeTable, DeValue, ValueDeserializer};
 
 use crate::error::{Checked, Fault, unknown};
 
@@ -106,6 +107,13 @@ impl<'a> Value<'a> {
             .ok_or_else(|| {
                 self.expected(&format!("a whole number from {} to {}", range.start(), range.end()))
             })
+    }
+
+    pub(crate) fn deserialize<T: DeserializeOwned>(self) -> Checked<T> {
+        T::deserialize(ValueDeserializer::from(self.value.clone())).map_err(|error| Fault {
+            span: error.span().unwrap_or(self.value.span()),
+            message: error.message().to_owned(),
+        })
     }
 
     pub(crate) fn path(self, folder: &Path) -> Checked<PathBuf> {

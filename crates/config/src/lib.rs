@@ -16,6 +16,7 @@ mod model;
 mod names;
 mod nat;
 mod neighbors;
+mod objects;
 mod parts;
 mod policy;
 mod ports;
@@ -48,6 +49,7 @@ pub use model::{
     EventKind, Flows, Log, Mode, PolicyRule, Port, Selector, Service, Set, Syslog, Timeouts, Wires,
     ZoneId,
 };
+pub use objects::{Conditions, Feed, Hosts, Identify, Radius};
 pub use spelling::{protocol_name, protocol_number, range_text};
 pub use vpn::{Authentication, Ike, Ipsec, IpsecMode, Keys, Peer, Sizing, Tunnel, TunnelKind};
 pub use wireguard::{Endpoint, WireGuard, WireGuardPeer};

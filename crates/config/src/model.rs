@@ -10,7 +10,8 @@ use ngfwd_crypto::EngineChoice;
 use ngfwd_wire::rss::BucketCount;
 
 use crate::{
-    ConnectionLimit, Diagnostic, Floods, Gateway, Ips, NatRule, Neighbor, Route, Routed, Tunnel,
+    Conditions, ConnectionLimit, Diagnostic, Feed, Floods, Gateway, Identify, Ips, NatRule,
+    Neighbor, Radius, Route, Routed, Tunnel,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -34,6 +35,11 @@ pub struct Config {
     pub limits: Vec<ConnectionLimit>,
     /// First match wins, and nothing else passes.
     pub policy: Vec<PolicyRule>,
+    pub identify: Identify,
+    /// Those that policy names, in lower case. One may start with `*.`.
+    pub domains: Vec<String>,
+    pub lists: Vec<Feed>,
+    pub radius: Option<Radius>,
     pub ips: Ips,
     pub log: Log,
     pub control: Control,
@@ -304,6 +310,7 @@ pub struct PolicyRule {
     /// The line of its `[[policy]]` header.
     pub line: usize,
     pub selector: Selector,
+    pub conditions: Option<Box<Conditions>>,
     pub action: Action,
     pub inspect: bool,
     /// The routed port to prefer, among those of the zone to which a flow is routed.

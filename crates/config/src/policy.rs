@@ -3,10 +3,11 @@
 use crate::document::{Lines, Table, Value};
 use crate::error::{Checked, Fault, first_few, unknown};
 use crate::names::Names;
+use crate::objects::{CONDITION_KEYS, Vocabulary};
 use crate::parts::Parts;
 use crate::sets::{Sets, is_any};
 use crate::zones::{LOCAL_ZONE, Zones};
-use crate::{Action, AddressRange, PolicyRule, Port, Selector, Service, ZoneId, shadow};
+use crate::{Action, AddressRange, PolicyRule, Port, Selector, Service, Set, ZoneId, shadow};
 
 const KEYS: &[&str] =
     &["name", "from", "to", "source", "destination", "service", "action", "inspect", "uplink"];
@@ -43,10 +44,19 @@ impl<'a> Objects<'a> {
 
     /// Reads `from`, `to`, `source`, `destination` and `service`.
     pub(crate) fn selector(&self, table: &Table<'a>) -> Checked<Selector> {
-        let field = |key| table.get(key).filter(|&list| !matches_anything(list));
+        self.selector_without(table, &[])
+    }
+
+    pub(crate) fn addresses_of(&self, list: Value<'_>) -> Checked<Set<AddressRange>> {
+        self.address_parts.of(list, &self.addresses)
+    }
+
+    pub(crate) fn selector_without(&self, table: &Table<'a>, keys: &[&str]) -> Checked<Selector> {
+        let field =
+            |key| table.get(key).filter(|&list| !matches_anything(list) && !keys.contains(&key));
         let zones =
             |list: Value| list.some_items()?.into_iter().map(|z| zone(z, self.zones)).collect();
-        let addresses = |list| self.address_parts.of(list, &self.addresses);
+        let addresses = |list| self.addresses_of(list);
         let services = |list| self.service_parts.of(list, &self.services);
         Ok(Selector {
             from: field("from").map(zones).transpose()?,
@@ -72,19 +82,23 @@ impl<'a> Objects<'a> {
 pub(crate) fn read<'a>(
     root: &Table<'a>,
     objects: &Objects<'a>,
+    vocabulary: &mut Vocabulary<'_>,
     ports: &[Port],
     warnings: &mut Vec<Fault>,
 ) -> Checked<Vec<PolicyRule>> {
     let entries = root.get("policy").map(Value::items).unwrap_or_default();
     let mut rules = Vec::new();
     let mut names = Names::default();
+    let keys = [KEYS, CONDITION_KEYS].concat();
     for &entry in &entries {
-        let table = entry.table(KEYS, &["app"])?;
+        let table = entry.table(&keys, &[])?;
+        let (selector, conditions) = vocabulary.read(&table, objects)?;
         let line = objects.line(entry);
         let mut rule = PolicyRule {
             name: names.read(entry, &table, line)?,
             line,
-            selector: objects.selector(&table)?,
+            selector,
+            conditions,
             uplink: None,
             action: table.required("action")?.word("action", ACTIONS)?,
             inspect: table.optional("inspect", Value::flag)?.unwrap_or(true),
@@ -94,7 +108,8 @@ pub(crate) fn read<'a>(
         rules.push(rule);
     }
 
-    let found = shadow::search(rules.iter().map(|rule| &rule.selector), objects.zones.names.len());
+    let selectors = rules.iter().map(|rule| (&rule.selector, rule.conditions.is_none()));
+    let found = shadow::search(selectors, objects.zones.names.len());
     warnings.extend(first_few(found.shadowed.into_iter().map(|(later, earlier)| {
         let PolicyRule { name, line, .. } = &rules[earlier];
         entries[later].fault(format!(
@@ -116,6 +131,8 @@ fn uplink(value: Value<'_>, rule: &PolicyRule, ports: &[Port], zones: &[String])
     let zone = ports[number].zone;
     let why = if ports[number].routed().is_none() {
         format!("port {name:?} is on a wire, and an uplink must be routed")
+    } else if rule.conditions.as_ref().is_some_and(|it| it.needs_content()) {
+        "a flow's first packet chooses its uplink, before its application or URL is known".into()
     } else if rule.action != Action::Allow {
         "only a rule with action = \"allow\" can choose an uplink".into()
     } else if rule.selector.to.as_ref().is_some_and(|to| !to.contains(&zone)) {

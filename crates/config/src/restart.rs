@@ -19,6 +19,8 @@ impl Config {
         note(new.event_device == old.event_device, "dataplane.event_device");
         note(new.crypto == old.crypto, "dataplane.crypto");
         note(new.crypto_devices == old.crypto_devices, "dataplane.crypto_device");
+        let listens = |config: &Self| config.radius.as_ref().map(|it| it.listen);
+        note(listens(self) == listens(written), "radius.listen");
         note(self.flows.max == written.flows.max, "flows.max");
         note(self.control.socket == written.control.socket, "control.socket");
         note(self.control.state_dir == written.control.state_dir, "control.state_dir");

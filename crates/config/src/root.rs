@@ -8,6 +8,7 @@ use toml::de::{DeTable, DeValue};
 use crate::document::{Lines, Value, unsupported};
 use crate::error::{Checked, Fault};
 use crate::links::Links;
+use crate::objects::{Vocabulary, identify, lists, radius};
 use crate::tunnels::Tunnels;
 use crate::{
     Config, Control, ElephantAction, Error, EventKind, floods, ips, ipsec, nat, neighbors, policy,
@@ -30,6 +31,10 @@ const KEYS: &[&str] = &[
     "limits",
     "addresses",
     "services",
+    "apps",
+    "identify",
+    "lists",
+    "radius",
     "policy",
     "nat",
     "ips",
@@ -119,8 +124,24 @@ fn read(text: &str, path: &Path, warnings: &mut Vec<Fault>) -> Checked<Config> {
     let objects = policy::Objects::read(&root, &zones, &lines)?;
     config.nat = nat::read(&root, &objects, &config.ports, warnings)?;
     config.limits = floods::limits(&root, &objects)?;
-    config.policy = policy::read(&root, &objects, &config.ports, warnings)?;
+    root.set("control", &mut config.control, |table| settings::control(table, folder))?;
+    config.identify = identify(&root, folder)?;
+    let state_dir = &config.control.state_dir;
+    root.set("lists", &mut config.lists, |all| lists(all, folder, state_dir, warnings))?;
+    config.radius = root.optional("radius", |table| radius(table, folder, warnings))?;
+    let mut vocabulary = Vocabulary::new(&config.identify.catalog, &config.lists);
+    config.policy = policy::read(&root, &objects, &mut vocabulary, &config.ports, warnings)?;
+    config.domains = vocabulary.into_domains();
+    if config.identify.resolvers.is_empty()
+        && let Some(wild) = config.domains.iter().find(|it| it.starts_with('*'))
+    {
+        let why = format!(
+            "{wild:?} gets its addresses from DNS answers, so it needs [identify] resolvers"
+        );
+        return Err(root.required("policy")?.key_fault(why));
+    }
     root.set("ips", &mut config.ips, |table| ips::read(table, &objects.addresses, path, &lines))?;
+    config.ips.lists = config.lists.iter().map(|list| list.name.clone()).collect();
     root.set("log", &mut config.log, |table| settings::log(table, folder))?;
     // No flow gets less than the others without a word.
     if config.elephants.action != ElephantAction::Inspect
@@ -128,7 +149,6 @@ fn read(text: &str, path: &Path, warnings: &mut Vec<Fault>) -> Checked<Config> {
     {
         config.log.events.push(EventKind::Elephant);
     }
-    root.set("control", &mut config.control, |table| settings::control(table, folder))?;
     warnings.extend(objects.unused());
     Ok(config)
 }

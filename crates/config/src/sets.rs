@@ -87,6 +87,10 @@ impl<'a> Sets<'a> {
         Ok(())
     }
 
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.numbers.contains_key(name)
+    }
+
     pub(crate) fn item<T: Member>(&self, item: Value<'_>) -> Checked<Item<T>> {
         let text = item.text()?;
         if let Some(&set) = self.numbers.get(text) {

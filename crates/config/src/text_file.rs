@@ -5,12 +5,16 @@ use std::io::{self, Read};
 use std::path::Path;
 
 pub(crate) fn read(path: &Path, max_mib: u64) -> io::Result<String> {
-    let mut file = File::open(path)?.take(max_mib << 20);
-    let text = io::read_to_string(&mut file);
+    io::read_to_string(&read_bytes(path, max_mib)?[..])
+}
+
+pub(crate) fn read_bytes(path: &Path, max_mib: u64) -> io::Result<Vec<u8>> {
+    let (mut file, mut bytes) = (File::open(path)?.take(max_mib << 20), Vec::new());
+    file.read_to_end(&mut bytes)?;
     if file.limit() == 0 {
         return Err(io::Error::other(format!("the file must be under {max_mib} MiB")));
     }
-    text
+    Ok(bytes)
 }
 
 pub(crate) fn without_bom(text: &str) -> &str {

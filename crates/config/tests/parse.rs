@@ -175,7 +175,7 @@ fn each_mistake_is_named_on_its_line() {
     let cases = [
         (rule(r#"from = "insde""#), 9, r#"did you mean "inside"?"#),
         (rule(r#"from = "local""#), 9, "opens no connections"),
-        (rule(r#"app = "ssh""#), 9, "not supported by this version"),
+        (rule(r#"app = "shh""#), 9, "unknown application"),
         (rule("source = []"), 9, "at least one value"),
         (rule(r#"source = "10.0.0.1/24""#), 9, r#"write "10.0.0.0/24" or "10.0.0.1""#),
         (rule(r#"source = "10.0.0.9-10.0.0.1""#), 9, "rising range"),

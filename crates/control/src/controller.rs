@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use ngfwd_api::change::Reload;
-use ngfwd_config::Control;
+use ngfwd_config::{Control, Radius};
 use ngfwd_dataplane::{Counter, Counters, Events, Totals};
 use ngfwd_wire::{Link, Losses};
 use tokio::runtime::{self, Runtime};
@@ -19,15 +19,15 @@ use tracing::{info, warn};
 use crate::daemon::lock;
 use crate::ports::PortWatch;
 use crate::supervisor::Supervisor;
-use crate::{Daemon, Journal, MetricsPort, Socket, api, vpn};
+use crate::{Daemon, Journal, MetricsPort, RadiusPort, Socket, api, objects, vpn};
 
 /// For reloads, and for requests that wait for the workers.
 const SLOW_JOBS: usize = 16;
 
 pub struct Controller {
     runtime: Runtime,
-    terminate: Signal,
-    interrupt: Signal,
+    /// Terminate and interrupt, once they are caught.
+    stops: Option<[Signal; 2]>,
     hang_up: Signal,
 }
 
@@ -36,6 +36,7 @@ pub struct Duties<'a, P> {
     pub daemon: &'a Arc<Daemon>,
     pub socket: Option<Socket>,
     pub metrics: Option<MetricsPort>,
+    pub radius: Option<RadiusPort>,
     /// One for each of the config's devices.
     pub ports: &'a mut [P],
     pub events: Events,
@@ -64,7 +65,7 @@ impl Outcome {
 }
 
 impl Controller {
-    /// From here on a signal waits for [`run`](Self::run) instead of ending the process.
+    /// From here on SIGHUP waits for [`run`](Self::run) instead of ending the process.
     pub fn new() -> io::Result<Self> {
         let runtime = runtime::Builder::new_current_thread()
             .enable_all()
@@ -74,12 +75,14 @@ impl Controller {
         let _context = runtime.enter();
         // Once caught, even unheard, a file size limit is a write error like a full disk.
         drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
-        Ok(Self {
-            terminate: signal(SignalKind::terminate())?,
-            interrupt: signal(SignalKind::interrupt())?,
-            hang_up: signal(SignalKind::hangup())?,
-            runtime,
-        })
+        Ok(Self { stops: None, hang_up: signal(SignalKind::hangup())?, runtime })
+    }
+
+    /// From here on so do the signals that stop it.
+    pub fn catch_stops(&mut self) -> io::Result<()> {
+        let _context = self.runtime.enter();
+        self.stops = Some([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]);
+        Ok(())
     }
 
     /// Clients wait from here on, and are served by [`run`](Self::run). Only a socket that the
@@ -100,9 +103,17 @@ impl Controller {
         control.metrics.map(MetricsPort::bind).transpose()
     }
 
+    pub fn listen_for_radius(&self, radius: Option<&Radius>) -> Result<Option<RadiusPort>> {
+        let _context = self.runtime.enter();
+        radius.map(|it| RadiusPort::bind(it.listen)).transpose()
+    }
+
     /// Returns once every worker has ended, after a signal or after one of them failed.
     pub fn run<P: Link + Losses>(mut self, duties: Duties<'_, P>) -> io::Result<Outcome> {
-        let Duties { daemon, socket, metrics, ports, mut events, steer, running, stop } = duties;
+        let Duties { daemon, socket, metrics, radius, ports, mut events, steer, running, stop } =
+            duties;
+        let [mut terminate, mut interrupt] =
+            self.stops.ok_or(io::Error::other("stops are not caught"))?;
         let (clock, counters) = (daemon.clock, &daemon.counters);
         let workers = daemon.running().config.dataplane.workers();
         let mut watch = PortWatch::new(daemon, ports);
@@ -116,6 +127,10 @@ impl Controller {
             if let Some(port) = metrics {
                 task::spawn(port.serve(daemon.clone()));
             }
+            if let Some(port) = radius {
+                task::spawn(port.serve(daemon.clone()));
+            }
+            objects::start(daemon)?;
             let (mut reloading, mut expiring) = (Chore::default(), Chore::default());
             let mut supervisor = Supervisor::new(counters);
             let (mut unblocking, mut block_ends) = (Chore::default(), every(1000));
@@ -125,8 +140,8 @@ impl Controller {
                 (Chore::default(), pin!(time::sleep(Duration::ZERO)));
             while running() == workers {
                 tokio::select! {
-                    _ = self.terminate.recv() => break,
-                    _ = self.interrupt.recv() => break,
+                    _ = terminate.recv() => break,
+                    _ = interrupt.recv() => break,
                     // Signals that come during a reload make one more.
                     _ = self.hang_up.recv(), if reloading.is_idle() => {
                         reloading.start(daemon, reload_on_signal);

@@ -14,6 +14,7 @@ use crate::blocks::Blocklist;
 use crate::commit::{Boot, Committer, Rules, Running};
 use crate::eve::Stats;
 use crate::incidents::Incidents;
+use crate::objects::{Bindings, Feeds};
 use crate::readings::Readings;
 use crate::vpn::{Tunnelling, Vpn};
 use crate::workers::Workers;
@@ -25,6 +26,8 @@ pub struct Daemon {
     pub(crate) counters: Counters,
     pub(crate) readings: Mutex<Readings>,
     pub(crate) blocks: Mutex<Blocklist>,
+    pub(crate) bindings: Mutex<Bindings>,
+    pub(crate) feeds: Mutex<Feeds>,
     pub(crate) listing_turn: Arc<tokio::sync::Mutex<()>>,
     pub(crate) workers: Workers,
     /// Held for the whole of a reload, so never taken on the control thread.
@@ -57,6 +60,8 @@ impl Daemon {
             counters,
             readings: Mutex::default(),
             blocks: Mutex::default(),
+            bindings: Mutex::default(),
+            feeds: Mutex::default(),
             listing_turn: Arc::default(),
             workers: Workers::new(remote),
             committer: Mutex::new(committer),

@@ -178,6 +178,8 @@ mod tests {
             direction: None,
             flow: None,
             app_proto: None,
+            app: Default::default(),
+            user: None,
             policy: None,
             detail: Detail::Drop { reason: DropReason::PolicyDefault, packet },
             record: None,

@@ -72,6 +72,11 @@ fn service(page: &Page, daemon: &Daemon) -> Result<()> {
         ("config_revision", "The revision in force, or 0 without a history.", revision.into()),
         ("config_unconfirmed", "1 while a change awaits confirmation.", is_on_trial.into()),
         ("config_needs_restart", "1 while a change awaits a restart.", is_partial.into()),
+        (
+            "config_file_ignored",
+            "1 after a rollback, until a reload.",
+            running.stand_in.is_some().into(),
+        ),
         ("reloads_refused_total", "Reloads that changed nothing, for an error.", refused),
         ("rules_loaded", "IPS rules in force.", rules.engine.listing().len() as u64),
         ("rules_rejected", "IPS rules that could not be loaded.", rules.rejected.len() as u64),

@@ -16,7 +16,7 @@ pub(crate) fn of(reason: DropReason) -> &'static str {
         | FlowKilled => "tracking",
         ReversePath => "spoofing",
         AddressBlocked => "block",
-        PolicyDefault | PolicyDrop | PolicyReject => "policy",
+        PolicyDefault | PolicyDrop | PolicyReject | AppUndecided => "policy",
         SynCookie | ConnectionLimit | RateLimit => "limit",
         NatExhausted | NatNoMapping | NatConflict | UplinkLost | FtpRefused => "nat",
         NoRoute | RouteDrop | Martian | TtlExceeded | TooBig | NoListener => "route",

@@ -59,6 +59,7 @@ counters! {
     FlowsActive "flows.active" "Flows tracked now.",
     FlowsHalfOpen "flows.half_open" "TCP flows whose handshake is not complete, now.",
     FlowsOpened "flows.opened" "Flows ever tracked.",
+    FlowsIdentified "flows.identified" "Flows whose application was found while they lasted.",
     FlowsEvicted "flows.evicted" "Half-open or closed flows that gave way in a full table.",
     FlowsBlocked "flows.blocked" "Flows whose every later packet is dropped.",
     Yields "flows.yields" "Times that a flow overspent its budget, and had its packets queued.",

@@ -3,9 +3,12 @@
 
 use std::sync::Arc;
 
+use ngfwd_apps::Finding;
 use ngfwd_config::ElephantAction;
 use ngfwd_inspect::{Record, RecordKind, Signature};
 use ngfwd_wire::{Datagram, Direction, DropReason, Time, Tuple, Vlans};
+
+use crate::User;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
@@ -26,6 +29,9 @@ pub struct Event {
     /// The flow so far, where there is one.
     pub flow: Option<FlowSummary>,
     pub app_proto: Option<&'static str>,
+    pub app: Finding,
+    /// Who is at the client's address.
+    pub user: Option<Arc<User>>,
     /// The name of the policy rule that matched.
     pub policy: Option<Arc<str>>,
     pub detail: Detail,

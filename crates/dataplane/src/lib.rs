@@ -15,6 +15,7 @@ mod member;
 mod meter;
 mod nat;
 mod neighbours;
+mod objects;
 mod pipeline;
 mod policy;
 mod reject;
@@ -38,6 +39,7 @@ pub use link::{LinkChange, LinkMirror};
 pub use member::Tuning;
 pub use meter::Stopwatch;
 pub use neighbours::{Neighbour, NeighbourKind};
+pub use objects::{Domains, Objects, User, Users};
 pub use pipeline::MAX_HELD_FRAGMENTS;
 pub use remote::{
     Capture, Captured, Change, FlowFilter, FlowRecord, FrameFilter, Outcome, Remote, Survey,

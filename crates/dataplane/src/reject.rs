@@ -2,7 +2,7 @@
 //! packet came from, so none needs a route or a neighbour.
 
 use ngfwd_wire::build::{self, Transport};
-use ngfwd_wire::tcp::{ACK, RST};
+use ngfwd_wire::tcp::{ACK, FIN, PSH, RST};
 use ngfwd_wire::{Datagram, Tuple, icmp, protocol};
 
 /// Relative to the refused packet.
@@ -70,6 +70,38 @@ pub(crate) fn write_reset(
             is_between_two_hosts(refused)
         }
     }
+}
+
+/// The same for a last segment that answers an HTTP request. It fits the smallest MSS of IPv4.
+pub(crate) fn write_page(
+    out: &mut Vec<u8>,
+    refused: &Datagram<'_>,
+    rule: &str,
+    known: impl Fn(u32) -> u32,
+) -> bool {
+    let Some(header) = refused.tcp() else { return false };
+    let is_plain = |it: &char| it.is_ascii_alphanumeric() || " -_.".contains(*it);
+    let rule = String::from_iter(rule.chars().filter(is_plain).take(64));
+    let body = format!(
+        "<!doctype html><title>Blocked</title><h1>This page is blocked</h1>\n\
+         <p>Your network's firewall does not allow it. If you need it, tell your administrator \
+         the name of the rule: <b>{rule}</b>\n"
+    );
+    let page = format!(
+        "HTTP/1.1 403 Forbidden\r\nContent-Type: text/html\r\nContent-Length: {}\r\n\
+         Cache-Control: no-store\r\nConnection: close\r\n\r\n{body}",
+        body.len()
+    );
+    let segment = Transport::Tcp {
+        sequence: known(header.acknowledgement()),
+        acknowledgement: header
+            .sequence()
+            .wrapping_add(header.sequence_length(refused.payload().len())),
+        flags: ACK | PSH | FIN,
+        window: 0,
+        options: &[],
+    };
+    write_back(out, refused, &refused.layout.tuple.reverse(), segment, page.as_bytes())
 }
 
 /// The same for an ICMP error, which quotes as much as RFC 1812 and RFC 4443 allow.

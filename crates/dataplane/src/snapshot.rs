@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ipnet::IpNet;
-use ngfwd_config::{Balance, Config, Elephants, EventKind, Neighbor, Timeouts, ZoneId};
+use ngfwd_apps::{Finding, How, Identifier, Witness};
+use ngfwd_config::{Balance, Config, Elephants, EventKind, Identify, Neighbor, Timeouts, ZoneId};
 use ngfwd_inspect::{Engine, Error, Inspector, RecordKind};
 use ngfwd_wire::protocol::TCP;
 use ngfwd_wire::rss::BucketCount;
@@ -16,6 +17,7 @@ use crate::floods::{Cookies, Limits, default_threshold};
 use crate::ftp::Pinholes;
 use crate::nat::Nat;
 use crate::neighbours::{Neighbour, Neighbours};
+use crate::objects::Objects;
 use crate::policy::Policy;
 use crate::routing::{Health, Interface, Network};
 use crate::vpn::Listeners;
@@ -70,6 +72,9 @@ pub struct Snapshot {
     pub(crate) balance: Balance,
     pub(crate) elephants: Elephants,
     pub(crate) policy: Arc<Policy>,
+    pub(crate) identify: Identify,
+    pub(crate) witness: Arc<Witness>,
+    pub(crate) objects: Objects,
     pub(crate) blocks: Arc<Blocks>,
     pub(crate) engine: Arc<Engine>,
     pub(crate) network: Arc<Network>,
@@ -133,6 +138,9 @@ impl Snapshot {
             policy: Arc::new(
                 earlier.map_or_else(|| Policy::new(config), |it| Policy::after(config, &it.policy)),
             ),
+            identify: config.identify.clone(),
+            witness: earlier.map(|it| it.witness.clone()).unwrap_or_default(),
+            objects: Objects::new(config, earlier.map(|it| &it.objects)),
             blocks: earlier.map(|it| it.blocks.clone()).unwrap_or_default(),
             engine,
             neighbours: same_links
@@ -204,6 +212,16 @@ impl Snapshot {
         Arc::new(Self { revision: self.revision.wrapping_add(1), blocks, ..self.clone() })
     }
 
+    /// The next epoch, with other users or other contents in the same lists.
+    pub fn with_objects(&self, objects: Objects) -> Arc<Self> {
+        assert_eq!(objects.lists.len(), self.objects.lists.len());
+        Arc::new(Self { revision: self.revision.wrapping_add(1), objects, ..self.clone() })
+    }
+
+    pub fn objects(&self) -> &Objects {
+        &self.objects
+    }
+
     /// The same epoch, in which these tunnels have a lower MTU and the others their own.
     pub fn narrowed(&self, tunnels: &[(usize, u16)]) -> Arc<Self> {
         let mut next = self.clone();
@@ -229,8 +247,26 @@ impl Snapshot {
         self.neighbours.list().collect()
     }
 
-    pub(crate) fn new_inspector(&self) -> Result<Inspector, Error> {
-        Ok(Inspector::new(self.engine.clone())?.logging(&self.logged_records()))
+    pub(crate) fn new_inspector(self: &Arc<Self>) -> Result<Inspector, Error> {
+        let mut inspector = Inspector::new(self.engine.clone())?.logging(&self.logged_records());
+        inspector.consult(self.clone());
+        Ok(inspector)
+    }
+
+    pub(crate) fn new_identifier(&self) -> Result<Identifier, Error> {
+        Ok(Identifier::new(self.identify.catalog.clone(), self.identify.model.clone())?)
+    }
+
+    /// For a flow that is neither TCP nor UDP.
+    pub(crate) fn finding_without_payload(&self, flow: &Tuple) -> Finding {
+        let found = |app| Finding { app, how: Some(How::Protocol), is_proven: true };
+        self.identify.catalog.of_ip_protocol(flow.protocol).map(found).unwrap_or_default()
+    }
+
+    /// Whether policy has a use for this DNS server's answers.
+    pub(crate) fn learns_from(&self, server: IpAddr) -> bool {
+        (self.policy.needs_content || !self.objects.domains.is_empty())
+            && self.identify.resolvers.contains(&server)
     }
 
     pub fn health(&self) -> &Arc<Health> {
@@ -304,5 +340,12 @@ impl Snapshot {
     #[inline]
     pub(crate) fn port(&self, port: u16) -> &PortPlan {
         &self.ports[usize::from(port)]
+    }
+}
+
+impl ngfwd_inspect::Lists for Snapshot {
+    fn has_digest(&self, list: &str, digest: &[u8]) -> bool {
+        let mut lists = self.objects.list_names.iter().zip(&self.objects.lists);
+        lists.any(|(name, it)| name == list && it.has_digest(digest))
     }
 }

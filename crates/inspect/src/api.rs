@@ -127,3 +127,15 @@ pub trait Report {
     /// is the way that the file or the request travelled.
     fn record(&mut self, _direction: Direction, _record: Record<&[u8]>) {}
 }
+
+/// Lists of files' digests that change while the rules stay the same.
+pub trait Lists: Send + Sync {
+    /// `digest` is hexadecimal, in lower case.
+    fn has_digest(&self, list: &str, digest: &[u8]) -> bool;
+}
+
+impl std::fmt::Debug for dyn Lists {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Lists")
+    }
+}

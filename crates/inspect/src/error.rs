@@ -15,3 +15,9 @@ pub enum Error {
     #[error("Hyperscan: {0}")]
     Hyperscan(String),
 }
+
+impl From<ngfwd_hyperscan::Error> for Error {
+    fn from(error: ngfwd_hyperscan::Error) -> Self {
+        Self::Hyperscan(error.to_string())
+    }
+}

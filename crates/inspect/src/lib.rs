@@ -20,7 +20,7 @@ mod settings;
 mod shared;
 mod stream;
 
-pub use api::{Alert, Cause, Input, Notify, Report, Signature, Skip, Verdict};
+pub use api::{Alert, Cause, Input, Lists, Notify, Report, Signature, Skip, Verdict};
 pub use engine::{Engine, Succession};
 pub use error::Error;
 pub use load::tuning::{Exception, Location, Profile, Selection, Tuning, Verb, Warning};

@@ -4,9 +4,9 @@ use ngfwd_protocols::Field;
 use ngfwd_wire::Direction;
 
 use crate::engine::{Crossing, Scanner};
-use crate::ffi::hyperscan::{Scratch, Stream};
 use crate::rule::{Carrier, Op, Source};
 use crate::{Engine, Error};
+use ngfwd_hyperscan::{Scratch, Stream};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Haystack {

@@ -56,7 +56,9 @@ impl Daemon {
     ) -> Result<Self> {
         write_config(folder, config)?;
         let output = File::create(folder.join(LOG))?;
-        command.args(["run", "--config"]).arg(folder.join(CONFIG)).env("CACHE_DIRECTORY", folder);
+        command.args(["run", "--config"]).arg(folder.join(CONFIG));
+        // Shared, since every daemon would spend two seconds on the same patterns.
+        command.env("CACHE_DIRECTORY", binary.with_file_name("compiled"));
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
         let process = command.spawn().context("cannot start ngfwd")?;
         let mut daemon = Self { process, binary: binary.into(), folder: folder.into() };

@@ -36,6 +36,7 @@ mod tls;
 
 pub use anomaly::ANOMALIES;
 pub use buffer::{Buffer, BufferPool};
+pub use dns::Lookup;
 pub use field::{Field, Shape};
 pub use pools::{Pools, Spares};
 pub use protocol::{Protocol, Transport};

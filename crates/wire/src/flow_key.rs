@@ -19,6 +19,7 @@ impl Scope {
 
 /// Names a flow, the same in both directions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C, packed(8))] // Or else every flow would be padded to a multiple of 16 bytes.
 pub struct FlowKey {
     /// The lower endpoint comes first.
     addresses: [u128; 2],

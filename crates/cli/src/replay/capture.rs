@@ -18,21 +18,21 @@ const BUFFER: usize = 32 << 10;
 const LARGEST_RECORD: usize = 16 << 20;
 const NANOS: u64 = 1_000_000_000;
 
-pub(super) struct Record<'a> {
-    pub(super) packet: HeapPacket,
-    pub(super) time: Time,
+pub(crate) struct Record<'a> {
+    pub(crate) packet: HeapPacket,
+    pub(crate) time: Time,
     /// The name of a pcapng interface.
     pub(super) interface: Option<&'a str>,
 }
 
 /// What the user should know once the frames have been read.
-pub(super) struct Ending {
+pub(crate) struct Ending {
     warnings: Vec<String>,
     failure: Option<Error>,
 }
 
 impl Ending {
-    pub(super) fn warn(&self, file: &Path) {
+    pub(crate) fn warn(&self, file: &Path) {
         terminal::warnings(self.warnings.iter().map(|it| format!("{}: {it}", file.display())));
     }
 
@@ -46,14 +46,14 @@ impl Ending {
     }
 }
 
-pub(super) struct Capture {
+pub(crate) struct Capture {
     /// `None` for a file of no bytes.
     reader: Option<Box<dyn PcapReaderIterator + Send>>,
     gauge: Arc<Gauge>,
 }
 
 impl Capture {
-    pub(super) fn open(source: Source) -> Result<Self> {
+    pub(crate) fn open(source: Source) -> Result<Self> {
         let gauge = source.gauge();
         let mut reader = match (pcap_parser::create_reader(BUFFER, source), gauge.error.get()) {
             (Ok(reader), _) => reader,
@@ -68,7 +68,7 @@ impl Capture {
     }
 
     /// Stops early if `take` returns false.
-    pub(super) fn read(self, mut take: impl FnMut(Record<'_>) -> bool) -> Ending {
+    pub(crate) fn read(self, mut take: impl FnMut(Record<'_>) -> bool) -> Ending {
         let Some(mut reader) = self.reader else {
             return Ending { warnings: vec!["the file is empty".into()], failure: None };
         };

@@ -17,11 +17,11 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use ngfwd_config::{Dataplane, EventKind};
 use ngfwd_dataplane::{Counter, Replay, Snapshot};
 
-use self::capture::Capture;
+pub(crate) use self::capture::Capture;
 use self::entry::Entrances;
 use self::outputs::Outputs;
 use self::progress::Progress;
-use self::source::Source;
+pub(crate) use self::source::Source;
 use crate::rules::{self, Sources, Traffic};
 use crate::summary::Summary;
 use crate::terminal;

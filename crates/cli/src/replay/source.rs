@@ -10,7 +10,7 @@ use flate2::read::MultiGzDecoder;
 
 /// Fills every buffer that it can, and ends at an error as if at the end of the file, because the
 /// parser wants its header in one read and would drop the error's cause.
-pub(super) struct Source {
+pub(crate) struct Source {
     bytes: Box<dyn Read + Send>,
     gauge: Arc<Gauge>,
 }
@@ -39,7 +39,7 @@ pub(super) fn file_path(given: &Path) -> &Path {
 }
 
 impl Source {
-    pub(super) fn open(path: &Path) -> io::Result<Self> {
+    pub(crate) fn open(path: &Path) -> io::Result<Self> {
         let file = File::open(file_path(path))?;
         let gauge = Arc::new(Gauge { length: file.metadata()?.len(), ..Gauge::default() });
         let (mut file, mut magic) = (Gauged(file, gauge.clone()), Vec::new());

@@ -17,6 +17,8 @@ use ngfwd_dataplane::{Counter, Counters, Options, Snapshot, Team};
 use ngfwd_dpdk::{EventDevice, Nic, Ports};
 use ngfwd_wire::Losses;
 use tracing::{Level, info};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 use self::poll_loop::Crew;
 use crate::rules::{self, Traffic};
@@ -35,6 +37,7 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     start_logging(arguments.verbose);
+    let mut controller = Controller::new().context("cannot start the control thread")?;
     let boot = Boot::read(&arguments.config)?;
     let mut config = boot.config().clone();
     terminal::warnings(&config.warnings);
@@ -48,11 +51,13 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     };
 
     // Ports are changed from here on, so a signal must lead to an orderly end.
-    let controller = Controller::new().context("cannot start the control thread")?;
+    controller.catch_stops()?;
     let socket = controller.listen(&config.control)?;
     let metrics = controller.listen_for_scrapes(&config.control)?;
+    let radius = controller.listen_for_radius(config.radius.as_ref())?;
     let Ports { mut nics, workers, mut rss, event_device, crypto, tags } =
         devices::start(&mut config, &cores)?;
+    config.dataplane.cores.clone_from(&cores);
     let journal = Journal::open(&config)?;
     let (queues, doorbells): (Vec<_>, Vec<_>) = workers.into_iter().unzip();
     let schedulers = event_device.map(EventDevice::schedulers).transpose()?.unwrap_or_default();
@@ -90,6 +95,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
             daemon: &daemon,
             socket,
             metrics,
+            radius,
             ports: &mut nics,
             events,
             steer: &mut || steering.serve(|moves| rss.rewrite(moves)),
@@ -112,13 +118,17 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 }
 
 fn start_logging(verbose: bool) {
+    let level = if verbose { Level::DEBUG } else { Level::INFO };
     tracing_subscriber::fmt()
-        .with_max_level(if verbose { Level::DEBUG } else { Level::INFO })
+        .with_max_level(level)
         .with_target(false)
         .with_ansi(false)
         .with_writer(io::stderr)
         // Reporting that the log is full, to the log, would panic.
         .log_internal_errors(false)
+        .finish()
+        // That library runs on the workers, which must never wait for the log.
+        .with(Targets::new().with_default(level).with_target("boringtun", LevelFilter::OFF))
         .init();
 }
 

@@ -35,7 +35,7 @@ pub(crate) fn row(flow: &Flow) -> [String; 12] {
         endpoint(&server.real),
         format!("{}>{}", client.zone, server.zone),
         or_dash(flow.state.to_possible_value().as_ref().map(|it| it.get_name())),
-        or_dash(flow.app_proto.as_ref()),
+        or_dash(flow.app.as_ref().or(flow.app_proto.as_ref())),
         or_dash(flow.policy.as_ref()),
         flow.treatment.clone(),
         number(client.packets + server.packets),

@@ -3,6 +3,7 @@
 pub(crate) mod cells;
 pub(crate) mod flows;
 mod network;
+pub(crate) mod objects;
 mod policy;
 mod rules;
 mod tunnels;
@@ -12,6 +13,7 @@ use anyhow::Result;
 use ngfwd_api::blocks::BlockQuery;
 use ngfwd_api::flows::{FlowFilter, FlowPage};
 use ngfwd_api::network::NetworkQuery;
+use ngfwd_api::objects::UserQuery;
 use ngfwd_api::policy::PolicyQuery;
 use ngfwd_api::rules::RuleQuery;
 use ngfwd_api::tunnels::TunnelQuery;
@@ -56,6 +58,11 @@ enum Subject {
     Drops(DropQuery),
     /// Addresses that `ngfwd block` has shut out
     Blocks(BlockQuery),
+    /// Who is at which address, and their devices' posture
+    Users(UserQuery),
+    /// Lists and their age, and the addresses of policy's domains
+    #[command(alias = "domains")]
+    Lists,
 }
 
 #[derive(clap::Args, serde::Serialize)]
@@ -85,6 +92,8 @@ pub(crate) fn run(Arguments { subject, target, style }: &Arguments) -> Result<()
         Subject::Rules(query) => style.print(&daemon.get("/v1/rules", query)?, rules::rules),
         Subject::Workers => style.print(&daemon.get("/v1/workers", &())?, workers::workers),
         Subject::Drops(query) => style.print(&daemon.get("/v1/drops", query)?, workers::drops),
+        Subject::Users(query) => style.print(&daemon.get("/v1/users", query)?, objects::users),
+        Subject::Lists => style.print(&daemon.get("/v1/lists", &())?, objects::lists),
         Subject::Blocks(query) => style.print(&daemon.get("/v1/blocks", query)?, act::blocks),
     }
 }

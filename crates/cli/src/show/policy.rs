@@ -8,6 +8,9 @@ use crate::terminal::{self, number};
 pub(super) fn policy(Policy { config, matched, rules, default_hits }: &Policy) -> String {
     let rows = rules.iter().map(|rule| {
         let [from, to, source, destination, service] = selector(&rule.selector);
+        let written = |key, fixed| rule.conditions.get(key).map_or(fixed, |all| all.join(","));
+        let (source, destination) =
+            (written("source", source), written("destination", destination));
         let (line, name) = (rule.line.to_string(), rule.name.clone());
         [line, name, number(rule.hits), from, to, source, destination, service, action(rule)]
     });
@@ -20,10 +23,15 @@ pub(super) fn policy(Policy { config, matched, rules, default_hits }: &Policy) -
     listing("policy rules", *matched, headings, rows) + &terminal::lines(notes)
 }
 
-fn action(PolicyRule { action, inspect, uplink, .. }: &PolicyRule) -> String {
+fn action(PolicyRule { action, inspect, uplink, conditions, .. }: &PolicyRule) -> String {
+    let others =
+        conditions.iter().filter(|(key, _)| !matches!(key.as_str(), "source" | "destination"));
+    let others = Vec::from_iter(others.map(|(key, all)| format!("{key} is {}", all.join(" or "))));
+    let only =
+        if others.is_empty() { String::new() } else { format!(" if {}", others.join(" and ")) };
     let trust = if action == "allow" && !inspect { ", uninspected" } else { "" };
     let uplink = uplink.as_ref().map(|port| format!(", by {port}")).unwrap_or_default();
-    format!("{action}{trust}{uplink}")
+    format!("{action}{only}{trust}{uplink}")
 }
 
 pub(super) fn selector(

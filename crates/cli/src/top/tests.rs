@@ -35,6 +35,7 @@ fn sample(second: u64, name: &str) -> Sample {
     Sample {
         status: read(json!({
             "version": "1.2.3", "uptime_seconds": second, "workers": 1, "config": "fw.toml",
+            "file_ignored": false,
             "needs_restart": [], "rules_loaded": 1200,
         })),
         workers: read(

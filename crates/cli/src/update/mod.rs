@@ -1,6 +1,5 @@
 //! `ngfwd rules update`.
 
-mod fetch;
 mod store;
 
 use std::fs;
@@ -49,7 +48,7 @@ fn update(config: &Config) -> Result<String> {
 }
 
 fn stage(source: &RuleSource, folder: &Path) -> Result<PathBuf> {
-    let bytes = fetch::fetch(&source.origin)?;
+    let bytes = ngfwd_control::fetch(&source.origin)?;
     let path = folder.join(file_name(source, bytes.starts_with(&[0x1f, 0x8b])));
     fs::write(&path, bytes).with_context(|| format!("cannot write {}", path.display()))?;
     Ok(path)

@@ -4,6 +4,7 @@
 mod support;
 
 mod against;
+mod apps;
 mod captures;
 mod check;
 mod doctor;
@@ -62,7 +63,7 @@ impl Desk {
         command
             .args(arguments.split(' '))
             .current_dir(&self.0)
-            .env("CACHE_DIRECTORY", self.0.path())
+            .env("CACHE_DIRECTORY", concat!(env!("CARGO_TARGET_TMPDIR"), "/compiled"))
             .env("NO_PROXY", "127.0.0.1");
         command
     }

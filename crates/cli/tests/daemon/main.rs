@@ -20,6 +20,7 @@ mod as_root {
     mod ike;
     mod logs;
     mod metrics;
+    mod objects;
     mod operation;
     mod routed_ports;
     mod service;

@@ -142,22 +142,32 @@ impl Reader<'_> {
     }
 
     fn source(&self, entry: Value<'_>) -> Checked<RuleSource> {
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
-        if !(1..=64).contains(&entry.key.len()) || !entry.key.chars().all(is_plain) {
-            return Err(entry.key_fault("a source's name is up to 64 letters, digits, - and _"));
-        }
-        let origin = match entry.text()?.split_once("://") {
-            None => Origin::File(entry.path(self.folder)?),
-            Some((scheme, rest)) => match &*scheme.to_ascii_lowercase() {
-                scheme @ ("https" | "http") => Origin::Url(format!("{scheme}://{rest}")),
-                "file" if rest.starts_with('/') => Origin::File(
-                    percent_encoding::percent_decode_str(rest).decode_utf8_lossy().as_ref().into(),
-                ),
-                _ => return Err(entry.expected("a path, or an https://, http:// or file:/// URL")),
-            },
-        };
-        Ok(RuleSource { name: entry.key.to_owned(), origin })
+        Ok(RuleSource { name: plain_name(entry, "source")?, origin: origin(entry, self.folder)? })
     }
+}
+
+/// The key of an entry that gives its name to a file.
+pub(crate) fn plain_name(entry: Value<'_>, what: &str) -> Checked<String> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+    if !(1..=64).contains(&entry.key.len()) || !entry.key.chars().all(is_plain) {
+        return Err(
+            entry.key_fault(format!("a {what}'s name is up to 64 letters, digits, - and _"))
+        );
+    }
+    Ok(entry.key.to_owned())
+}
+
+pub(crate) fn origin(value: Value<'_>, folder: &Path) -> Checked<Origin> {
+    Ok(match value.text()?.split_once("://") {
+        None => Origin::File(value.path(folder)?),
+        Some((scheme, rest)) => match &*scheme.to_ascii_lowercase() {
+            scheme @ ("https" | "http") => Origin::Url(format!("{scheme}://{rest}")),
+            "file" if rest.starts_with('/') => Origin::File(
+                percent_encoding::percent_decode_str(rest).decode_utf8_lossy().as_ref().into(),
+            ),
+            _ => return Err(value.expected("a path, or an https://, http:// or file:/// URL")),
+        },
+    })
 }
 
 fn limits(value: Value<'_>) -> Checked<Vec<(Limit, bool)>> {

@@ -12,6 +12,8 @@ pub struct Ips {
     pub line: Option<usize>,
     /// Files, folders of `*.rules`, or archives.
     pub rules: Vec<PathBuf>,
+    /// The names of `[lists]`, in which rules may look digests up.
+    pub lists: Vec<String>,
     /// What `rules update` fetches.
     pub sources: Vec<RuleSource>,
     pub variables: BTreeMap<String, String>,

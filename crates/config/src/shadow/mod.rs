@@ -27,8 +27,13 @@ pub(crate) struct Findings {
     pub(crate) stopped_at: Option<usize>,
 }
 
-pub(crate) fn search<'a>(selectors: impl Iterator<Item = &'a Selector>, zones: usize) -> Findings {
-    let rules = extents(selectors, zones);
+/// Each selector comes with whether its rule takes every flow that it matches.
+pub(crate) fn search<'a>(
+    all: impl Iterator<Item = (&'a Selector, bool)>,
+    zones: usize,
+) -> Findings {
+    let (selectors, takes_all): (Vec<_>, Vec<_>) = all.unzip();
+    let rules = extents(selectors.into_iter(), zones);
     let (mut found, mut work) = (Findings::default(), 0);
     for (start, batch) in (0..).step_by(BATCH).zip(rules.chunks(BATCH)) {
         let mut samples = Vec::from_iter((0..FIELDS).map(|field| Samples::new(batch, field)));
@@ -36,6 +41,9 @@ pub(crate) fn search<'a>(selectors: impl Iterator<Item = &'a Selector>, zones: u
         for (earlier, outer) in rules[..start + batch.len()].iter().enumerate() {
             if let Some(own) = earlier.checked_sub(start) {
                 open[own / 64] &= !(1 << (own % 64));
+            }
+            if !takes_all[earlier] {
+                continue;
             }
             let mut suspects = open;
             for (samples, parts) in samples.iter_mut().zip(outer) {

@@ -7,6 +7,7 @@ mod change;
 mod flows;
 mod listing;
 mod metrics;
+mod objects;
 mod ports;
 mod problem;
 mod socket;
@@ -43,10 +44,12 @@ fn routes() -> Routes {
         .merge(flows::routes())
         .merge(tables::routes())
         .merge(blocks::routes())
+        .merge(objects::routes())
 }
 
 pub(crate) fn router(daemon: Arc<Daemon>) -> Router {
-    let router = Router::from(routes());
+    let router =
+        Router::from(routes()).layer(middleware::map_request(problem::refuse_query_in_order));
     router.layer(middleware::map_response(problem::as_json)).with_state(daemon)
 }
 

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use axum::http::StatusCode;
+use axum::extract::Request;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, body};
 use ngfwd_api::Problem;
@@ -25,6 +26,14 @@ pub(super) async fn blocking<T: Send + 'static>(
         Ok(Err(error)) => Err((StatusCode::UNPROCESSABLE_ENTITY, format!("{error:#}"))),
         Err(error) => Err((StatusCode::INTERNAL_SERVER_ERROR, error.to_string())),
     }
+}
+
+/// Were it ignored, another change would be made than the one that was meant.
+pub(super) async fn refuse_query_in_order(request: Request) -> Result<Request, Failure> {
+    if request.method() == Method::POST && request.uri().query().is_some_and(|it| !it.is_empty()) {
+        return Err((StatusCode::BAD_REQUEST, "a POST takes a JSON body, and no query".into()));
+    }
+    Ok(request)
 }
 
 /// Handlers, extractors and the router all fail with plain text, or with nothing.

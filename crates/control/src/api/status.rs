@@ -20,6 +20,7 @@ async fn status(State(daemon): Shared) -> Json<Status> {
         uptime_seconds: daemon.started.elapsed().as_secs(),
         workers: running.config.dataplane.workers(),
         config: running.source.path.display().to_string(),
+        file_ignored: running.stand_in.is_some(),
         revision: running.revision,
         unconfirmed: running.unconfirmed(),
         needs_restart: running.needs_restart.clone(),

@@ -28,7 +28,7 @@ async fn trace(State(daemon): Shared, Json(request): Json<TraceRequest>) -> Answ
     let turn = TURN.lock().await;
     blocking(daemon, move |daemon| {
         let (_turn, running) = (turn, daemon.running());
-        let (config, file, engine) = (&running.config, &running.source.path, &running.rules.engine);
+        let (config, file, engine) = (&running.config, running.file(), &running.rules.engine);
         Explainer { config, file, engine }.trace(&request, Some(&daemon.snapshot()))
     })
     .await

@@ -85,7 +85,7 @@ fn describe(incident: &incidents::Incident, daemon: &Daemon, running: &Running) 
 
 fn policy(name: &str, running: &Running) -> DecidingPolicy {
     let rule = running.config.policy.iter().find(|rule| rule.name == name);
-    let location = rule.map(|rule| format!("{}:{}", running.source.path.display(), rule.line));
+    let location = rule.map(|rule| format!("{}:{}", running.file().display(), rule.line));
     DecidingPolicy { name: name.into(), location }
 }
 

@@ -123,7 +123,7 @@ impl History {
         Ok(())
     }
 
-    fn file(&self, number: u32) -> PathBuf {
+    pub(super) fn file(&self, number: u32) -> PathBuf {
         self.folder.join(format!("{number}.toml"))
     }
 

@@ -23,6 +23,8 @@ use crate::daemon::lock;
 use crate::{Daemon, Journal};
 
 const LONGEST_TRIAL: u32 = 86_400;
+const RULE_FILES_STAY: &str = "rule files have changed, and the history does not keep them: the old \
+    rules come back only until the next reload or start, so restore the files if this change is bad";
 
 pub(crate) struct Committer {
     /// The one that every start is given.
@@ -33,6 +35,8 @@ pub(crate) struct Committer {
     load_rules: RuleLoader,
     /// Or why there is none.
     history: Result<History, String>,
+    /// The last reload changed the rules, and nothing that the history keeps.
+    changed_rules_alone: bool,
 }
 
 /// A configuration with nothing left to fail.
@@ -51,7 +55,15 @@ impl Committer {
         load_rules: RuleLoader,
     ) -> (Self, Running) {
         let config = Arc::new(started);
-        let mut committer = Self { file, written, started: config.clone(), load_rules, history };
+        let mut committer = Self {
+            file,
+            written,
+            started: config.clone(),
+            load_rules,
+            history,
+            changed_rules_alone: false,
+        };
+        let stand_in = detour.as_ref().and_then(|it| committer.copy_of(it.revision));
         let revision = detour.map(|detour| Ok(detour.revision)).unwrap_or_else(|| {
             let latest = committer.history()?.latest();
             committer.record(&source, latest)
@@ -64,6 +76,7 @@ impl Committer {
                 .ok(),
             rules: Arc::new(rules),
             needs_restart: Vec::new(),
+            stand_in,
             trial: None,
         };
         (committer, running)
@@ -89,8 +102,12 @@ impl Committer {
         ensure!(source.path.is_absolute(), "the configuration's path must be absolute");
 
         let mut ready = self.prepare(daemon, source)?;
+        let changes_rules = !Arc::ptr_eq(&ready.next.rules.engine, &old.rules.engine);
+        if confirm_seconds.is_none() && (changes_rules || ready.next.source != old.source) {
+            self.changed_rules_alone = ready.next.source == old.source;
+        }
         if rules_only {
-            ready.next.revision = old.revision;
+            (ready.next.revision, ready.next.stand_in) = (old.revision, old.stand_in.clone());
             return apply(daemon, ready);
         }
         if !boot::is_same_file(&ready.next.source.path, &self.file) {
@@ -116,6 +133,11 @@ impl Committer {
         );
         let old = daemon.running();
         let fallback = old.trial.as_ref().map_or_else(|| old.clone(), |it| it.fallback.clone());
+        let context = "after a crash the old configuration would not start, so keep its files until this one is confirmed";
+        let reread = self.prepare(daemon, Source::clone(&fallback.source)).context(context)?;
+        if !reread.next.rules.engine.is_same_as(&fallback.rules.engine) {
+            ready.warnings.push(RULE_FILES_STAY.into());
+        }
         let file = self.file.clone();
         let history = self.history()?;
         let revision = history.add(&fallback.source, fallback.revision)?;
@@ -131,6 +153,7 @@ impl Committer {
         ensure!(running.trial.is_some(), "no change awaits confirmation");
         self.history()?.settle(running.revision, None)?;
         *lock(&daemon.running) = Arc::new(Running { trial: None, ..Running::clone(&running) });
+        self.changed_rules_alone = false;
         info!(revision = running.revision, "confirmed");
         Ok(running.revision)
     }
@@ -142,6 +165,11 @@ impl Committer {
         let (revision, mut ready) = match trial {
             Some(trial) => (trial.revision, fall_back(&old, &trial.fallback)),
             None => {
+                ensure!(
+                    wanted.is_some() || !self.changed_rules_alone,
+                    "the last change was to rule files, which the history does not keep: restore \
+                     them and reload, or name a revision"
+                );
                 let history = self.history()?;
                 let parent = old.revision.map_or(history.latest(), |it| history.entry(it)?.parent);
                 let number = wanted.or(parent).context("there is no earlier configuration")?;
@@ -163,6 +191,8 @@ impl Committer {
             ));
             Detour { file: self.file.clone(), revision, while_digest: Some(boot::digest(&text)) }
         });
+        ready.next.stand_in = detour.as_ref().and_then(|_| self.copy_of(revision));
+        self.changed_rules_alone = false;
         if let Err(error) = self.history().and_then(|it| it.settle(Some(revision), detour)) {
             ready.warnings.push(format!("a restart may undo this: {error:#}"));
         }
@@ -197,7 +227,15 @@ impl Committer {
         let warnings = config.warnings.iter().map(ToString::to_string);
         let warnings = warnings.chain(rules.warnings.iter().cloned()).collect();
         let (config, source, rules) = (Arc::new(config), Arc::new(source), Arc::new(rules));
-        let next = Running { config, source, revision: None, rules, needs_restart, trial: None };
+        let next = Running {
+            config,
+            source,
+            revision: None,
+            rules,
+            needs_restart,
+            stand_in: None,
+            trial: None,
+        };
         Ok(Ready { next, journal, warnings })
     }
 
@@ -206,6 +244,10 @@ impl Committer {
         let history = self.history()?;
         let revision = history.add(source, parent.or(history.latest()))?;
         history.settle(Some(revision), None).map(|()| revision)
+    }
+
+    fn copy_of(&self, revision: u32) -> Option<PathBuf> {
+        self.history.as_ref().ok().map(|history| history.file(revision))
     }
 
     fn history(&mut self) -> Result<&mut History> {
@@ -223,6 +265,7 @@ fn fall_back(old: &Running, fallback: &Running) -> Ready {
 
 fn apply(daemon: &Daemon, Ready { mut next, mut journal, warnings }: Ready) -> Result<Applied> {
     Arc::make_mut(&mut next.config).renumber_after(&daemon.running().config);
+    crate::objects::carry_downloads(daemon, Arc::make_mut(&mut next.config));
     journal.iter_mut().for_each(|journal| journal.rename_ports(&next.config));
     lock(&daemon.journal).rename_ports(&next.config);
     let (engine, events) = (next.rules.engine.clone(), Journal::wanted(&next.config));
@@ -237,6 +280,7 @@ fn apply(daemon: &Daemon, Ready { mut next, mut journal, warnings }: Ready) -> R
     swapped?;
     let next = Arc::new(next);
     let old = std::mem::replace(&mut *lock(&daemon.running), next.clone());
+    lock(&daemon.feeds).start_anew();
     if let Some(journal) = journal {
         daemon.replace_journal(journal);
     }

@@ -1,6 +1,6 @@
 //! The configuration in force.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -43,6 +43,8 @@ pub struct Running {
     pub(crate) revision: Option<u32>,
     pub(crate) rules: Arc<Rules>,
     pub(crate) needs_restart: Vec<String>,
+    /// Its text in the history, if a rollback has put that in the place of the file's.
+    pub(crate) stand_in: Option<PathBuf>,
     pub(super) trial: Option<Trial>,
 }
 
@@ -58,6 +60,11 @@ pub(super) struct Trial {
 impl Running {
     pub fn rules(&self) -> &Rules {
         &self.rules
+    }
+
+    /// The file that its lines are in.
+    pub(crate) fn file(&self) -> &Path {
+        self.stand_in.as_ref().unwrap_or(&self.source.path)
     }
 
     pub(crate) fn unconfirmed(&self) -> Option<Unconfirmed> {

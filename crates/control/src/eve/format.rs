@@ -1,6 +1,8 @@
 //! The fields of each kind of event.
 
+use ngfwd_apps::How;
 use ngfwd_config::{Config, ElephantAction};
+use ngfwd_dataplane::User;
 use ngfwd_dataplane::{Detail, Event, FlowEnd, FlowSummary, PacketSummary, Tunnel};
 use ngfwd_wire::{Direction, DropReason, Time, Tuple, protocol};
 use serde::ser::SerializeMap;
@@ -37,9 +39,14 @@ impl EveFormat {
 
     /// Appends one whole line.
     pub fn append(&self, event: &Event, out: &mut Vec<u8>) {
-        let line = Line { format: self, event };
+        let (line, start) = (Line { format: self, event }, out.len());
         serde_json::to_writer(&mut *out, &line)
             .expect("writing plain values to memory cannot fail");
+        // JSON allows some characters that a terminal obeys.
+        if out[start..].iter().any(|&byte| byte >= 0x7f) {
+            let escaped = ngfwd_api::escape(&String::from_utf8_lossy(&out[start..]));
+            out.splice(start.., escaped.into_bytes());
+        }
         out.push(b'\n');
     }
 
@@ -115,6 +122,15 @@ impl Line<'_> {
         optional(map, "nat", event.translated.map(Translated))?;
         optional(map, "tunnel", event.tunnel.map(Outer))?;
         optional(map, "app_proto", event.app_proto)?;
+        if event.app.how.is_some() || matches!(event.detail, Detail::Flow { .. }) {
+            map.serialize_entry("app", event.app.app.name())?;
+        }
+        optional(map, "app_source", event.app.how.map(How::name))?;
+        if let Some(User { name, groups, posture }) = event.user.as_deref() {
+            optional(map, "user", name.as_ref())?;
+            optional(map, "groups", Some(groups).filter(|it| !it.is_empty()))?;
+            optional(map, "posture", Some(posture).filter(|it| !it.is_empty()))?;
+        }
         optional(map, "direction", direction)?;
         optional(map, "policy", event.policy.as_deref())
     }

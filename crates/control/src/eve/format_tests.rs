@@ -34,6 +34,8 @@ pub(crate) fn flow_event() -> Event {
             blocked: true,
         }),
         app_proto: Some("http"),
+        app: Default::default(),
+        user: None,
         policy: Some("out".into()),
         detail: Detail::Flow { end: FlowEnd::Timeout },
         record: None,
@@ -62,7 +64,8 @@ fn a_flow_has_suricatas_fields() {
         "tcp": {
             "tcp_flags": "1a", "tcp_flags_ts": "1a", "tcp_flags_tc": "12",
             "fin": false, "syn": true, "rst": false, "psh": true, "ack": true, "urg": false
-        }
+        },
+        "app": "unknown"
     });
     assert_eq!(written(&flow_event()), expected);
 }
@@ -132,4 +135,13 @@ fn an_elephant_has_its_share_its_fate_and_its_counts_so_far() {
         "start": "2024-02-29T23:59:59.000001+0000"
     });
     assert_eq!(line["flow"], so_far);
+}
+
+#[test]
+fn nothing_that_a_terminal_obeys_is_written_raw() {
+    let (name, mut line) = ("\u{7f}\u{9b}\u{202e}é", Vec::new());
+    let event = Event { policy: Some(name.into()), ..flow_event() };
+    EveFormat::default().append(&event, &mut line);
+    assert!(String::from_utf8(line).unwrap().contains(r"\u007f\u009b\u202eé"));
+    assert_eq!(written(&event)["policy"], name);
 }

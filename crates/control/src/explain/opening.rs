@@ -150,11 +150,18 @@ impl Story<'_> {
         self.tell("route", text, taken.map(|offer| explainer.at(offer.line)));
     }
 
-    fn tell_policy(&mut self, opening: &Opening, Ruled { rule, refusal, exit, .. }: Ruled) {
+    fn tell_policy(
+        &mut self,
+        opening: &Opening,
+        Ruled { rule, refusal, exit, awaits_content, .. }: Ruled,
+    ) {
         let explainer = self.explainer;
         let (from, to) =
             (explainer.zone(opening.port), exit.map_or("local", |it| explainer.zone(it)));
         let says = match (rule.map(|rule| &explainer.config.policy[rule].name), refusal) {
+            (Some(name), None) if awaits_content => format!(
+                "rule \"{name}\" may allow it, so its first packets pass until its application or URL decides"
+            ),
             (Some(name), None) => format!("rule \"{name}\" says allow"),
             (Some(name), Some(DropReason::PolicyReject)) => format!("rule \"{name}\" says reject"),
             (Some(name), Some(_)) => format!("rule \"{name}\" says drop"),

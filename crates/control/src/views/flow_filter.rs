@@ -28,6 +28,8 @@ pub(super) fn compile(
         via,
         policy,
         app_proto,
+        app,
+        user,
         state,
         active_within,
         id,
@@ -39,6 +41,9 @@ pub(super) fn compile(
         .map(|zone| Vec::from_iter(config.ports.iter().map(|port| port.zone == zone)));
     terms::policy_rule(&policy, config)?;
     terms::place("application protocol", &app_proto, Protocol::ALL.iter().map(|it| it.name()))?;
+    let catalog = &config.identify.catalog;
+    terms::place("application", &app, catalog.entries().map(|it| it.name).chain(["unknown"]))?;
+    let (app, user) = (app.and_then(|name| catalog.find(&name)), user.map(|it| it.to_lowercase()));
     let longest_idle = active_within.map(|seconds| Duration::from_secs(seconds.into()));
 
     Ok(move |flow: &FlowRecord| {
@@ -57,6 +62,8 @@ pub(super) fn compile(
             && via.is_none_or(|port| flow.ports.contains(&port))
             && policy.as_deref().is_none_or(|name| flow.policy.as_deref() == Some(name))
             && app_proto.as_deref().is_none_or(|name| flow.app_proto == Some(name))
+            && app.is_none_or(|it| it == flow.app.app)
+            && (user.is_none() || flow.user.as_ref().is_some_and(|it| it.name == user))
             && state.is_none_or(|it| it == state_of(flow))
             && longest_idle.is_none_or(|it| now.since(flow.summary.last) <= it)
             && id.is_none_or(|it| it == flow.summary.id)

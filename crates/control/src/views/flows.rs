@@ -82,6 +82,8 @@ fn describe(record: &FlowRecord, config: &Config, now: Time) -> Flow {
         vlans: record.vlans.into_iter().filter(|&id| id != 0).collect(),
         state: flow_filter::state_of(record),
         app_proto: record.app_proto.map(Into::into),
+        app: record.app.how.map(|_| record.app.app.name().into()),
+        user: record.user.as_ref().and_then(|user| user.name.clone()),
         policy: record.policy.as_deref().map(Into::into),
         treatment: record.treatment.into(),
         alerted: summary.alerted,

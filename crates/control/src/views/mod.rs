@@ -5,9 +5,9 @@ pub(crate) mod nat;
 pub(crate) mod network;
 pub(crate) mod policy;
 pub(crate) mod rules;
+pub(crate) mod shortlist;
 pub(crate) mod terms;
 pub(crate) mod tunnels;
 pub(crate) mod workers;
 
 mod flow_filter;
-mod shortlist;

@@ -31,6 +31,7 @@ pub(crate) fn list(daemon: &Daemon, query: &PolicyQuery) -> Result<Policy> {
         name: rule.name.clone(),
         line: rule.line,
         selector: describe(&rule.selector, config),
+        conditions: rule.conditions.iter().flat_map(|it| it.written.clone()).collect(),
         action: String::from(match rule.action {
             Action::Allow => "allow",
             Action::Drop => "drop",
@@ -40,7 +41,7 @@ pub(crate) fn list(daemon: &Daemon, query: &PolicyQuery) -> Result<Policy> {
         uplink: rule.uplink.map(|port| config.ports[port].name.clone()),
         hits: hits(Some(&rule.name)),
     });
-    let file = running.source.path.display().to_string();
+    let file = running.file().display().to_string();
     Ok(Policy { config: file, matched, rules: rules.collect(), default_hits: hits(None) })
 }
 

@@ -32,7 +32,7 @@ impl<T, K: Ord> Shortlist<T, K> {
     }
 }
 
-pub(super) fn first<T, K: Ord>(
+pub(crate) fn first<T, K: Ord>(
     all: impl Iterator<Item = T>,
     limit: Limit,
     key: fn(&T) -> K,

@@ -76,11 +76,26 @@ impl Classifier {
 
     #[inline(always)]
     pub(crate) fn first(&self, question: &Question<'_>) -> Option<usize> {
+        self.find(question, |_| true)
+    }
+
+    /// Shows `is_final` each selector that matches, in order, until it takes one.
+    #[inline(always)]
+    pub(crate) fn find(
+        &self,
+        question: &Question<'_>,
+        mut is_final: impl FnMut(usize) -> bool,
+    ) -> Option<usize> {
         match &self.0 {
-            Method::Scan(rules) => rules.iter().position(|rule| scan::matches(rule, question)),
+            Method::Scan(rules) => {
+                (0..rules.len()).find(|&at| scan::matches(&rules[at], question) && is_final(at))
+            }
             Method::Index(bands) => {
                 let mut bands = bands.iter().enumerate();
-                bands.find_map(|(number, band)| Some(number * BAND + band.first(question)?))
+                bands.find_map(|(number, band)| {
+                    let first = number * BAND;
+                    Some(first + band.find(question, |at| is_final(first + at))?)
+                })
             }
         }
     }
@@ -117,7 +132,11 @@ impl Band {
         }
     }
 
-    fn first(&self, question: &Question<'_>) -> Option<usize> {
+    fn find(
+        &self,
+        question: &Question<'_>,
+        mut is_final: impl FnMut(usize) -> bool,
+    ) -> Option<usize> {
         let &Question { from, to, tuple, .. } = question;
         let [service] = find([&self.service], [service_key(tuple.protocol, question.port())]);
         let [from, to_zone] = find([&self.from, &self.to], [from.0.into(), to.0.into()]);
@@ -135,10 +154,13 @@ impl Band {
                 && any_left([&source, &destination], block, &mut left)
                 && any_left([&from, &to_zone], block, &mut left)
             {
-                let word = left.iter().position(|&bits| bits != 0)?;
-                return Some(
-                    block * BLOCK_RULES + word * 64 + left[word].trailing_zeros() as usize,
-                );
+                while let Some(word) = left.iter().position(|&bits| bits != 0) {
+                    let at = block * BLOCK_RULES + word * 64 + left[word].trailing_zeros() as usize;
+                    if is_final(at) {
+                        return Some(at);
+                    }
+                    left[word] &= left[word] - 1;
+                }
             }
         }
         None

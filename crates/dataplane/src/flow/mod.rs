@@ -1,5 +1,6 @@
 //! What is remembered about one flow.
 
+mod content;
 mod extras;
 mod identity;
 mod side;
@@ -9,6 +10,7 @@ mod tcp;
 use std::mem::offset_of;
 use std::time::Duration;
 
+use ngfwd_apps::Finding;
 use ngfwd_inspect::{FlowState, Protocol, Skip};
 use ngfwd_wire::protocol::UDP;
 use ngfwd_wire::tcp::{ACK, Header, SYN};
@@ -20,7 +22,8 @@ use crate::policy::RuleNumber;
 use crate::snapshot::Tracking;
 use crate::table::Entry;
 use crate::{FlowPhase, FlowSummary, Snapshot};
-use extras::Extras;
+pub(crate) use content::Stage;
+pub(crate) use extras::Extras;
 pub(crate) use splice::{Proxied, Splice};
 use tcp::Tcp;
 
@@ -98,9 +101,13 @@ pub(crate) struct Flow {
     reversed: bool,
     pub(crate) treatment: Treatment,
     pub(crate) alerted: bool,
-    /// What inspection had recognised when it ended.
-    pub(crate) app: Option<Protocol>,
+    pub(crate) stage: Stage,
     pub(crate) transport: Transport,
+    /// What identification found it to speak, or inspection by the time that it ended.
+    pub(crate) protocol: Option<Protocol>,
+    /// It is allowed only until its application is known.
+    pub(crate) is_provisional: bool,
+    pub(crate) finding: Finding,
     pub(crate) rule: Option<RuleNumber>,
     pub(crate) start: Time,
     pub(crate) inspection: FlowState,
@@ -108,7 +115,7 @@ pub(crate) struct Flow {
 
 impl Flow {
     /// How much of a flow an uninspected packet touches.
-    pub(crate) const PLAIN_BYTES: usize = offset_of!(Self, rule);
+    pub(crate) const PLAIN_BYTES: usize = offset_of!(Self, protocol);
 
     /// Whether a packet that belongs to no flow may open one.
     pub(crate) fn may_open(datagram: &Datagram<'_>, tracking: Tracking) -> Result<(), DropReason> {
@@ -151,11 +158,14 @@ impl Flow {
             reversed,
             treatment: Treatment::Trust,
             alerted: false,
-            app: None,
+            stage: Stage::Unexamined,
             transport,
             rule: None,
             start: now,
             inspection: FlowState::default(),
+            finding: Finding::default(),
+            protocol: None,
+            is_provisional: false,
         }
     }
 
@@ -176,7 +186,7 @@ impl Flow {
     }
 
     pub(crate) fn app_proto(&self) -> Option<&'static str> {
-        self.inspection.app().or(self.app).map(Protocol::name)
+        self.inspection.app().or(self.protocol).map(Protocol::name)
     }
 
     pub(crate) fn extras(&mut self) -> &mut Extras {

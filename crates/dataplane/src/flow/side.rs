@@ -2,6 +2,8 @@
 
 use std::hint::select_unpredictable;
 
+use std::num::NonZeroU8;
+
 use ngfwd_wire::tcp::{ACK, FIN, Header, SYN};
 
 /// Assumed when the handshake was missed, so that no real segment is refused.
@@ -17,12 +19,13 @@ pub(super) fn within(low: u32, value: u32, high: u32) -> bool {
 
 /// Without a branch, since whether an edge moves cannot be predicted.
 #[inline]
-fn advance(edge: &mut u32, to: u32) {
-    *edge = select_unpredictable(to.wrapping_sub(*edge) as i32 > 0, to, *edge);
+fn advanced(edge: u32, to: u32) -> u32 {
+    select_unpredictable(to.wrapping_sub(edge) as i32 > 0, to, edge)
 }
 
 /// What one side has sent.
 #[derive(Clone, Copy, Debug, Default)]
+#[repr(C, packed(2))] // Padding would add 8 bytes to every flow.
 pub(super) struct Side {
     /// The sequence number of its SYN, or of the first segment seen.
     pub(super) first: u32,
@@ -34,8 +37,8 @@ pub(super) struct Side {
     limit: u32,
     /// The largest window that it has offered.
     pub(super) window: u32,
-    /// The shift that it offered. It applies only if both sides offer one.
-    scale: Option<u8>,
+    /// One more than the shift that it offered. It applies only if both sides offer one.
+    scale: Option<NonZeroU8>,
     /// Every flag of its accepted segments. Zero until there is one.
     pub(super) flags: u8,
 }
@@ -44,6 +47,7 @@ impl Side {
     pub(super) fn starting_with(header: &Header<'_>, peer_window: u32) -> Self {
         let first = header.sequence();
         let scale = if header.has(SYN) { header.window_scale() } else { Some(LARGEST_SCALE) };
+        let scale = scale.map(|shift| NonZeroU8::MIN.saturating_add(shift));
         let limit = first.wrapping_add(peer_window).wrapping_add(1);
         Self { first, acknowledged: first, end: first, limit, window: 0, scale, flags: 0 }
     }
@@ -57,8 +61,7 @@ impl Side {
     #[inline(always)]
     pub(super) fn is_in_window(&self, peer: &Self, sequence: u32, length: u32) -> bool {
         let oldest = self.acknowledged.wrapping_sub(peer.window).wrapping_sub(length + 1);
-        let mut newest = self.limit;
-        advance(&mut newest, self.end);
+        let newest = advanced(self.limit, self.end);
         within(oldest, sequence, newest.wrapping_add(1))
     }
 
@@ -74,18 +77,20 @@ impl Side {
     #[inline(always)]
     pub(super) fn send(&mut self, peer: &mut Self, header: &Header<'_>, payload: usize) {
         self.flags |= header.flags();
-        advance(&mut self.end, header.sequence().wrapping_add(header.sequence_length(payload)));
+        self.end =
+            advanced(self.end, header.sequence().wrapping_add(header.sequence_length(payload)));
         let is_scaled = !header.has(SYN) && (peer.scale.is_some() || peer.flags == 0);
-        let window = u32::from(header.window()) << self.scale.filter(|_| is_scaled).unwrap_or(0);
+        let shift = self.scale.filter(|_| is_scaled).map_or(0, |it| it.get() - 1);
+        let window = u32::from(header.window()) << shift;
         self.window = self.window.max(window);
         let acknowledgement = header.acknowledgement();
         if header.has(ACK) && peer.flags == 0 {
             peer.acknowledged = acknowledgement;
         } else if header.has(ACK) {
-            advance(&mut peer.acknowledged, acknowledgement);
+            peer.acknowledged = advanced(peer.acknowledged, acknowledgement);
             // Only where packets were missed can this be ahead of what was seen to be sent.
-            advance(&mut peer.end, acknowledgement);
-            advance(&mut peer.limit, acknowledgement.wrapping_add(window));
+            peer.end = advanced(peer.end, acknowledgement);
+            peer.limit = advanced(peer.limit, acknowledgement.wrapping_add(window));
         }
     }
 }

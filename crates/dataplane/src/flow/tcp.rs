@@ -14,7 +14,7 @@ use crate::snapshot::Tracking;
 pub(crate) struct Tcp {
     sides: [Side; 2],
     /// A SYN that did not fit. If the other end answers it, the old connection is gone.
-    challenger: Option<(Direction, u32)>,
+    challenger: Option<(Direction, [u8; 4])>,
     reset_by: Option<Direction>,
     established: bool,
     /// The client's SYN was not seen, so the windows start as guesses.
@@ -35,6 +35,21 @@ impl Tcp {
         let mut tcp = Self { picked_up: header.has(ACK), ..Self::default() };
         tcp.record(direction, header, payload, true);
         tcp
+    }
+
+    pub(crate) fn is_picked_up(&self) -> bool {
+        self.picked_up
+    }
+
+    pub(crate) fn has_carried_data(&self) -> bool {
+        self.picked_up || self.sides.iter().any(|side| side.end.wrapping_sub(side.first) > 1)
+    }
+
+    /// How many bytes come before a tracked segment's, from the first that was seen.
+    pub(crate) fn offset_of(&self, direction: Direction, header: &Header<'_>) -> u32 {
+        let side = &self.sides[direction.index()];
+        let follows_syn = side.flags & SYN != 0 && !header.has(SYN);
+        header.sequence().wrapping_sub(side.first).wrapping_sub(follows_syn.into())
     }
 
     #[inline]
@@ -149,7 +164,7 @@ impl Tcp {
         if header.has(ACK) {
             let acknowledged = header.acknowledgement().wrapping_sub(1);
             let answers = within(receiver.first, acknowledged, receiver.end.wrapping_sub(1));
-            return if self.challenger == Some((direction.reverse(), acknowledged)) {
+            return if self.challenger == Some((direction.reverse(), acknowledged.to_ne_bytes())) {
                 Ok(Step::Reopen)
             } else if receiver.flags == 0 && repeated {
                 Ok(Step::Stray)
@@ -177,7 +192,7 @@ impl Tcp {
             // Both ends open at once.
             Ok(Step::Accept)
         } else {
-            self.challenger = Some((direction, header.sequence()));
+            self.challenger = Some((direction, header.sequence().to_ne_bytes()));
             Ok(Step::Stray)
         }
     }

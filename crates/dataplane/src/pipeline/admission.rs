@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use ngfwd_config::ZoneId;
+use ngfwd_wire::protocol::{TCP, UDP};
 use ngfwd_wire::tcp::{ACK, SYN};
 use ngfwd_wire::{Direction, DropReason, Packet, Tuple, icmp};
 
@@ -10,7 +11,7 @@ use super::Arrival;
 use crate::classifier::Question;
 use crate::flow;
 use crate::ftp::Pinhole;
-use crate::policy::Ruling;
+use crate::policy::{Content, Facts, Ruling};
 use crate::routing::{Destination, NextHop};
 use crate::{NatChoice, Snapshot};
 
@@ -51,13 +52,28 @@ fn ask<'a, P: Packet>(
     Question { from, to, tuple, icmp_type: arrival.datagram().icmp().map(|icmp| icmp.kind()) }
 }
 
+#[inline(always)]
+fn judge<P: Packet>(
+    arrival: &Arrival<P>,
+    real: &Tuple,
+    zones: [ZoneId; 2],
+    snapshot: &Snapshot,
+) -> Ruling {
+    // The firewall itself carries on no conversation from which to tell.
+    let shows_nothing = || !matches!(real.protocol, TCP | UDP) || zones[1] == ZoneId::LOCAL;
+    let content = (snapshot.policy.needs_content && shows_nothing())
+        .then(|| Content { finding: snapshot.finding_without_payload(real), ..Content::default() });
+    let facts = Facts { objects: &snapshot.objects, start: arrival.time(), content };
+    snapshot.policy.judge(&ask(arrival, real, zones), &facts)
+}
+
 pub(super) fn admit<P: Packet>(
     arrival: &Arrival<P>,
     snapshot: &Snapshot,
 ) -> Result<Admission, DropReason> {
     let (tuple, port) = (&arrival.layout.tuple, arrival.port);
     let zone = |port| snapshot.port(port).zone;
-    let judge = |real, zones| snapshot.policy.judge(&ask(arrival, real, zones));
+    let judge = |real, zones| judge(arrival, real, zones, snapshot);
     if let Some(pinhole) = take_pinhole(arrival, snapshot) {
         return announced(arrival, pinhole, snapshot).map(Admission::Through);
     }
@@ -101,7 +117,7 @@ pub(super) fn admit<P: Packet>(
     let route = network.route(&real, |_| true);
     arrival.note(|it| it.route = Some(route));
     let Destination::Beyond(best) = route? else { return local() };
-    let ruling = snapshot.policy.judge(&ask(arrival, &real, [port, best.port].map(zone)));
+    let ruling = self::judge(arrival, &real, [port, best.port].map(zone), snapshot);
     // Within one zone, so that the choice cannot change what policy would have said.
     let uplink = ruling.uplink.filter(|&uplink| network.share_a_zone(uplink, best.port));
     let hop = uplink.and_then(|uplink| network.route_by(&real, uplink)).unwrap_or(best);
@@ -121,7 +137,7 @@ pub(super) fn admit<P: Packet>(
 #[cold]
 fn judge_local<P: Packet>(arrival: &Arrival<P>, snapshot: &Snapshot) -> Ruling {
     let (tuple, from) = (&arrival.layout.tuple, snapshot.port(arrival.port).zone);
-    let judge = |to| snapshot.policy.judge(&ask(arrival, tuple, [from, to]));
+    let judge = |to| judge(arrival, tuple, [from, to], snapshot);
     let is_visible = || {
         let owner = snapshot.network.port_towards(tuple.destination());
         let to =
@@ -160,6 +176,6 @@ fn announced<P: Packet>(
     (real.addresses[1], real.ports[1]) = (destination, port);
     let route = || snapshot.network.route_by(&real, ingress[1]).ok_or(DropReason::NoRoute);
     let hop = arrival.is_routed.then(route).transpose()?;
-    let ruling = Ruling { rule, refusal: None, inspect, uplink: None };
+    let ruling = Ruling::allowing(rule, inspect);
     Ok(Plan { direction: Direction::ToServer, real, ingress, hop, ruling, announced: Some(source) })
 }

@@ -259,6 +259,7 @@ impl<P: Packet> Express<'_, P> {
         let (at, entry) = flows.likely(probe.hint).ok_or(Miss::Flow)?;
         let (flow, frame, second) = (&entry.value, packet.frame(), table::second(clock));
         let skip = match flow.treatment {
+            _ if flow.stage.is_attentive() => return Err(Miss::Flow),
             Treatment::Trust => None,
             Treatment::Bypass(why) if !tunnel::is_likely(&plain.quad.tuple(plain.protocol)) => {
                 Some(why)

@@ -135,6 +135,11 @@ impl<P: Packet> Pipeline<P> {
         let flows = own(&mut self.buckets, lookup);
         let entry = flows.entry(at);
         entry.value.count(direction, arrival.packets(), arrival.bytes(), arrival.time());
+        let is_sought = entry.value.stage.is_attentive() && !entry.value.treatment.is_refused();
+        let identified = match is_sought && arrival.layout.payload_len() != 0 {
+            true => out.identify(inspector, entry, arrival, direction),
+            false => Ok(()),
+        };
         let cargo = match entry.value.treatment {
             Treatment::Trust | Treatment::Block | Treatment::Deny | Treatment::Killed => {
                 Ok(Cargo::Plain)
@@ -143,7 +148,7 @@ impl<P: Packet> Pipeline<P> {
         };
         let mut payload =
             if cargo == Ok(Cargo::Packet) { &[] } else { arrival.datagram().payload() };
-        let mut refusal = cargo.err();
+        let mut refusal = identified.and(cargo).err();
         match entry.value.treatment {
             _ if refusal.is_some() => {}
             Treatment::Trust => out.tally[Counter::TrustedBytes] += payload.len() as u64,

@@ -13,6 +13,7 @@ mod fragments;
 mod ftp;
 mod hop;
 mod icmp;
+mod identify;
 mod ingress;
 mod local;
 mod moving;
@@ -172,7 +173,7 @@ impl<P: Packet> Pipeline<P> {
                 is_transmitting: false,
                 parked: [0; STOCK.len()],
                 sweep: Sweep::default(),
-                out: Output::new(snapshot.clone(), worker, traffic),
+                out: Output::new(snapshot.clone(), worker, traffic)?,
             })
         };
         let team =

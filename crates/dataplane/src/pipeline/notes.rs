@@ -66,6 +66,15 @@ pub(super) fn admit<P: Packet>(
     admission
 }
 
-fn ruled(Ruling { rule, refusal, inspect, .. }: Ruling, exit: Option<usize>) -> Ruled {
-    Ruled { rule: rule.map(|number| number.get() as usize - 1), refusal, inspect, exit }
+fn ruled(
+    Ruling { rule, refusal, inspect, awaits_content, .. }: Ruling,
+    exit: Option<usize>,
+) -> Ruled {
+    Ruled {
+        rule: rule.map(|number| number.get() as usize - 1),
+        refusal,
+        inspect,
+        awaits_content,
+        exit,
+    }
 }

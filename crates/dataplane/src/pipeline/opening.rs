@@ -8,9 +8,9 @@ use super::admission::{Admission, Plan};
 use super::flows::Before;
 use super::output::Dropped;
 use super::report::Context;
-use super::{Arrival, Fate, Lookup, Output, Pipeline, notes, own};
+use super::{Arrival, Fate, Lookup, Output, Pipeline, identify, notes, own};
 use crate::floods::Tickets;
-use crate::flow::{Flow, Proxied, Splice, Treatment};
+use crate::flow::{Flow, Proxied, Splice, Stage, Treatment};
 use crate::nat::{Applicant, Source, Translation};
 use crate::reject::Problem;
 use crate::{Counter, FlowEnd, NatChoice, table};
@@ -87,6 +87,15 @@ impl<P: Packet> Pipeline<P> {
         out.retire(&mut self.inspector, &mut old, FlowEnd::Reused, arrival.time());
         flow.extras = old.value.extras.take();
         flow.extras.iter_mut().for_each(|it| it.follow_ftp(it.ftp.is_some()));
+        if self.out.snapshot.policy.needs_content || flow.treatment == Treatment::Inspect {
+            // What the old connection was says nothing of this one.
+            (flow.stage, flow.is_provisional) =
+                (Stage::Pending, self.out.snapshot.policy.needs_content);
+        }
+        if flow.extras.as_ref().is_some_and(|it| it.is_announced) {
+            (flow.stage, flow.is_provisional, flow.finding) =
+                (Stage::Settled, false, old.value.finding);
+        }
         self.begin(arrival, &Lookup { key, ..*lookup }, flow, direction)
     }
 
@@ -114,7 +123,7 @@ impl<P: Packet> Pipeline<P> {
                 return Err(out.refuse(arrival, None, reason));
             }
         };
-        if proxied.is_none() && plan.announced.is_none() {
+        if proxied.is_none() && plan.announced.is_none() && !plan.ruling.awaits_content {
             out.snapshot.policy.count_hit(out.worker, &plan.ruling);
         }
         let context = Some((Context::Refused(plan.ruling.rule), plan.direction));
@@ -202,6 +211,7 @@ impl<P: Packet> Pipeline<P> {
         (flow.epoch, flow.rule) = (out.epoch, plan.ruling.rule);
         flow.treatment = if plan.ruling.inspect { Treatment::Inspect } else { Treatment::Trust };
         flow.translate(&near, translation);
+        identify::begin(&mut flow, plan, snapshot);
         let is_ftp = snapshot.is_ftp(&plan.real) && !arrival.wrapping.is_wrapped;
         if is_ftp || proxied.is_some() || plan.announced.is_some() || tickets != Tickets::default()
         {

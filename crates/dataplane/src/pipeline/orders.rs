@@ -7,7 +7,8 @@ use ngfwd_wire::{DropReason, Packet, Time};
 
 use super::report;
 use super::{Bucket, Output, Pipeline};
-use crate::flow::{Flow, Treatment};
+use crate::flow::{Flow, Stage, Treatment};
+use crate::policy::Ruling;
 use crate::remote::{Kit, Order, Task};
 use crate::table::{self, Entry, Table};
 use crate::{FlowEnd, Snapshot};
@@ -42,7 +43,11 @@ impl<P: Packet> Pipeline<P> {
         true
     }
 
-    fn adopt(&mut self, Kit { snapshot, inspectors, keeper }: &mut Kit) {
+    fn adopt(&mut self, Kit { snapshot, inspectors, identifier, keeper }: &mut Kit) {
+        if let Some(new) = identifier {
+            new.inherit(&mut self.out.identifier);
+            swap(&mut self.out.identifier, new);
+        }
         swap(&mut self.out.snapshot, snapshot);
         self.out.epoch = self.out.snapshot.epoch();
         let own = [Some(&mut self.inspector), self.backlog.inspector_mut()].into_iter().flatten();
@@ -50,6 +55,8 @@ impl<P: Packet> Pipeline<P> {
             new.inherit(old);
             swap(old, new);
         }
+        let own = [Some(&mut self.inspector), self.backlog.inspector_mut()].into_iter().flatten();
+        own.for_each(|inspector| inspector.consult(self.out.snapshot.clone()));
         if let (Some(own), Some(new)) = (&mut self.keeper, keeper) {
             own.trade(new);
         }
@@ -111,6 +118,7 @@ impl<P: Packet> Output<P> {
             return self.end_flow(inspector, flows.remove(at), FlowEnd::Killed, now);
         }
         self.treat(inspector, entry, Treatment::Killed);
+        self.stop_identifying(entry);
         self.report_end(entry, FlowEnd::Killed, now);
         let (timeout, evictable) = entry.value.lease(&self.snapshot);
         flows.reschedule(at, table::deadline(table::second(now), timeout), evictable);
@@ -120,15 +128,29 @@ impl<P: Packet> Output<P> {
     /// is another too, that judges it again.
     #[inline(never)]
     pub(super) fn renew(&mut self, inspector: &mut Inspector, entry: &mut Entry<Flow>) {
-        let (near, real) = (entry.near(), entry.real());
-        let (flow, snapshot) = (&mut entry.value, &*self.snapshot);
+        let (real, flow, snapshot) = (entry.real(), &mut entry.value, &*self.snapshot);
         flow.adjacency = Default::default();
         if snapshot.has_policy_of(std::mem::replace(&mut flow.epoch, self.epoch)) {
             return;
         }
         let is_announced = flow.extras.as_ref().is_some_and(|extras| extras.is_announced);
-        let ruling =
-            (!is_announced).then(|| snapshot.policy.judge(&flow.question(&real, snapshot)));
+        let ruling = (!is_announced).then(|| flow.ruling(&real, flow.visit(), snapshot));
+        flow.is_provisional = ruling.is_some_and(|it| it.awaits_content);
+        if flow.is_provisional && flow.stage == Stage::Unexamined {
+            self.identify_late(flow, &real);
+        }
+        self.obey(inspector, entry, ruling);
+    }
+
+    /// Treats a live flow as policy now says. One that was announced has no ruling.
+    pub(super) fn obey(
+        &mut self,
+        inspector: &mut Inspector,
+        entry: &mut Entry<Flow>,
+        ruling: Option<Ruling>,
+    ) {
+        let (near, real) = (entry.near(), entry.real());
+        let (flow, snapshot) = (&mut entry.value, &*self.snapshot);
         flow.rule = ruling.and_then(|ruling| ruling.rule);
         let is_refused = snapshot.blocks.cover_flow([near, real])
             || ruling.is_some_and(|it| it.refusal.is_some());
@@ -152,6 +174,9 @@ pub(super) fn refusal_of(entry: &Entry<Flow>, snapshot: &Snapshot) -> DropReason
     match entry.value.treatment {
         Treatment::Deny if snapshot.blocks.cover_flow([entry.near(), entry.real()]) => {
             DropReason::AddressBlocked
+        }
+        Treatment::Deny if entry.value.stage == Stage::Evasive && entry.value.rule.is_none() => {
+            DropReason::AppUndecided
         }
         Treatment::Deny => snapshot.policy.refusal(entry.value.rule),
         Treatment::Killed => DropReason::FlowKilled,

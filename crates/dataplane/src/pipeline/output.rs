@@ -3,15 +3,17 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use ngfwd_apps::Identifier;
 use ngfwd_config::EventKind;
-use ngfwd_inspect::{Notify, Verdict};
+use ngfwd_inspect::{Error, Notify, Verdict};
+use ngfwd_protocols::Spares;
 use ngfwd_wire::{Direction, DropReason, Frame, Packet, Time, Tuple, normalise};
 
 use super::arrival::Arrival;
 use super::report::{self, Context, Findings};
 use super::{Origin, VECTOR};
 use crate::counters::Tally;
-use crate::flow::Splice;
+use crate::flow::{Extras, Splice};
 use crate::reject::{self, End, Problem};
 use crate::remote::Tap;
 use crate::sampler::Sampler;
@@ -60,6 +62,8 @@ pub(crate) struct Output<P> {
     pub(super) tap: Option<Tap>,
     pub(crate) sampler: Option<Box<Sampler>>,
     pub(crate) findings: Findings,
+    pub(super) identifier: Identifier,
+    pub(super) spare_extras: Spares<Extras>,
     /// Datagrams being collected, refused ones included.
     pub(super) partials: u64,
     /// The snapshot's, as the vector began.
@@ -77,8 +81,14 @@ pub(crate) struct Output<P> {
 }
 
 impl<P: Packet> Output<P> {
-    pub(super) fn new(snapshot: Arc<Snapshot>, worker: usize, traffic: Traffic) -> Self {
-        Self {
+    pub(super) fn new(
+        snapshot: Arc<Snapshot>,
+        worker: usize,
+        traffic: Traffic,
+    ) -> Result<Self, Error> {
+        Ok(Self {
+            identifier: snapshot.new_identifier()?,
+            spare_extras: Spares::default(),
             epoch: snapshot.epoch(),
             snapshot,
             sent: Vec::with_capacity(2 * VECTOR),
@@ -104,7 +114,7 @@ impl<P: Packet> Output<P> {
             has_uninspected: false,
             rejects: (0, [0; 2]),
             scratch: Vec::new(),
-        }
+        })
     }
 
     #[inline]
@@ -277,7 +287,7 @@ impl<P: Packet> Output<P> {
     }
 
     /// The rate keeps a flood from being reflected. A tunnel's way back is not known here.
-    fn may_reject(&mut self, arrival: &Arrival<P>, is_too_big: bool) -> bool {
+    pub(super) fn may_reject(&mut self, arrival: &Arrival<P>, is_too_big: bool) -> bool {
         if arrival.second() > self.rejects.0 {
             self.rejects = (arrival.second(), [0; 2]);
         }

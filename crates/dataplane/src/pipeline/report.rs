@@ -32,9 +32,16 @@ impl Context<'_> {
                 }
                 event.flow = Some(flow.summary(&entry.key));
                 event.app_proto = event.app_proto.or(flow.app_proto());
+                event.app = flow.finding;
                 flow.current_rule(snapshot)
             }
         });
+        let client = if direction == Direction::ToServer {
+            event.tuple.source()
+        } else {
+            event.tuple.destination()
+        };
+        event.user = snapshot.objects.users.get(&client).cloned();
     }
 }
 
@@ -51,6 +58,8 @@ pub(super) fn of_packet<P: Packet>(arrival: &Arrival<P>, time: Time, detail: Det
         direction: None,
         flow: None,
         app_proto: None,
+        app: Default::default(),
+        user: None,
         policy: None,
         detail,
         record: None,
@@ -66,6 +75,8 @@ pub(super) fn record(entry: &Entry<Flow>, snapshot: &Snapshot, worker: usize) ->
         vlans: entry.key.vlans(),
         summary: flow.summary(&entry.key),
         app_proto: flow.app_proto(),
+        app: flow.finding,
+        user: snapshot.objects.users.get(&entry.real().source()).cloned(),
         policy: snapshot.policy.name(flow.current_rule(snapshot)),
         treatment: flow.treatment.name(),
         expires: entry.deadline(),
@@ -91,6 +102,8 @@ fn of_flow(entry: &Entry<Flow>, direction: Direction, time: Time, detail: Detail
         direction: None,
         flow: None,
         app_proto: None,
+        app: Default::default(),
+        user: None,
         policy: None,
         detail,
         record: None,
@@ -265,7 +278,8 @@ impl<P: Packet> Output<P> {
     fn end_inspection(&mut self, inspector: &mut Inspector, entry: &mut Entry<Flow>) {
         if entry.value.treatment == Treatment::Inspect {
             let time = entry.value.last;
-            entry.value.app = inspector.end(&mut entry.value.inspection, time, &mut self.findings);
+            let protocol = inspector.end(&mut entry.value.inspection, time, &mut self.findings);
+            entry.value.protocol = protocol.or(entry.value.protocol);
             entry.value.alerted |= self.findings.alerts() > 0;
             self.report_findings(Some(entry), |way, detail| of_flow(entry, way, time, detail));
         }
@@ -296,6 +310,7 @@ impl<P: Packet> Output<P> {
         now: Time,
     ) {
         self.end_inspection(inspector, entry);
+        self.stop_identifying(entry);
         self.tally[Counter::FlowsHalfOpen] -= u64::from(entry.value.is_half_open());
         self.tally[Counter::FlowsActive] -= 1;
         self.tally[Counter::FlowsEvicted] += u64::from(end == FlowEnd::Evicted);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ngfwd_apps::Identifier;
 use ngfwd_inspect::{Error, Inspector, Succession};
 
 use crate::Snapshot;
@@ -13,6 +14,8 @@ pub(crate) struct Kit {
     pub(crate) snapshot: Arc<Snapshot>,
     /// Only if the rules, or the records that are logged, have changed.
     pub(crate) inspectors: Option<[Inspector; 2]>,
+    /// Only if the definitions or the model have.
+    pub(crate) identifier: Option<Identifier>,
     /// Only for the worker that has one, and if the table of neighbours is new.
     pub(crate) keeper: Option<Box<Keeper<()>>>,
 }
@@ -30,13 +33,22 @@ impl Change {
         let inspects_alike =
             Arc::ptr_eq(&from.engine, &to.engine) && from.logged_records() == to.logged_records();
         let succession = (!inspects_alike).then(|| Succession::new(&from.engine, &to.engine));
-        let inspector =
-            |succession: &Arc<_>| Ok(to.new_inspector()?.succeeding(Arc::clone(succession)));
+        let inspector = |succession: &Arc<_>| {
+            Ok::<_, Error>(to.new_inspector()?.succeeding(Arc::clone(succession)))
+        };
+        let identifies_alike = from.identify == to.identify;
         let kit = |worker| {
-            let inspectors = succession.as_ref().map(|it| Ok([inspector(it)?, inspector(it)?]));
+            let inspectors =
+                succession.as_ref().map(|it| Ok::<_, Error>([inspector(it)?, inspector(it)?]));
             let is_new = !Arc::ptr_eq(&from.neighbours, &to.neighbours);
             let keeper = is_new.then(|| pipeline::keeper(&to, worker)).flatten();
-            Ok(Kit { snapshot: to.clone(), inspectors: inspectors.transpose()?, keeper })
+            let identifier = (!identifies_alike).then(|| to.new_identifier()).transpose()?;
+            Ok(Kit {
+                snapshot: to.clone(),
+                inspectors: inspectors.transpose()?,
+                identifier,
+                keeper,
+            })
         };
         let kits = (0..workers).map(kit).collect::<Result<_, Error>>()?;
         Ok(Self { from: from.clone(), to, kits })

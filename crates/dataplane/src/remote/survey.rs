@@ -24,6 +24,8 @@ pub struct FlowRecord {
     pub vlans: Vlans,
     pub summary: FlowSummary,
     pub app_proto: Option<&'static str>,
+    pub app: ngfwd_apps::Finding,
+    pub user: Option<Arc<crate::User>>,
     pub policy: Option<Arc<str>>,
     /// `inspect`, `bypass`, `trust`, `block` (by inspection) or `deny` (by policy or a block).
     pub treatment: &'static str,

@@ -36,7 +36,7 @@ pub struct Passage {
 }
 
 impl Tracer {
-    /// It copies the blocks of a `live` snapshot, and which links and gateways are down there.
+    /// It copies the blocks and objects of a `live` snapshot, and which links and gateways are down there.
     pub fn new(
         config: &Config,
         engine: Arc<Engine>,
@@ -46,7 +46,9 @@ impl Tracer {
             Snapshot::new(config, engine, &[EventKind::Alert, EventKind::Drop, EventKind::Flow]);
         if let Some(live) = live {
             snapshot.network.take_health_of(&live.network);
-            Arc::make_mut(&mut snapshot).blocks = live.blocks.clone();
+            let own = Arc::make_mut(&mut snapshot);
+            own.blocks = live.blocks.clone();
+            own.objects.take_after(&live.objects);
         }
         let pipeline = Pipeline::for_tracing(&snapshot)?;
         Ok(Self { pipeline, notebook: Arc::default(), frames: 0, clock: Time::default() })

@@ -45,6 +45,8 @@ pub struct Ruled {
     pub rule: Option<usize>,
     pub refusal: Option<DropReason>,
     pub inspect: bool,
+    /// It stands only until the application is known.
+    pub awaits_content: bool,
     /// The port on the server's side, unless the server is the firewall itself.
     pub exit: Option<usize>,
 }

@@ -1,6 +1,7 @@
 //! The whole packet path, through memory ports and on virtual time.
 
 mod allocation;
+mod apps;
 mod balance;
 mod capture;
 mod flows;

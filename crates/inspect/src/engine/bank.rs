@@ -12,8 +12,8 @@ use super::group::GroupBuilder;
 use super::headers::HeaderIndex;
 use super::{Gates, Group, HeaderMask, Trigger, trigger};
 use crate::Error;
-use crate::ffi::hyperscan::Mode;
 use crate::rule::{Carrier, Header, RangeSet, Rule, Source, Transform};
+use ngfwd_hyperscan::Mode;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Crossing {

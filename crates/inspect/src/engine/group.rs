@@ -8,8 +8,8 @@ use super::cache::Cache;
 use super::trigger::Method;
 use super::{Gates, HeaderMask, Trigger};
 use crate::Error;
-use crate::ffi::hyperscan::{Database, Literal, Mode};
 use crate::rule::{Rule, Transform};
+use ngfwd_hyperscan::{Database, Literal, Mode};
 
 /// With no literal shorter than three bytes, Hyperscan looks at only every other position. That
 /// suits compressed data, but in text it stops so often for near misses that it is a quarter

@@ -30,12 +30,12 @@ pub(crate) use succession::Heir;
 pub use succession::Succession;
 pub(crate) use trigger::Trigger;
 
-use crate::ffi::hyperscan::Database;
 use crate::load::Names;
 use crate::profile::{Ledger, Timings};
 use crate::rule::{Effect, RangeSet, Rule, Test};
 use crate::shared::Shared;
 use crate::{Error, Listed, RuleSet, Settings};
+use ngfwd_hyperscan::Database;
 
 static GENERATIONS: AtomicU64 = AtomicU64::new(0);
 

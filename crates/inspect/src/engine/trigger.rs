@@ -7,8 +7,8 @@ use ngfwd_wire::Direction;
 
 use super::anchors::MAX_OFFSET;
 use super::commonplace::is_commonplace;
-use crate::ffi::hyperscan::Literal;
 use crate::rule::{Content, Op, Rule, Section, Source, Test, Transform, rarity};
+use ngfwd_hyperscan::Literal;
 
 /// Longer literals find hardly fewer candidates, and make each stream's state larger.
 const MAX_STREAM_LITERAL: usize = 24;

@@ -39,6 +39,8 @@ pub struct RuleOptions {
     pub paths: Vec<PathBuf>,
     /// Added to, or replacing, the stock variables.
     pub variables: BTreeMap<String, String>,
+    /// The names of the [`Lists`](crate::Lists) that inspectors will be given.
+    pub lists: Vec<String>,
     /// Overrides recognition.
     pub dialect: Option<Dialect>,
     pub tuning: Tuning,
@@ -89,7 +91,7 @@ impl RuleSet {
         let mut loader = Loader {
             options,
             tuner: Tuner::new(&options.tuning, &mut variables)?,
-            symbols: Symbols::new(variables),
+            symbols: Symbols::new(variables, options.lists.clone()),
             bundles: &options
                 .paths
                 .iter()

@@ -37,14 +37,16 @@ pub(super) struct Symbols {
     pub(super) flow_bits: Names,
     pub(super) flow_ints: Names,
     pub(super) datasets: HashMap<String, Arc<Dataset>>,
+    pub(super) lists: Vec<String>,
     headers: HashMap<Header, u32>,
     regexes: HashMap<(String, Options, bool), Arc<Regex>>,
 }
 
 impl Symbols {
-    pub(super) fn new(variables: Variables) -> Self {
+    pub(super) fn new(variables: Variables, lists: Vec<String>) -> Self {
         Self {
             variables,
+            lists,
             classes: Classes::default(),
             flow_bits: Names::default(),
             flow_ints: Names::default(),

@@ -63,6 +63,7 @@ pub(crate) struct Surroundings<'a> {
     pub(crate) source: u128,
     pub(crate) dce_big_endian: bool,
     pub(crate) learned: &'a Table,
+    pub(crate) lists: Option<&'a dyn crate::Lists>,
     pub(crate) pause: Pause<'a>,
 }
 

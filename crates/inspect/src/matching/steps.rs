@@ -214,9 +214,12 @@ impl Search<'_> {
     }
 
     fn dataset(&mut self, set: &Dataset, test: SetTest) -> bool {
-        let Surroundings { learned, now, .. } = self.around;
+        let Surroundings { learned, lists, now, .. } = self.around;
         let key = (set.id, self.view.bytes);
-        let member = set.listed.contains(self.view.bytes) || learned.get(key, *now) != 0;
+        let member = match &set.list {
+            Some(list) => lists.is_some_and(|it| it.has_digest(list, self.view.bytes)),
+            None => set.listed.contains(self.view.bytes) || learned.get(key, *now) != 0,
+        };
         if test == SetTest::Add && !member {
             learned.update(key, *now, |slot| slot.restart(1, u32::MAX));
         }

@@ -215,6 +215,8 @@ pub(crate) struct Dataset {
     /// Of the listed values, in the order of their file.
     pub(crate) digest: u64,
     pub(crate) listed: HashSet<Box<[u8]>>,
+    /// The one of the inspector's lists that has its values instead.
+    pub(crate) list: Option<Box<str>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

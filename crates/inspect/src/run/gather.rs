@@ -12,10 +12,10 @@ use super::transaction::{Contents, Transaction};
 use crate::Limit;
 use crate::counters::Counter;
 use crate::engine::{Anchors, Group, short};
-use crate::ffi::hyperscan::ScanFailed;
 use crate::matching::View;
 use crate::profile::Stage;
 use crate::rule::Carrier;
+use ngfwd_hyperscan::ScanFailed;
 
 impl<'a> Judge<'a> {
     /// Tries the rules about packets and raw payload, which a scout has scanned if there is a loan.

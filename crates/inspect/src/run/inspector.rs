@@ -19,7 +19,7 @@ use crate::profile::Stage;
 use crate::rule::Carrier;
 use crate::shared::Shared;
 use crate::stream::Storage;
-use crate::{Cause, Error, Input, Notify, RecordKind, Report, Skip, Verdict};
+use crate::{Cause, Error, Input, Lists, Notify, RecordKind, Report, Skip, Verdict};
 
 /// One worker's scratch space, buffer pools and counters.
 pub struct Inspector {
@@ -67,6 +67,11 @@ impl Inspector {
     pub fn succeeding(mut self, succession: Arc<Succession>) -> Self {
         self.core.succession = Some(succession);
         self
+    }
+
+    /// Until it is given these, every list is empty.
+    pub fn consult(&mut self, lists: Arc<dyn Lists>) {
+        self.core.work.lists = Some(lists);
     }
 
     /// Takes the counters and pools of the inspector that this one replaces.

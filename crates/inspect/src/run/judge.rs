@@ -185,6 +185,7 @@ impl<'a> Judge<'a> {
                     c.values(Field::DceByteOrder, direction).any(|order| order == b"big")
                 }),
             learned: &self.work.shared.learned,
+            lists: self.work.lists.as_deref(),
             pause,
         };
         let mut run = |view, floor| self.work.matcher.section(section, view, floor, &around);

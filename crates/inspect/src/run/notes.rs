@@ -10,7 +10,7 @@ use super::scan::Hit;
 use super::tape::Tape;
 use super::tcp;
 use crate::Input;
-use crate::ffi::hyperscan::ScanFailed;
+use ngfwd_hyperscan::ScanFailed;
 
 /// What inspection asks of a session after a segment, in that segment's direction.
 #[derive(Clone, Copy)]

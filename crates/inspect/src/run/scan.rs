@@ -2,9 +2,9 @@
 
 use super::candidates::Candidates;
 use crate::engine::{Bank, Engine, HeaderMask, Scanner};
-use crate::ffi::hyperscan::{ScanFailed, Scratch, Stream};
 use crate::pause::Pause;
 use crate::{Error, matching::View};
+use ngfwd_hyperscan::{ScanFailed, Scratch, Stream};
 
 const MAX_SPARE_STREAMS: usize = 4096;
 

@@ -43,6 +43,7 @@ pub(super) struct Workspace {
     /// The engine's, but for a trace.
     pub(super) shared: Arc<Shared>,
     pub(super) is_tracing: bool,
+    pub(super) lists: Option<Arc<dyn crate::Lists>>,
 
     pub(super) matches: Vec<Match>,
     /// The packet hit a limit that drops its flow.
@@ -64,6 +65,7 @@ impl Workspace {
             journal: Journal::new(&[]),
             profiler: Profiler::new(engine.ledger.get().cloned()),
             shared: engine.shared.clone(),
+            lists: None,
             is_tracing: false,
             matches: Vec::new(),
             over_limit: false,

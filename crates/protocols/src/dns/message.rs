@@ -19,10 +19,10 @@ const SECTIONS: [[Field; 4]; 3] = [
 
 #[derive(Clone, Copy)]
 pub(super) struct Header {
-    id: u16,
-    flags: u16,
-    questions: u16,
-    records: [u16; 3],
+    pub(super) id: u16,
+    pub(super) flags: u16,
+    pub(super) questions: u16,
+    pub(super) records: [u16; 3],
 }
 
 impl Header {

@@ -1,5 +1,6 @@
 //! DNS over UDP and TCP. Each message is a transaction.
 
+mod lookup;
 mod message;
 mod name;
 #[cfg(test)]
@@ -7,6 +8,7 @@ mod tests;
 
 use ngfwd_wire::Direction;
 
+pub use self::lookup::Lookup;
 use self::message::{HEADER_LEN, Header};
 use crate::framer::{Frame, Framer, Messages};
 use crate::parser::{Context, Parser, Probe, Recognition, Step};

@@ -180,6 +180,38 @@ fn rollback_walks_back_through_the_history_and_outlasts_a_restart() {
 }
 
 #[test]
+fn what_the_history_cannot_undo_is_said_and_what_is_ignored_is_shown() {
+    let lab = Lab::new();
+    let [rules, moved] = ["own.rules", "moved.rules"].map(|name| lab.folder.path().join(name));
+    let write_rule =
+        |sid| fs::write(&rules, format!("drop tcp any any -> any 7 (sid:{sid};)")).unwrap();
+    write_rule(1);
+    let config = ngfwd_lab::config(&rules);
+    let daemon = lab.start_with(|_| config.clone());
+    write_rule(2);
+    let trial = daemon.command("reload --confirm 5m").output().unwrap();
+    assert!(String::from_utf8_lossy(&trial.stderr).contains("restore the files"));
+    daemon.ask("rollback").unwrap();
+    daemon.ask("reload").unwrap();
+    assert!(complaint(&daemon, "rollback").contains("the last change was to rule files"));
+
+    fs::rename(&rules, &moved).unwrap();
+    daemon.edit(&ngfwd_lab::config(&moved)).unwrap();
+    assert!(complaint(&daemon, "reload --confirm 5m").contains("would not start"));
+    fs::copy(&moved, &rules).unwrap();
+    daemon.ask("reload --confirm 5m").unwrap();
+    daemon.ask("rollback").unwrap();
+    assert!(daemon.ask("status").unwrap().contains("the next reload would apply it"));
+    assert!(daemon.ask("show policy").unwrap().contains("history/1.toml"));
+
+    let mut curl = lab.network.firewall.curl(30, "http://ngfwd/v1/reload?confirm_seconds=60");
+    curl.args(["-X", "POST", "--unix-socket"]).arg(lab.folder.path().join("control.sock"));
+    assert!(String::from_utf8_lossy(&curl.output().unwrap().stdout).contains("no query"));
+    daemon.ask("reload").unwrap();
+    assert!(!daemon.ask("status").unwrap().contains("next reload"));
+}
+
+#[test]
 fn any_http_client_in_the_sockets_group_can_use_the_api() {
     let lab = Lab::new();
     let daemon = lab.start();

@@ -27,6 +27,9 @@ pub(super) const KEYWORDS: &[Keyword] = &[
     }),
 ];
 
+/// In place of a file's name, it starts that of a list that changes while the rules run.
+const LIST: &str = "list:";
+
 /// Reads one line of a list as the bytes that the buffer would hold.
 type Entry = fn(&str) -> Option<Vec<u8>>;
 
@@ -50,6 +53,9 @@ fn dataset(draft: &mut Draft<'_>, value: &str) -> Parsed {
     for (option, value) in arguments.map(named) {
         match option {
             "type" => entry = Some(one_of(value, &kinds)?),
+            "load" | "state" if value.starts_with(LIST) => {
+                return Err("only filemd5, filesha1 and filesha256 take a list".into());
+            }
             "load" => file = Some(value),
             "state" if test != SetTest::Add => file = Some(value),
             "state" | "save" => return Err("sets are not saved to disk".into()),
@@ -86,7 +92,12 @@ fn load(
     entry: Entry,
 ) -> Parsed<Arc<Dataset>> {
     let mut set = Dataset { id: digest_of(name), ..Dataset::default() };
-    if let Some(file) = file {
+    if let Some(list) = file.and_then(|it| it.strip_prefix(LIST)) {
+        if !draft.symbols.lists.iter().any(|known| known == list) {
+            return Err(format!("the configuration has no list `{list}`"));
+        }
+        set.list = Some(list.into());
+    } else if let Some(file) = file {
         // Rules come from strangers, and must not be able to read any file on the host.
         if !Path::new(file)
             .components()

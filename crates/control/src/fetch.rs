@@ -15,7 +15,7 @@ const TO_CONNECT: Duration = Duration::from_secs(30);
 const TO_ANSWER: Duration = Duration::from_secs(60);
 const TO_FINISH: Duration = Duration::from_secs(600);
 
-pub(super) fn fetch(origin: &Origin) -> Result<Vec<u8>> {
+pub fn fetch(origin: &Origin) -> Result<Vec<u8>> {
     match origin {
         Origin::File(path) => {
             let context = || format!("cannot read {}", path.display());

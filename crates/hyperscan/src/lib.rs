@@ -1,32 +1,40 @@
-//! Hyperscan (or Vectorscan) as a matcher of many literals.
+//! Hyperscan (or Vectorscan) behind safe types.
 
-use std::ffi::{CStr, c_int, c_uint, c_ulonglong, c_void};
+#![allow(unsafe_code)]
+
+mod cache;
+
+use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_ulonglong, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
 use hyperscan_sys as hs;
 
-use crate::Error;
+pub use cache::{Cache, Source};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Literal {
-    pub(crate) bytes: Box<[u8]>,
-    pub(crate) nocase: bool,
+pub struct Literal {
+    pub bytes: Box<[u8]>,
+    pub nocase: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Mode {
+pub enum Mode {
     /// Whole buffers; each literal is reported once at most.
     Block,
     Stream,
 }
 
-/// A literal's id is its index in the list that was compiled.
+/// A literal's or a pattern's id is its index in the list that was compiled.
 ///
 /// It lives in memory from Rust's allocator rather than malloc's, because that is where huge
 /// pages are, and a scan reads its tables at random.
-pub(crate) struct Database(Box<[MaybeUninit<CacheLine>]>);
+pub struct Database(Box<[MaybeUninit<CacheLine>]>);
 
 #[repr(align(64))]
 struct CacheLine(#[expect(dead_code, reason = "only Hyperscan reads it")] [u8; 64]);
@@ -39,10 +47,10 @@ impl std::fmt::Debug for Database {
 
 /// Scanning was refused: the scratch space was not sized for the database, or the mode is wrong.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct ScanFailed;
+pub struct ScanFailed;
 
-/// Names everything besides its literals that a compiled database depends on.
-pub(crate) fn build_identity() -> String {
+/// Names everything besides its source that a compiled database depends on.
+fn build_identity() -> String {
     let mut platform =
         hs::hs_platform_info { tune: 0, cpu_features: 0, reserved1: 0, reserved2: 0 };
     // SAFETY: `platform` is valid to write, and the version is a static C string.
@@ -54,8 +62,12 @@ pub(crate) fn build_identity() -> String {
 }
 
 impl Database {
+    pub fn of(source: Source<'_>) -> Result<Self, Error> {
+        Cache::new(None).database(source)
+    }
+
     /// Returns the bytes for [`load`](Self::load).
-    pub(crate) fn compile(literals: &[Literal], mode: Mode) -> Result<Vec<u8>, Error> {
+    fn compile(literals: &[Literal], mode: Mode) -> Result<Vec<u8>, Error> {
         let (mode, common) = match mode {
             Mode::Block => (hs::HS_MODE_BLOCK, hs::HS_FLAG_SINGLEMATCH),
             Mode::Stream => (hs::HS_MODE_STREAM, 0),
@@ -73,12 +85,32 @@ impl Database {
                     .collect()
             })
             .collect();
-        let expressions: Vec<_> = spelled.iter().map(|text| text.as_ptr().cast()).collect();
-        let flags: Vec<_> = literals
-            .iter()
-            .map(|l| common | if l.nocase { hs::HS_FLAG_CASELESS } else { 0 })
-            .collect();
-        let ids: Vec<c_uint> = (0..).take(literals.len()).collect();
+        let expressions = Vec::from_iter(spelled.iter().map(|text| text.as_ptr().cast()));
+        let case = |it: &Literal| if it.nocase { hs::HS_FLAG_CASELESS } else { 0 };
+        let flags = Vec::from_iter(literals.iter().map(|it| common | case(it)));
+        // SAFETY: each expression ends in NUL.
+        unsafe { Self::serialised(&expressions, &flags, mode) }
+    }
+
+    fn compile_patterns(patterns: &[String]) -> Result<Vec<u8>, Error> {
+        let text =
+            |it: &String| CString::new(&**it).map_err(|_| Error("write NUL as \\x00".into()));
+        let texts: Vec<_> = patterns.iter().map(text).collect::<Result<_, _>>()?;
+        let expressions = Vec::from_iter(texts.iter().map(|text| text.as_ptr()));
+        let flags = vec![hs::HS_FLAG_SINGLEMATCH | hs::HS_FLAG_DOTALL; texts.len()];
+        // SAFETY: each expression ends in NUL.
+        unsafe { Self::serialised(&expressions, &flags, hs::HS_MODE_BLOCK) }
+    }
+
+    /// # Safety
+    /// Each expression is a live string that ends in NUL.
+    unsafe fn serialised(
+        expressions: &[*const c_char],
+        flags: &[c_uint],
+        mode: c_uint,
+    ) -> Result<Vec<u8>, Error> {
+        assert_eq!(expressions.len(), flags.len());
+        let ids: Vec<c_uint> = (0..).take(flags.len()).collect();
         let (mut database, mut error) = (ptr::null_mut(), ptr::null_mut());
         // SAFETY: the three arrays have `ids.len()` elements, each expression ends in NUL, and
         // all outlive the call. Whatever Hyperscan hands over is read only when set, and freed once.
@@ -96,7 +128,7 @@ impl Database {
             if let Some(details) = error.as_ref() {
                 let message = CStr::from_ptr(details.message).to_string_lossy().into_owned();
                 hs::hs_free_compile_error(error);
-                return Err(Error::Hyperscan(message));
+                return Err(Error(message));
             }
             let (mut bytes, mut len) = (ptr::null_mut(), 0);
             let status = hs::hs_serialize_database(database, &mut bytes, &mut len);
@@ -104,12 +136,12 @@ impl Database {
                 (status == 0).then(|| std::slice::from_raw_parts(bytes.cast::<u8>(), len).to_vec());
             libc::free(bytes.cast());
             hs::hs_free_database(database);
-            copy.ok_or_else(|| Error::Hyperscan(format!("no database (error {status})")))
+            copy.ok_or_else(|| Error(format!("no database (error {status})")))
         }
     }
 
     /// `None` when the bytes fail Hyperscan's version, platform or checksum test.
-    pub(crate) fn load(bytes: &[u8]) -> Option<Self> {
+    fn load(bytes: &[u8]) -> Option<Self> {
         let (start, len, mut size) = (bytes.as_ptr().cast(), bytes.len(), 0);
         // SAFETY: `start` and `len` describe `bytes`.
         checked(unsafe { hs::hs_serialized_database_size(start, len, &mut size) }).ok()?;
@@ -120,12 +152,13 @@ impl Database {
         Some(Self(memory))
     }
 
+    #[inline]
     fn as_ptr(&self) -> *const hs::hs_database_t {
         self.0.as_ptr().cast()
     }
 
     /// Calls `on_match` with the id and end offset of each literal found.
-    pub(crate) fn scan<F: FnMut(u32, u64)>(
+    pub fn scan<F: FnMut(u32, u64)>(
         &self,
         data: &[u8],
         scratch: &mut Scratch,
@@ -151,19 +184,19 @@ impl Database {
 
 /// One thread's working memory.
 #[derive(Debug)]
-pub(crate) struct Scratch(*mut hs::hs_scratch_t);
+pub struct Scratch(*mut hs::hs_scratch_t);
 
 // SAFETY: scratch space has no affinity to a thread; `&mut` keeps it to one at a time.
 unsafe impl Send for Scratch {}
 
 impl Scratch {
-    pub(crate) fn new<'a>(databases: impl Iterator<Item = &'a Database>) -> Result<Self, Error> {
+    pub fn new<'a>(databases: impl Iterator<Item = &'a Database>) -> Result<Self, Error> {
         let mut scratch = Self(ptr::null_mut());
         for database in databases {
             // SAFETY: the pointer is null or the scratch of an earlier call, which Hyperscan grows.
             let status = unsafe { hs::hs_alloc_scratch(database.as_ptr(), &mut scratch.0) };
             if status != 0 {
-                return Err(Error::Hyperscan(format!("no scratch space (error {status})")));
+                return Err(Error(format!("no scratch space (error {status})")));
             }
         }
         Ok(scratch)
@@ -179,7 +212,7 @@ impl Drop for Scratch {
 
 /// The state that lets a literal match across pieces.
 #[derive(Debug)]
-pub(crate) struct Stream {
+pub struct Stream {
     state: NonNull<hs::hs_stream_t>,
     _database: Arc<Database>,
 }
@@ -188,7 +221,7 @@ pub(crate) struct Stream {
 unsafe impl Send for Stream {}
 
 impl Stream {
-    pub(crate) fn open(database: &Arc<Database>) -> Result<Self, ScanFailed> {
+    pub fn open(database: &Arc<Database>) -> Result<Self, ScanFailed> {
         let mut state = ptr::null_mut();
         // SAFETY: the database is valid, and the stream keeps it so.
         checked(unsafe { hs::hs_open_stream(database.as_ptr(), 0, &mut state) })?;
@@ -196,7 +229,7 @@ impl Stream {
     }
 
     /// As [`Database::scan`], with offsets counted from the last reset.
-    pub(crate) fn scan<F: FnMut(u32, u64)>(
+    pub fn scan<F: FnMut(u32, u64)>(
         &mut self,
         data: &[u8],
         scratch: &mut Scratch,
@@ -218,11 +251,12 @@ impl Stream {
         })
     }
 
-    pub(crate) fn prefetch(&self) {
+    #[inline]
+    pub fn prefetch(&self) {
         ngfwd_wire::prefetch_bytes(self.state.as_ptr().cast(), 64);
     }
 
-    pub(crate) fn reset(&mut self) {
+    pub fn reset(&mut self) {
         // SAFETY: without a callback no scratch is needed.
         unsafe {
             hs::hs_reset_stream(self.state.as_ptr(), 0, ptr::null_mut(), None, ptr::null_mut())
@@ -237,6 +271,7 @@ impl Drop for Stream {
     }
 }
 
+#[inline]
 fn checked(status: c_int) -> Result<(), ScanFailed> {
     if status == 0 { Ok(()) } else { Err(ScanFailed) }
 }

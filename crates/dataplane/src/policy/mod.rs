@@ -1,13 +1,16 @@
-//! Ordered, first-match policy. It is asked once for each flow.
+//! Ordered, first-match policy. It is asked as a flow opens, and again if that was too early.
+
+mod conditions;
 
 use std::collections::HashMap;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use ngfwd_config::{Action, Config};
+use ngfwd_config::{Action, Conditions, Config};
 use ngfwd_wire::DropReason;
 
+pub(crate) use self::conditions::{Content, Facts};
 use crate::Snapshot;
 use crate::classifier::{Classifier, Question};
 
@@ -20,12 +23,33 @@ pub(crate) struct Ruling {
     pub(crate) refusal: Option<DropReason>,
     pub(crate) inspect: bool,
     pub(crate) uplink: Option<u16>,
+    /// It stands only until the application is known.
+    pub(crate) awaits_content: bool,
+    /// Another URL might have had another ruling.
+    pub(crate) reads_urls: bool,
+}
+
+impl Ruling {
+    pub(crate) const fn allowing(rule: Option<RuleNumber>, inspect: bool) -> Self {
+        Self {
+            rule,
+            refusal: None,
+            inspect,
+            uplink: None,
+            awaits_content: false,
+            reads_urls: false,
+        }
+    }
 }
 
 #[derive(Debug)]
 pub(crate) struct Policy {
     classifier: Classifier,
     rules: Vec<(Arc<str>, Ruling)>,
+    /// By rule. Empty if none has any.
+    conditions: Vec<Option<Box<Conditions>>>,
+    pub(crate) reads_urls: bool,
+    pub(crate) needs_content: bool,
     otherwise: Ruling,
     /// For each worker, a count for each [`RuleNumber`], after one for the default.
     hits: Box<[Box<[HitLine]>]>,
@@ -54,17 +78,22 @@ impl Policy {
             let (inspect, uplink) = (rule.inspect, rule.uplink.map(|port| port as u16));
             (
                 rule.name.as_str().into(),
-                Ruling { rule: RuleNumber::new(number), refusal, inspect, uplink },
+                Ruling { refusal, uplink, ..Ruling::allowing(RuleNumber::new(number), inspect) },
             )
         });
         let refusal = Some(DropReason::PolicyDefault);
         let shard =
             |_| (0..=config.policy.len() / HITS_PER_LINE).map(|_| HitLine::default()).collect();
+        let conditions = || config.policy.iter().filter_map(|rule| rule.conditions.as_ref());
+        let by_rule = config.policy.iter().map(|rule| rule.conditions.clone());
         Self {
+            conditions: if conditions().next().is_some() { by_rule.collect() } else { Vec::new() },
+            reads_urls: conditions().any(|it| !it.urls.is_empty()),
+            needs_content: conditions().any(|it| it.needs_content()),
             hits: (0..config.dataplane.workers()).map(shard).collect(),
             classifier: Classifier::new(config.policy.iter().map(|rule| &rule.selector)),
             rules: rules.collect(),
-            otherwise: Ruling { rule: None, refusal, inspect: false, uplink: None },
+            otherwise: Ruling { refusal, ..Ruling::allowing(None, false) },
         }
     }
 
@@ -81,12 +110,43 @@ impl Policy {
     }
 
     pub(crate) fn inspect_all() -> Self {
-        let otherwise = Ruling { rule: None, refusal: None, inspect: true, uplink: None };
+        let otherwise = Ruling::allowing(None, true);
         Self { otherwise, ..Self::new(&Config::default()) }
     }
 
-    pub(crate) fn judge(&self, question: &Question<'_>) -> Ruling {
+    #[inline]
+    pub(crate) fn judge(&self, question: &Question<'_>, facts: &Facts<'_>) -> Ruling {
+        if !self.conditions.is_empty() {
+            return self.judge_with_conditions(question, facts);
+        }
         self.classifier.first(question).map_or(self.otherwise, |at| self.rules[at].1)
+    }
+
+    #[inline(never)]
+    fn judge_with_conditions(&self, question: &Question<'_>, facts: &Facts<'_>) -> Ruling {
+        // Of the rules that only content can settle: whether there is one, and the first that allows.
+        let (mut is_open, mut hope) = (false, None);
+        let (mut reads_urls, mut is_proven) = (false, true);
+        let found =
+            self.classifier.find(question, |at| match (&self.conditions[at], facts.content) {
+                (None, _) => true,
+                (Some(conditions), _) if !facts.has_parties(conditions, question.tuple) => false,
+                (Some(conditions), _) if !conditions.needs_content() => true,
+                (Some(conditions), Some(content)) => {
+                    reads_urls |= !conditions.urls.is_empty();
+                    content.meets(conditions, facts.objects).inspect(|&it| is_proven = it).is_some()
+                }
+                (Some(_), None) => {
+                    is_open = true;
+                    hope = hope.or(Some(self.rules[at].1).filter(|it| it.refusal.is_none()));
+                    false
+                }
+            });
+        let ruling = found.map_or(self.otherwise, |at| self.rules[at].1);
+        match Some(ruling).filter(|it| it.refusal.is_none()).or(hope).filter(|_| is_open) {
+            Some(allowing) => Ruling { inspect: true, awaits_content: true, ..allowing },
+            None => Ruling { inspect: ruling.inspect || !is_proven, reads_urls, ..ruling },
+        }
     }
 
     /// Counts a new flow. Workers beyond the config's, which a replay may have, share shards.

@@ -1,0 +1,105 @@
+//! Lists as their publishers write them.
+
+use ngfwd_apps::{List, Visit};
+
+fn read(text: &str) -> List {
+    List::read(text.as_bytes(), &[]).unwrap()
+}
+
+fn has(list: &List, url: &str) -> bool {
+    let (name, path) = url.split_at(url.find('/').unwrap_or(url.len()));
+    let [name, path] = [name, path].map(str::as_bytes);
+    list.has_visit(&Visit { name: name.try_into().unwrap(), path: path.try_into().unwrap() })
+}
+
+const NAMES: &str = "# Plain, as for Squid, a hosts file, and URLs
+plain.example
+.squid.example
+127.0.0.1 localhost
+0.0.0.0 host.example other.example # ads
+https://www.shop.example/admin/
+";
+
+#[test]
+fn each_kind_of_line_covers_what_it_should_however_it_was_saved() {
+    let untidy = format!("\u{feff}{}", NAMES.to_uppercase().replace('\n', " \t\r\n").trim_end());
+    for list in [read(NAMES), read(&untidy)] {
+        assert_eq!((list.sizes(), list.skipped), ([0, 5], (0, 0)));
+        for (url, is_listed) in [
+            ("plain.example", true),
+            ("a.b.plain.example/x", true),
+            ("notplain.example", false),
+            ("squid.example", true),
+            ("other.example", true),
+            ("a.host.example", false),
+            ("localhost", false),
+            ("shop.example/Admin?x", true),
+            ("www.shop.example/admin/users", true),
+            ("shop.example/administrator", false),
+            ("shop.example", false),
+            ("", false),
+        ] {
+            assert_eq!(has(&list, url), is_listed, "{url}");
+        }
+    }
+}
+
+#[test]
+fn ranges_that_overlap_are_joined() {
+    let list = read("10.0.0.0/8 ; a\n10.1.0.0/16\n192.0.2.5-192.0.2.7\n2001:db8::/32\n?\n::1");
+    assert_eq!((list.sizes(), list.skipped), ([4, 0], (1, 5)));
+    let has = |address: &str| list.has_address(address.parse().unwrap());
+    assert!(
+        ["10.255.255.255", "192.0.2.5", "192.0.2.7", "2001:db8:1::", "::1"]
+            .iter()
+            .all(|it| has(it))
+    );
+    assert!(!["9.255.255.255", "11.0.0.0", "192.0.2.8", "::10.0.0.1"].iter().any(|it| has(it)));
+}
+
+#[test]
+fn a_million_names_are_told_from_all_others() {
+    let list = read(&String::from_iter((0..1_000_000).map(|it| format!("n{it}.example\n"))));
+    assert_eq!(list.sizes(), [0, 1_000_000]);
+    let listed = (995_000..1_005_000).filter(|it| has(&list, &format!("www.n{it}.example")));
+    assert!(listed.eq(995_000..1_000_000));
+}
+
+/// An MMDB file that puts 0.0.0.0/2 in New Zealand, 64.0.0.0/2 in Fiji, and the rest nowhere.
+fn atlas() -> Vec<u8> {
+    const NODES: u8 = 2;
+    let text = |it: &str| [&[0x40 | it.len() as u8], it.as_bytes()].concat();
+    let map = |pairs: &[(&str, Vec<u8>)]| {
+        let pairs = pairs.iter().map(|(key, value)| [text(key), value.clone()].concat());
+        [vec![0xe0 | pairs.len() as u8], pairs.flatten().collect()].concat()
+    };
+    let records = [
+        map(&[("country", map(&[("iso_code", text("NZ"))]))]),
+        map(&[("country_code", text("FJ"))]),
+    ];
+    let tree = [1, NODES, NODES + 16, NODES + 16 + records[0].len() as u8].map(|it| [0, 0, it]);
+    let metadata = map(&[
+        ("binary_format_major_version", vec![0xa1, 2]),
+        ("binary_format_minor_version", vec![0xa0]),
+        ("build_epoch", vec![1, 2, 1]),
+        ("database_type", text("Country")),
+        ("description", map(&[])),
+        ("ip_version", vec![0xa1, 4]),
+        ("languages", vec![0, 4]),
+        ("node_count", vec![0xc1, NODES]),
+        ("record_size", vec![0xa1, 24]),
+    ]);
+    [&tree.concat()[..], &[0; 16], &records.concat(), b"\xab\xcd\xefMaxMind.com", &metadata]
+        .concat()
+}
+
+#[test]
+fn countries_come_from_an_mmdb_file() {
+    let places = |country: &str| {
+        let list = List::read(&atlas(), &[country.into()])?;
+        Ok::<_, String>([63, 64, 128].map(|first| list.has_address([first, 0, 0, 1].into())))
+    };
+    assert_eq!(places("NZ"), Ok([true, false, false]));
+    assert_eq!(places("FJ"), Ok([false, true, false]));
+    assert_eq!(places("TO"), Err("has no address in any of those countries".into()));
+}
