@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use ngfwd_apps::model::{Example, MOST_APPS, Model, PACKETS};
-use ngfwd_apps::{Catalog, Identifier, Sample};
+use ngfwd_apps::{Catalog, Identifier, Sample, Wanted};
 use ngfwd_wire::protocol::UDP;
 use ngfwd_wire::{Direction, Time, Tuple};
 
@@ -20,7 +20,7 @@ fn main() {
             let direction = if random.bool() { Direction::ToServer } else { Direction::ToClient };
             let (payload, now) = (&bytes[random.usize(..bytes.len())..], Time::default());
             let sample = Sample { flow: &flow, direction, payload, offset: 0, now };
-            identifier.observe(&mut evidence, &sample, false);
+            identifier.observe(&mut evidence, &sample, Wanted::default());
         }
         evidence.shape().clone()
     }));

@@ -5,7 +5,7 @@ use ngfwd_protocols::{Announcement, Field, Limit, Protocol, Sink, Tx};
 use ngfwd_wire::Direction;
 
 use crate::model::Shape;
-use crate::{App, Catalog, How};
+use crate::{App, Catalog, How, LONGEST_INPUT};
 
 /// The requests that one packet may complete.
 pub(crate) const MOST_VISITS: usize = 16;
@@ -28,8 +28,26 @@ impl Visit {
     }
 }
 
+/// What policy goes by, beside the application.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wanted {
+    pub paths: bool,
+    pub files: bool,
+}
+
+/// The start of the latest file.
+#[derive(Default)]
+pub(crate) struct FileStart {
+    pub(crate) bytes: ArrayVec<u8, LONGEST_INPUT>,
+    /// Its transaction and direction, until it ends.
+    pub(crate) origin: Option<(u32, Direction)>,
+    /// It has all the bytes that it will get.
+    pub(crate) is_ripe: bool,
+}
+
 #[derive(Default)]
 pub(crate) struct Clues {
+    pub(crate) file: Option<Box<FileStart>>,
     pub(crate) protocol: Option<Protocol>,
     /// The latest.
     pub(crate) visit: Visit,
@@ -50,8 +68,9 @@ pub(crate) struct Listener<'a> {
     pub(crate) catalog: &'a Catalog,
     pub(crate) direction: Direction,
     pub(crate) visits: &'a mut ArrayVec<Visit, MOST_VISITS>,
-    /// Only if paths are of use.
-    pub(crate) wants_paths: bool,
+    pub(crate) wanted: Wanted,
+    /// A file's start has become ripe in this packet.
+    pub(crate) has_file: &'a mut bool,
     pub(crate) shape: Option<&'a mut Shape>,
     /// The visit in hand has all that it will get.
     pub(crate) is_ripe: bool,
@@ -61,7 +80,7 @@ impl Listener<'_> {
     pub(crate) fn flush(&mut self) {
         if std::mem::take(&mut self.is_ripe) {
             self.clues.is_introduced = true;
-            if self.wants_paths {
+            if self.wanted.paths {
                 self.clues.is_garbled |= self.visits.try_push(self.clues.visit.clone()).is_err();
             }
         }
@@ -73,6 +92,8 @@ impl Listener<'_> {
             self.clues.request = tx.0;
             self.clues.visit.path.clear();
             self.clues.visit.name.clear();
+            let is_past = |file: &&mut Box<FileStart>| file.origin.is_none() && !*self.has_file;
+            self.clues.file.iter_mut().filter(is_past).for_each(|file| file.is_ripe = false);
         }
         let Clues { visit, source, .. } = self.clues;
         match field {
@@ -101,7 +122,8 @@ impl Sink for Listener<'_> {
             | Field::HttpHost
             | Field::HttpHeaderRaw
             | Field::TlsState => true,
-            Field::HttpUri => self.wants_paths,
+            Field::HttpUri => self.wanted.paths,
+            Field::FileData => self.wanted.files,
             Field::TlsCertSubject | Field::TlsSubjectAltName => self.clues.visit.name.is_empty(),
             Field::Ja4Hash => self.shape.is_some(),
             _ => false,
@@ -115,7 +137,7 @@ impl Sink for Listener<'_> {
 
     fn field(&mut self, tx: Tx, field: Field, value: &[u8]) {
         match (field, self.direction) {
-            _ if !self.wants(field) => {}
+            _ if !self.wants(field) || field == Field::FileData => {}
             (Field::Ja4Hash, _) => self.shape.iter_mut().for_each(|shape| shape.note_hello(value)),
             (Field::TlsCertSubject | Field::TlsSubjectAltName, Direction::ToClient) => {
                 let common = value
@@ -141,13 +163,30 @@ impl Sink for Listener<'_> {
         self.clues.is_garbled |= self.direction == Direction::ToServer;
     }
 
-    fn stream(&mut self, _: Tx, _: Field, _: &[u8]) -> bool {
-        false
+    fn stream(&mut self, tx: Tx, field: Field, piece: &[u8]) -> bool {
+        if field != Field::FileData || !self.wanted.files || *self.has_file {
+            return false;
+        }
+        let (file, origin) = (self.clues.file.get_or_insert_default(), (tx.0, self.direction));
+        if file.origin != Some(origin) {
+            file.bytes.clear();
+            (file.origin, file.is_ripe) = (Some(origin), false);
+        }
+        file.bytes.extend(piece.iter().copied().take(file.bytes.remaining_capacity()));
+        file.is_ripe = file.bytes.is_full();
+        *self.has_file = file.is_ripe;
+        !file.is_ripe
     }
 
     fn skipped(&mut self, _: usize) {}
 
-    fn end_file(&mut self, _: Tx) {}
+    fn end_file(&mut self, tx: Tx) {
+        let origin = Some((tx.0, self.direction));
+        if let Some(file) = self.clues.file.as_mut().filter(|it| it.origin == origin) {
+            *self.has_file |= !file.is_ripe;
+            (file.origin, file.is_ripe) = (None, true);
+        }
+    }
 
     fn end(&mut self, _: Tx) {}
 

@@ -36,6 +36,8 @@ pub struct Evidence {
     /// It has been seen from its first byte, without a gap.
     pub(crate) is_whole: bool,
     pub(crate) shape: Shape,
+    /// While a score is awaited: since when, and the requests of the packet that waits, if several.
+    pub waiting: (Option<Time>, Vec<Visit>),
 }
 
 impl Evidence {
@@ -51,6 +53,7 @@ impl Evidence {
             packets: 0,
             is_whole,
             shape: Shape::default(),
+            waiting: Default::default(),
         }
     }
 
@@ -68,6 +71,17 @@ impl Evidence {
 
     pub fn visit(&self) -> &Visit {
         &self.clues.visit
+    }
+
+    /// The start of the latest request's file, once that is whole.
+    pub fn file(&self) -> &[u8] {
+        self.clues.file.as_ref().filter(|it| it.is_ripe).map_or(&[], |it| &it.bytes)
+    }
+
+    /// Whether this direction is in a file whose start has been seen.
+    pub fn is_deep_in_a_file(&self, direction: Direction) -> bool {
+        let file = self.clues.file.as_ref().filter(|it| it.is_ripe);
+        file.and_then(|it| it.origin).is_some_and(|origin| origin.1 == direction)
     }
 
     pub fn shape(&self) -> &Shape {

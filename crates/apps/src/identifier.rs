@@ -10,7 +10,7 @@ use ngfwd_wire::{Time, Tuple};
 
 use crate::clues::{Listener, MOST_VISITS};
 use crate::model::{self, Model};
-use crate::{App, Catalog, Evidence, How, Sample, Visit, Witness};
+use crate::{App, Catalog, Evidence, How, Sample, Visit, Wanted, Witness};
 
 /// With payload, in both directions: how many are looked at, and how many while a name is owed.
 const PACKETS: u8 = model::PACKETS as u8;
@@ -44,6 +44,7 @@ pub struct Identifier {
     pools: Pools,
     spares: Spares<Evidence>,
     visits: ArrayVec<Visit, MOST_VISITS>,
+    has_file: bool,
     measures_shapes: bool,
 }
 
@@ -57,6 +58,7 @@ impl Identifier {
             pools: Pools::default(),
             spares: Spares::default(),
             visits: ArrayVec::new(),
+            has_file: false,
         })
     }
 
@@ -91,15 +93,20 @@ impl Identifier {
         &self.visits
     }
 
+    /// Whether the last packet completed a request, or the start of a file, that is wanted.
+    pub fn has_news(&self) -> bool {
+        self.has_file || !self.visits.is_empty()
+    }
+
     pub fn observe(
         &mut self,
         evidence: &mut Evidence,
         sample: &Sample<'_>,
-        wants_paths: bool,
+        wanted: Wanted,
     ) -> Progress {
         let was_parsed = evidence.clues.protocol.is_some();
         evidence.packets = evidence.packets.saturating_add(1);
-        let fresh = self.follow(evidence, sample, wants_paths);
+        let fresh = self.follow(evidence, sample, wanted);
         if !fresh.is_empty() {
             if self.measures_shapes {
                 evidence.shape.note(&Sample { payload: fresh, ..*sample });
@@ -114,17 +121,19 @@ impl Identifier {
         &mut self,
         evidence: &mut Evidence,
         sample: &Sample<'a>,
-        wants_paths: bool,
+        wanted: Wanted,
     ) -> &'a [u8] {
         let (Evidence { session, clues, next, shape, is_whole, .. }, direction) =
             (evidence, sample.direction);
         self.visits.clear();
+        self.has_file = false;
         let mut listener = Listener {
             clues,
             catalog: &self.catalog,
             direction,
             visits: &mut self.visits,
-            wants_paths,
+            wanted,
+            has_file: &mut self.has_file,
             shape: self.measures_shapes.then_some(shape),
             is_ripe: false,
         };

@@ -10,6 +10,7 @@ mod doctor;
 mod init;
 mod ips;
 mod manuals;
+mod onnx;
 mod replay;
 mod rules;
 mod run;

@@ -9,7 +9,7 @@ use ngfwd_control::Rules;
 use ngfwd_inspect::{Actions, Engine, Rejected, RuleSet, Settings, Warning};
 
 use crate::terminal::{self, number};
-use crate::{ips, update};
+use crate::{ips, onnx, update};
 
 #[derive(clap::Args)]
 pub(crate) struct Sources {
@@ -46,6 +46,7 @@ impl Sources {
 pub(crate) fn read_config(path: &Path) -> Result<Config> {
     let config = Config::load(path)?;
     terminal::warnings(&config.warnings);
+    onnx::equip(&config)?;
     Ok(config)
 }
 
@@ -123,6 +124,7 @@ pub(crate) fn compile(rules: RuleSet, ips: &Ips, traffic: Traffic) -> Result<Arc
 
 /// For a reload.
 pub(crate) fn load_after(config: &Config, earlier: &Engine) -> Result<Rules> {
+    onnx::equip(config)?;
     let mut ips = config.ips.clone();
     ips.rules.extend(update::installed(config)?);
     let rules = RuleSet::load(&ips::options(&ips))?;

@@ -49,7 +49,7 @@ pub use model::{
     EventKind, Flows, Log, Mode, PolicyRule, Port, Selector, Service, Set, Syslog, Timeouts, Wires,
     ZoneId,
 };
-pub use objects::{Conditions, Feed, Hosts, Identify, Radius};
+pub use objects::{Conditions, Feed, Hosts, Identify, Radius, ScoreModel, Threshold};
 pub use spelling::{protocol_name, protocol_number, range_text};
 pub use vpn::{Authentication, Ike, Ipsec, IpsecMode, Keys, Peer, Sizing, Tunnel, TunnelKind};
 pub use wireguard::{Endpoint, WireGuard, WireGuardPeer};

@@ -39,6 +39,7 @@ pub struct Config {
     /// Those that policy names, in lower case. One may start with `*.`.
     pub domains: Vec<String>,
     pub lists: Vec<Feed>,
+    pub scores: Vec<crate::ScoreModel>,
     pub radius: Option<Radius>,
     pub ips: Ips,
     pub log: Log,

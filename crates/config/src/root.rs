@@ -8,7 +8,7 @@ use toml::de::{DeTable, DeValue};
 use crate::document::{Lines, Value, unsupported};
 use crate::error::{Checked, Fault};
 use crate::links::Links;
-use crate::objects::{Vocabulary, identify, lists, radius};
+use crate::objects::{Vocabulary, identify, lists, radius, scores};
 use crate::tunnels::Tunnels;
 use crate::{
     Config, Control, ElephantAction, Error, EventKind, floods, ips, ipsec, nat, neighbors, policy,
@@ -34,6 +34,7 @@ const KEYS: &[&str] = &[
     "apps",
     "identify",
     "lists",
+    "scores",
     "radius",
     "policy",
     "nat",
@@ -128,8 +129,9 @@ fn read(text: &str, path: &Path, warnings: &mut Vec<Fault>) -> Checked<Config> {
     config.identify = identify(&root, folder)?;
     let state_dir = &config.control.state_dir;
     root.set("lists", &mut config.lists, |all| lists(all, folder, state_dir, warnings))?;
+    root.set("scores", &mut config.scores, |all| scores(all, folder))?;
     config.radius = root.optional("radius", |table| radius(table, folder, warnings))?;
-    let mut vocabulary = Vocabulary::new(&config.identify.catalog, &config.lists);
+    let mut vocabulary = Vocabulary::new(&config.identify.catalog, &config.lists, &config.scores);
     config.policy = policy::read(&root, &objects, &mut vocabulary, &config.ports, warnings)?;
     config.domains = vocabulary.into_domains();
     if config.identify.resolvers.is_empty()

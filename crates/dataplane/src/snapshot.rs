@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ipnet::IpNet;
-use ngfwd_apps::{Finding, How, Identifier, Witness};
+use ngfwd_apps::{Finding, How, Identifier, Scorer, Witness};
 use ngfwd_config::{Balance, Config, Elephants, EventKind, Identify, Neighbor, Timeouts, ZoneId};
 use ngfwd_inspect::{Engine, Error, Inspector, RecordKind};
 use ngfwd_wire::protocol::TCP;
@@ -251,6 +251,11 @@ impl Snapshot {
         let mut inspector = Inspector::new(self.engine.clone())?.logging(&self.logged_records());
         inspector.consult(self.clone());
         Ok(inspector)
+    }
+
+    /// Live workers only ask these, so another thread must [serve](Scorer::serve) them.
+    pub fn scorers(&self) -> &[Arc<Scorer>] {
+        &self.policy.scorers
     }
 
     pub(crate) fn new_identifier(&self) -> Result<Identifier, Error> {

@@ -52,7 +52,7 @@ drop_reasons! {
     PolicyDefault "policy_default" "No policy rule matches.",
     PolicyDrop "policy_drop" "A policy rule says drop.",
     PolicyReject "policy_reject" "A policy rule says reject.",
-    AppUndecided "app_undecided" "Policy needs the application or URL, and the packet is out of order, or its client never says in full what it wants.",
+    AppUndecided "app_undecided" "Policy needs the application, URL or score, and the packet is out of order or cannot wait, or its client never says in full what it wants.",
     AddressBlocked "address_blocked" "An operator has blocked the source or the destination.",
     IpsRule "ips_rule" "An IPS rule says drop or reject.",
     FlowBlocked "flow_blocked" "An earlier packet caused the whole flow to be dropped.",

@@ -41,6 +41,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let boot = Boot::read(&arguments.config)?;
     let mut config = boot.config().clone();
     terminal::warnings(&config.warnings);
+    crate::onnx::equip(&config)?;
     let with_sources = rules::with_fetched_rules(config.clone())?;
     let (engine, census) = rules::prepare(&with_sources.ips, Traffic::Live)?;
     info!("rules: {}", census.counts());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use ngfwd_apps::model::Example;
-use ngfwd_apps::{Catalog, Evidence, Finding, Identifier, Progress, Sample, Witness};
+use ngfwd_apps::{Catalog, Evidence, Finding, Identifier, Progress, Sample, Wanted, Witness};
 use ngfwd_wire::protocol::{TCP, UDP};
 use ngfwd_wire::tcp::{ACK, SYN};
 use ngfwd_wire::{Datagram, Direction, Frame, Packet, Time, Tuple};
@@ -97,7 +97,7 @@ impl Reader {
         }
         let sample =
             Sample { flow: &flow.tuple, direction, payload: datagram.payload(), offset, now };
-        if self.identifier.observe(evidence, &sample, false) != Progress::Pending
+        if self.identifier.observe(evidence, &sample, Wanted::default()) != Progress::Pending
             && flow.finding.is_none()
         {
             flow.finding =

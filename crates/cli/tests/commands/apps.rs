@@ -2,12 +2,12 @@
 
 use std::net::SocketAddr;
 
-use ngfwd_lab::{CLIENT, SERVER, pcap};
+use ngfwd_lab::{CLIENT, SERVER, highest_byte_model, pcap};
 use ngfwd_wire::build::{self, Transport};
 use ngfwd_wire::{Tuple, protocol};
 use serde_json::{Value, json};
 
-use crate::Desk;
+use crate::{Desk, outbound};
 
 const OWN: &str = r#"
 [apps.chatter]
@@ -44,6 +44,8 @@ fn mistakes_are_named() {
         ("[apps.a]\ndomains = ['a b']", "is not a domain"),
         ("[apps.unknown]", "reserved"),
         ("[[policy]]\napp = 'bitorrent'\naction = 'drop'", "bittorrent"),
+        ("[[policy]]\nscore = 'dga > 0.9'\naction = 'drop'", "a name and a percentage"),
+        ("[[policy]]\nscore = 'dga >= 90%'\naction = 'drop'", "unknown score"),
         ("[[policy]]\nurl = 'ads'\naction = 'drop'", "list"),
         ("[[policy]]\nsource = '10.0.0.1O'\naction = 'drop'", "10.0.0.1O"),
         ("[lists.a]\nsource = 'starter.rules'", "is not a list"),
@@ -52,6 +54,24 @@ fn mistakes_are_named() {
     ] {
         desk_with(tables).fail("check --config fw.toml", message);
     }
+}
+
+#[test]
+fn an_onnx_model_scores_names_in_a_replay() {
+    let desk = desk_with("[scores.odd]\nmodel = 'odd.onnx'\nof = 'host'");
+    let config = String::from_utf8(desk.read("fw.toml")).unwrap();
+    desk.write("fw.toml", config.replace(r#"service = "tcp/23""#, r#"score = "odd >= 61%""#));
+    let visit = |port, host| outbound(port, &format!("GET / HTTP/1.1\r\nHost: {host}\r\n\r\n"));
+    desk.write("a.pcap", pcap(1, &[visit(1, "a.example"), visit(2, "z.example")].concat()));
+    desk.write("odd.onnx", highest_byte_model(200.0));
+    desk.succeed("replay a.pcap --config fw.toml --eve eve.json --events drop");
+    let drops = desk.events("drop");
+    assert_eq!((&drops[0]["src_port"], &drops[0]["policy"]), (&json!(2), &json!("no-telnet")));
+
+    desk.write("odd.onnx", highest_byte_model(2.0));
+    desk.fail("check --config fw.toml", "must be from 0 to 1");
+    desk.write("odd.onnx", "version https://git-lfs.example/spec/v1");
+    desk.fail("check --config fw.toml", "not an ONNX model");
 }
 
 /// Forty flows, on ports that say nothing. Those from an even port chat, and the rest send bulk.

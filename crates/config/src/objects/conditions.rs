@@ -4,19 +4,20 @@ use std::collections::{BTreeSet, HashMap};
 
 use ngfwd_apps::{App, Catalog};
 
-use super::{Conditions, Feed, Hosts};
+use super::{Conditions, Feed, Hosts, ScoreModel, Threshold};
 use crate::document::{Table, Value};
 use crate::error::{Checked, unknown};
 use crate::policy::Objects;
 use crate::{Selector, literals};
 
-pub(crate) const KEYS: &[&str] = &["app", "category", "url", "user", "group", "posture"];
+pub(crate) const KEYS: &[&str] = &["app", "category", "url", "score", "user", "group", "posture"];
 /// Each has a table of 32 KiB.
 const MAX_DOMAINS: usize = 2048;
 
 pub(crate) struct Vocabulary<'a> {
     catalog: &'a Catalog,
     lists: &'a [Feed],
+    scores: &'a [ScoreModel],
     /// Those that rules have named so far, with their places.
     domains: HashMap<String, usize>,
 }
@@ -27,8 +28,8 @@ enum Changing {
 }
 
 impl<'a> Vocabulary<'a> {
-    pub(crate) fn new(catalog: &'a Catalog, lists: &'a [Feed]) -> Self {
-        Self { catalog, lists, domains: HashMap::new() }
+    pub(crate) fn new(catalog: &'a Catalog, lists: &'a [Feed], scores: &'a [ScoreModel]) -> Self {
+        Self { catalog, lists, scores, domains: HashMap::new() }
     }
 
     pub(crate) fn into_domains(self) -> Vec<String> {
@@ -70,11 +71,22 @@ impl<'a> Vocabulary<'a> {
         }
         let urls =
             items("url")?.into_iter().map(|it| self.list_of_names(it)).collect::<Checked<_>>()?;
+        let scores =
+            items("score")?.into_iter().map(|it| self.threshold(it)).collect::<Checked<_>>()?;
         let (users, groups, posture) = (names("user")?, names("group")?, names("posture")?);
         let apps = apps.into_iter().collect();
         Ok((
             selector,
-            Some(Box::new(Conditions { apps, urls, ends, users, groups, posture, written })),
+            Some(Box::new(Conditions {
+                apps,
+                urls,
+                scores,
+                ends,
+                users,
+                groups,
+                posture,
+                written,
+            })),
         ))
     }
 
@@ -96,6 +108,19 @@ impl<'a> Vocabulary<'a> {
         } else {
             Ok(apps)
         }
+    }
+
+    fn threshold(&self, value: Value<'_>) -> Checked<Threshold> {
+        let parts = value.text()?.split_once(">=").and_then(|(name, percent)| {
+            let percent = percent.trim().strip_suffix('%')?.trim_end().parse().ok();
+            Some((name.trim(), percent.filter(|&it| it <= 100)?))
+        });
+        let (name, percent) = parts
+            .ok_or_else(|| value.expected(r#"a name and a percentage, such as "dga >= 90%""#))?;
+        let found = self.scores.iter().find(|it| it.name == name);
+        let names = self.scores.iter().map(|it| &*it.name);
+        let found = found.ok_or_else(|| value.fault(unknown("score", name, names)))?;
+        Ok(Threshold { scorer: found.scorer.clone(), percent })
     }
 
     fn list_of_names(&self, value: Value<'_>) -> Checked<usize> {

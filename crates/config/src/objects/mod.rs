@@ -1,4 +1,4 @@
-//! `[apps.*]`, `[identify]`, `[lists.*]` and `[radius]`.
+//! `[apps.*]`, `[identify]`, `[lists.*]`, `[scores.*]` and `[radius]`.
 
 mod conditions;
 mod model;
@@ -8,11 +8,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ngfwd_apps::model::Model;
-use ngfwd_apps::{Catalog, List};
+use ngfwd_apps::{Catalog, List, Scorer, Subject};
 use sha2::{Digest, Sha256};
 
 pub(crate) use self::conditions::{KEYS as CONDITION_KEYS, Vocabulary};
-pub use self::model::{Conditions, Feed, Hosts, Identify, Radius};
+pub use self::model::{Conditions, Feed, Hosts, Identify, Radius, ScoreModel, Threshold};
 use crate::document::{Table, Value};
 use crate::error::{Checked, Fault};
 use crate::key_files::KeyFiles;
@@ -20,6 +20,9 @@ use crate::{Origin, ips, literals, text_file, units};
 
 const MAX_LIST_MIB: u64 = 256;
 const MAX_LISTS: usize = 256;
+/// Each has 3 MiB of queue and cache.
+const MAX_SCORES: usize = 16;
+const USUAL_DEADLINE: Duration = Duration::from_millis(50);
 const USUAL_CONFIDENCE: u8 = 90;
 
 pub(crate) fn identify(root: &Table<'_>, folder: &Path) -> Checked<Identify> {
@@ -99,6 +102,24 @@ fn list(
     let refresh =
         table.optional("refresh", units::timeout)?.unwrap_or(Duration::from_secs(usual_refresh));
     Ok(Feed { name, origin, refresh, countries, copy, contents: contents.map(Arc::new) })
+}
+
+pub(crate) fn scores(all: Value<'_>, folder: &Path) -> Checked<Vec<ScoreModel>> {
+    let entries = all.entries()?;
+    if let Some(extra) = entries.get(MAX_SCORES) {
+        return Err(extra.key_fault(format!("there can be at most {MAX_SCORES} scores")));
+    }
+    let subjects = [("host", Subject::Host), ("url", Subject::Url), ("file", Subject::File)];
+    let score = |entry: Value<'_>| {
+        let table = entry.table(&["model", "of", "deadline"], &[])?;
+        let (name, file) = (ips::plain_name(entry, "score")?, table.required("model")?);
+        let subject = table.required("of")?.word("subject", &subjects)?;
+        let deadline = table.optional("deadline", |it| units::interval(it, 1))?;
+        let scorer = Arc::new(Scorer::new(subject, deadline.unwrap_or(USUAL_DEADLINE)));
+        let path = file.path(folder)?;
+        Ok(ScoreModel { name, contents: bytes(file, &path, 256)?.into(), path, scorer })
+    };
+    entries.into_iter().map(score).collect()
 }
 
 fn country(value: Value<'_>) -> Checked<String> {

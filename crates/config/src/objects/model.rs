@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ngfwd_apps::model::Model;
-use ngfwd_apps::{App, Catalog, List};
+use ngfwd_apps::{App, Catalog, List, Scorer};
 use ngfwd_crypto::Secret;
 
 use crate::{AddressRange, Origin, Set};
@@ -39,6 +39,22 @@ pub struct Feed {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+pub struct ScoreModel {
+    pub name: String,
+    pub path: PathBuf,
+    /// In ONNX. Whoever runs the configuration must [equip](Scorer::equip) the scorer with it.
+    pub contents: Arc<[u8]>,
+    pub scorer: Arc<Scorer>,
+}
+
+/// A score that is at least so high.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Threshold {
+    pub scorer: Arc<Scorer>,
+    pub percent: u8,
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct Radius {
     pub listen: SocketAddr,
     pub secret: Secret,
@@ -53,6 +69,8 @@ pub struct Conditions {
     pub apps: Vec<App>,
     /// Places in the configuration's lists.
     pub urls: Vec<usize>,
+    /// Any one will do.
+    pub scores: Vec<Threshold>,
     /// The source and the destination, where the selector cannot say.
     pub ends: [Option<Hosts>; 2],
     /// In lower case.
@@ -66,7 +84,12 @@ pub struct Conditions {
 impl Conditions {
     /// Whether a flow's first packet is too early to tell.
     pub fn needs_content(&self) -> bool {
-        !self.apps.is_empty() || !self.urls.is_empty()
+        !self.apps.is_empty() || self.reads_urls()
+    }
+
+    /// Whether each request of a flow may be judged otherwise.
+    pub fn reads_urls(&self) -> bool {
+        !self.urls.is_empty() || !self.scores.is_empty()
     }
 }
 

@@ -17,19 +17,38 @@ pub(crate) use self::feeds::{Feeds, carry_downloads, list};
 pub use self::radius::RadiusPort;
 use crate::Daemon;
 
+/// How long it may take to notice that a reload has added the first model.
+const FIRST_SCORE: Duration = Duration::from_millis(20);
+const SCORING_PAUSE: Duration = Duration::from_micros(500);
 const PAUSE: Duration = Duration::from_millis(200);
 
 /// Each job can wait minutes for a server, so each has a thread that no stop waits for.
 pub(crate) fn start(daemon: &Arc<Daemon>) -> std::io::Result<()> {
     let mut domains = domains::Schedule::default();
-    repeat("ngfwd-domains", daemon, move |daemon| domains.resolve_due(daemon))?;
-    repeat("ngfwd-fetch", daemon, |daemon| feeds::refresh_due(daemon, true))?;
-    repeat("ngfwd-lists", daemon, |daemon| feeds::refresh_due(daemon, false))?;
-    repeat("ngfwd-users", daemon, users::enforce)
+    repeat("ngfwd-domains", PAUSE, daemon, move |daemon| domains.resolve_due(daemon))?;
+    repeat("ngfwd-fetch", PAUSE, daemon, |daemon| feeds::refresh_due(daemon, true))?;
+    repeat("ngfwd-lists", PAUSE, daemon, |daemon| feeds::refresh_due(daemon, false))?;
+    repeat("ngfwd-scores", FIRST_SCORE, daemon, score)?;
+    repeat("ngfwd-users", PAUSE, daemon, users::enforce)
+}
+
+/// Runs models for as long as the configuration has any. Workers wake nobody, so it polls.
+fn score(daemon: &Daemon) -> anyhow::Result<()> {
+    loop {
+        // The workers have a new configuration's scorers before it is said to be running.
+        let snapshot = daemon.snapshot();
+        if snapshot.scorers().is_empty() || daemon.workers.ensure_present().is_err() {
+            return Ok(());
+        } else if snapshot.scorers().iter().filter(|scorer| scorer.serve()).count() == 0 {
+            drop(snapshot);
+            thread::sleep(SCORING_PAUSE);
+        }
+    }
 }
 
 fn repeat(
     name: &'static str,
+    pause: Duration,
     daemon: &Arc<Daemon>,
     mut job: impl FnMut(&Daemon) -> anyhow::Result<()> + Send + 'static,
 ) -> std::io::Result<()> {
@@ -39,7 +58,7 @@ fn repeat(
             if let Err(error) = job(&daemon) {
                 warn!("{name}: {error:#}");
             }
-            thread::sleep(PAUSE);
+            thread::sleep(pause);
         }
     };
     thread::Builder::new().name(name.into()).spawn(work).map(drop)

@@ -1,12 +1,12 @@
 //! How much is known of what a flow carries, and what policy makes of that.
 
-use ngfwd_apps::{Evidence, Visit};
+use ngfwd_apps::Evidence;
 use ngfwd_protocols::Spares;
-use ngfwd_wire::{DropReason, Tuple};
+use ngfwd_wire::{Direction, DropReason, Tuple};
 
 use super::{Extras, Flow};
 use crate::Snapshot;
-use crate::policy::{Content, Facts, Ruling};
+use crate::policy::{Content, Facts, Policy, Request, Ruling};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
@@ -20,13 +20,15 @@ pub(crate) enum Stage {
     Resolving,
     /// It is HTTP, and policy judges each request.
     Browsing,
+    /// Its latest request waits for a model, and all its payload with that.
+    Scoring,
 }
 
 impl Stage {
     /// Whether its packets must still be looked at.
     #[inline(always)]
     pub(crate) fn is_attentive(self) -> bool {
-        matches!(self, Self::Pending | Self::Resolving | Self::Browsing)
+        matches!(self, Self::Pending | Self::Resolving | Self::Browsing | Self::Scoring)
     }
 }
 
@@ -40,20 +42,23 @@ impl Flow {
         self.extras.take_if(|extras| extras.is_empty()).into_iter().for_each(|it| spares.give(it));
     }
 
-    /// The latest that was kept.
-    pub(crate) fn visit(&self) -> Option<&Visit> {
-        Some(self.extras.as_ref()?.evidence.as_ref()?.visit())
+    /// Whether policy has yet to go by what comes this way, so that it must come in order.
+    pub(crate) fn is_read_by(&self, policy: &Policy, direction: Direction) -> bool {
+        match self.stage {
+            Stage::Browsing => direction == Direction::ToServer || policy.wanted.files,
+            stage => self.is_provisional || stage == Stage::Scoring,
+        }
     }
 
     pub(crate) fn ruling(
         &self,
         real: &Tuple,
-        visit: Option<&Visit>,
+        request: Option<Request<'_>>,
         snapshot: &Snapshot,
     ) -> Ruling {
-        let is_known = matches!(self.stage, Stage::Settled | Stage::Resolving | Stage::Browsing);
+        let is_known = !matches!(self.stage, Stage::Unexamined | Stage::Evasive | Stage::Pending);
         let carrier = self.protocol.map(|it| snapshot.identify.catalog.of_protocol(it));
-        let content = is_known.then_some(Content { finding: self.finding, carrier, visit });
+        let content = is_known.then_some(Content { finding: self.finding, carrier, request });
         let facts = Facts { objects: &snapshot.objects, start: self.start, content };
         match snapshot.policy.judge(&self.question(real, snapshot), &facts) {
             ruling if ruling.awaits_content && self.stage == Stage::Evasive => Ruling {

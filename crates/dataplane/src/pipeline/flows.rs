@@ -3,6 +3,7 @@
 use ngfwd_inspect::{Cause, Notify, Verdict};
 use ngfwd_wire::{Direction, DropReason, Packet, Tuple, normalise};
 
+use super::identify::Halt;
 use super::orders::refusal_of;
 use super::output::Dropped;
 use super::report::Context;
@@ -134,12 +135,17 @@ impl<P: Packet> Pipeline<P> {
         let (out, inspector) = (&mut self.out, &mut self.inspector);
         let flows = own(&mut self.buckets, lookup);
         let entry = flows.entry(at);
-        entry.value.count(direction, arrival.packets(), arrival.bytes(), arrival.time());
         let is_sought = entry.value.stage.is_attentive() && !entry.value.treatment.is_refused();
         let identified = match is_sought && arrival.layout.payload_len() != 0 {
             true => out.identify(inspector, entry, arrival, direction),
             false => Ok(()),
         };
+        // It will be tracked again, as if repeated, but its numbers cannot be shifted twice.
+        let may_wait = entry.value.splice().is_none() && out.foregone.is_none();
+        let waits = identified == Err(Halt::Unscored) && may_wait;
+        if !waits {
+            entry.value.count(direction, arrival.packets(), arrival.bytes(), arrival.time());
+        }
         let cargo = match entry.value.treatment {
             Treatment::Trust | Treatment::Block | Treatment::Deny | Treatment::Killed => {
                 Ok(Cargo::Plain)
@@ -148,9 +154,10 @@ impl<P: Packet> Pipeline<P> {
         };
         let mut payload =
             if cargo == Ok(Cargo::Packet) { &[] } else { arrival.datagram().payload() };
-        let mut refusal = identified.and(cargo).err();
+        let mut refusal = identified.or(Err(DropReason::AppUndecided)).and(cargo).err();
         match entry.value.treatment {
-            _ if refusal.is_some() => {}
+            // A verdict that has been reached ahead must not be left for another packet.
+            _ if refusal.is_some() && out.foregone.is_none() => {}
             Treatment::Trust => out.tally[Counter::TrustedBytes] += payload.len() as u64,
             Treatment::Bypass(why) => inspector.count_skipped(why, payload.len()),
             Treatment::Block | Treatment::Deny => refusal = Some(refusal_of(entry, &out.snapshot)),
@@ -186,7 +193,7 @@ impl<P: Packet> Pipeline<P> {
                 if let Verdict::DropFlow(_, whom) | Verdict::RejectPacket(whom) = verdict {
                     out.notify(arrival, whom, entry.value.splice().zip(Some(direction)));
                 }
-                refusal = verdict.cause().map(reason_for);
+                refusal = verdict.cause().map(reason_for).or(refusal);
                 if ambiguous && refusal.is_none() {
                     refusal = out.normalise(arrival).err();
                 }
@@ -195,8 +202,9 @@ impl<P: Packet> Pipeline<P> {
         if entry.value.splice().is_some() && refusal.is_none() {
             refusal = out.leave_spliced(arrival, entry, direction).err();
         }
-        let dropped =
-            refusal.map(|it| out.refuse(arrival, Some((Context::Flow(entry), direction)), it));
+        let dropped = refusal
+            .filter(|_| !waits)
+            .map(|it| out.refuse(arrival, Some((Context::Flow(entry), direction)), it));
         let (timeout, evictable) = entry.value.lease(&out.snapshot);
         let is_half_open = entry.value.is_half_open();
         if is_half_open != before.was_half_open {
@@ -205,7 +213,12 @@ impl<P: Packet> Pipeline<P> {
             flows.count_mark(is_half_open);
         }
         flows.reschedule(at, table::deadline(arrival.second(), timeout), evictable);
-        dropped.map_or(Ok(if cargo == Ok(Cargo::Plain) { Fate::Forward } else { Fate::Open }), Err)
+        let fate = match cargo {
+            _ if waits => Fate::Unscored,
+            Ok(Cargo::Plain) => Fate::Forward,
+            _ => Fate::Open,
+        };
+        dropped.map_or(Ok(fate), Err)
     }
 }
 

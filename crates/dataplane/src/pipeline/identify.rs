@@ -1,16 +1,16 @@
 //! Finds out which application a flow is, and has policy judge it again by that.
 
-use ngfwd_apps::{Finding, How, Progress, Sample, Visit, Witness};
+use ngfwd_apps::{Evidence, Finding, How, Progress, Sample, Visit, Witness};
 use ngfwd_inspect::{Inspector, Notify, Protocol};
 use ngfwd_protocols::Lookup;
 use ngfwd_wire::protocol::{TCP, UDP};
 use ngfwd_wire::tcp::{RST, SYN};
-use ngfwd_wire::{Direction, DropReason, Packet, Tuple};
+use ngfwd_wire::{Direction, DropReason, Packet, Time, Tuple};
 
 use super::admission::Plan;
 use super::{Arrival, Output};
 use crate::flow::{Flow, Stage, Treatment};
-use crate::policy::Ruling;
+use crate::policy::{Request, Ruling};
 use crate::table::Entry;
 use crate::{Counter, Snapshot, reject};
 
@@ -44,9 +44,16 @@ fn announced_finding(snapshot: &Snapshot) -> Finding {
     Finding { app, how: Some(How::Announced), is_proven: true }
 }
 
+/// Why a packet cannot go on, though its flow may.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Halt {
+    Undecided,
+    Unscored,
+}
+
 impl<P: Packet> Output<P> {
-    /// For a packet with payload, of a flow whose stage [is attentive](Stage::is_attentive). An error
-    /// drops this packet alone; a refusal of the flow shows in its treatment.
+    /// For a packet with payload, of a flow whose stage [is attentive](Stage::is_attentive). A
+    /// refusal of the flow shows in its treatment.
     #[inline(never)]
     pub(super) fn identify(
         &mut self,
@@ -54,7 +61,15 @@ impl<P: Packet> Output<P> {
         entry: &mut Entry<Flow>,
         arrival: &Arrival<P>,
         direction: Direction,
-    ) -> Result<(), DropReason> {
+    ) -> Result<(), Halt> {
+        if entry.value.stage == Stage::Scoring
+            && let Some(evidence) = entry.value.take_evidence()
+        {
+            self.decide(inspector, entry, evidence, arrival, direction)?;
+            if entry.value.stage != Stage::Browsing {
+                return Ok(());
+            }
+        }
         let (real, datagram, flow) = (entry.real(), arrival.datagram(), &mut entry.value);
         let tcp = flow.tcp().zip(datagram.tcp());
         let offset = tcp.map_or(0, |(tcp, header)| tcp.offset_of(direction, &header));
@@ -70,100 +85,133 @@ impl<P: Packet> Output<P> {
             return Ok(());
         }
         // What policy goes by must be what the receiver will read, and in that order.
-        let is_strict = flow.is_provisional
-            || flow.stage == Stage::Browsing && direction == Direction::ToServer;
-        if datagram.tcp().is_some_and(|header| header.has(RST) || header.has(SYN) && is_strict) {
-            return if is_strict && !datagram.tcp().is_some_and(|it| it.has(RST)) {
-                Err(DropReason::AppUndecided)
-            } else {
-                Ok(())
-            };
+        let is_strict = flow.is_read_by(&self.snapshot.policy, direction);
+        match datagram.tcp() {
+            Some(header) if header.has(RST) => return Ok(()),
+            Some(header) if header.has(SYN) && is_strict => return Err(Halt::Undecided),
+            _ => {}
         }
         let is_whole = flow.tcp().is_none_or(|tcp| !tcp.is_picked_up()) || flow.splice().is_some();
         let mut evidence =
             flow.take_evidence().unwrap_or_else(|| self.identifier.begin(&real, is_whole));
-        if is_strict && evidence.skips(&sample) {
+        let is_downloading =
+            direction == Direction::ToClient && evidence.is_deep_in_a_file(direction);
+        if is_strict && !is_downloading && evidence.skips(&sample) {
             self.keep_evidence(flow, evidence);
-            return Err(DropReason::AppUndecided);
+            return Err(Halt::Undecided);
         }
-        let wants_paths = self.snapshot.policy.reads_urls;
-        let progress = match flow.stage {
-            Stage::Browsing => {
-                self.identifier.follow(&mut evidence, &sample, wants_paths);
-                Progress::Ready
+        let (wanted, was_browsing) = (self.snapshot.policy.wanted, flow.stage == Stage::Browsing);
+        let is_evasive = if was_browsing {
+            self.identifier.follow(&mut evidence, &sample, wanted);
+            evidence.is_garbled()
+        } else {
+            let progress = self.identifier.observe(&mut evidence, &sample, wanted);
+            if progress == Progress::Pending {
+                self.keep_evidence(flow, evidence);
+                return Ok(());
             }
-            _ => self.identifier.observe(&mut evidence, &sample, wants_paths),
-        };
-        if progress == Progress::Pending {
-            self.keep_evidence(flow, evidence);
-            return Ok(());
-        }
-
-        let was_provisional = flow.is_provisional;
-        if flow.stage == Stage::Pending {
-            flow.finding = self.identifier.conclude(
-                Some(&evidence),
-                &real,
-                &self.snapshot.witness,
-                sample.now,
-            );
+            let witness = &self.snapshot.witness;
+            flow.finding = self.identifier.conclude(Some(&evidence), &real, witness, sample.now);
             flow.protocol = flow.protocol.or(evidence.protocol());
             self.tally[Counter::FlowsIdentified] += u64::from(flow.finding.how.is_some());
-        }
-        let was_browsing = std::mem::replace(&mut flow.stage, Stage::Settled) == Stage::Browsing;
-        if progress == Progress::Evasive || was_browsing && evidence.is_garbled() {
-            (flow.stage, flow.is_provisional) = (Stage::Evasive, true);
+            flow.stage = Stage::Settled;
+            progress == Progress::Evasive
+        };
+        if is_evasive {
+            flow.stage = Stage::Evasive;
         } else if evidence.protocol() == Some(Protocol::Dns) && real.ports[1] == DNS_PORT {
             flow.stage = Stage::Resolving;
             self.overhear(&sample);
         }
-        let has_asked = !self.identifier.visits().is_empty();
-        let ruling = (was_provisional
-            || was_browsing && (has_asked || flow.stage == Stage::Evasive))
-            .then(|| self.judge_visits(flow, &real, evidence.visit()));
-        flow.is_provisional = false;
-        if ruling.map_or(was_browsing, |it| it.reads_urls && it.refusal.is_none()) {
-            if evidence.may_ask_again() && flow.stage == Stage::Settled {
-                flow.stage = Stage::Browsing;
-            } else {
-                self.identifier.stop(&mut evidence);
-            }
-            // A list may yet gain its name.
+        if flow.is_provisional || was_browsing && (is_evasive || self.identifier.has_news()) {
+            return self.decide(inspector, entry, evidence, arrival, direction);
+        } else if was_browsing && evidence.may_ask_again() {
             self.keep_evidence(flow, evidence);
-        } else if ruling.is_some_and(|it| it.reads_urls) {
+        } else {
+            self.put_away(flow, evidence, was_browsing);
+        }
+        Ok(())
+    }
+
+    /// Has policy judge a flow by what it has shown.
+    fn decide(
+        &mut self,
+        inspector: &mut Inspector,
+        entry: &mut Entry<Flow>,
+        mut evidence: Box<Evidence>,
+        arrival: &Arrival<P>,
+        direction: Direction,
+    ) -> Result<(), Halt> {
+        let (real, flow, now) = (entry.real(), &mut entry.value, arrival.time());
+        let mut ruling = self.judge_visits(flow, &real, &evidence, now);
+        // A replay has no deadline, so that its verdicts are the same on every machine.
+        while ruling.awaits_score && !self.is_live() {
+            self.snapshot.policy.scorers.iter().for_each(|scorer| _ = scorer.serve());
+            ruling = self.judge_visits(flow, &real, &evidence, now);
+        }
+        if ruling.awaits_score {
+            let (since, visits) = &mut evidence.waiting;
+            if flow.stage != Stage::Scoring && self.identifier.visits().len() > 1 {
+                visits.extend_from_slice(self.identifier.visits());
+            }
+            since.get_or_insert(now);
+            flow.stage = Stage::Scoring;
+            self.keep_evidence(flow, evidence);
+            return Err(Halt::Unscored);
+        }
+        evidence.waiting.0 = None;
+        evidence.waiting.1.clear();
+        self.tally[Counter::ScoresMissed] += u64::from(ruling.lacks_score);
+        if std::mem::take(&mut flow.is_provisional) {
+            self.snapshot.policy.count_hit(self.worker, &ruling);
+        }
+        let is_open = flow.stage != Stage::Evasive && ruling.refusal.is_none();
+        if is_open && ruling.reads_urls && evidence.may_ask_again() {
+            flow.stage = Stage::Browsing;
+            self.keep_evidence(flow, evidence);
+        } else {
+            self.put_away(flow, evidence, ruling.reads_urls);
+        }
+        self.obey(inspector, entry, Some(ruling));
+        self.foregone.take_if(|_| entry.value.treatment != Treatment::Inspect);
+        if ruling.refusal == Some(DropReason::PolicyReject) {
+            self.turn_away(arrival, &entry.value, direction);
+        }
+        Ok(())
+    }
+
+    /// Stops reading a flow. Its name is kept if a list may yet gain that.
+    fn put_away(&mut self, flow: &mut Flow, mut evidence: Box<Evidence>, keeps_name: bool) {
+        if matches!(flow.stage, Stage::Browsing | Stage::Scoring) {
+            flow.stage = Stage::Settled;
+        }
+        if keeps_name {
             self.identifier.stop(&mut evidence);
             self.keep_evidence(flow, evidence);
         } else {
             self.identifier.end(evidence);
             flow.shed_extras(&mut self.spare_extras);
         }
-        if let Some(ruling) = ruling {
-            if was_provisional {
-                self.snapshot.policy.count_hit(self.worker, &ruling);
-            }
-            self.obey(inspector, entry, Some(ruling));
-            self.foregone.take_if(|_| entry.value.treatment != Treatment::Inspect);
-            if ruling.refusal == Some(DropReason::PolicyReject) {
-                self.turn_away(arrival, &entry.value, direction);
-            }
-        }
-        Ok(())
     }
 
-    fn keep_evidence(&mut self, flow: &mut Flow, evidence: Box<ngfwd_apps::Evidence>) {
+    fn keep_evidence(&mut self, flow: &mut Flow, evidence: Box<Evidence>) {
         flow.extras.get_or_insert_with(|| self.spare_extras.take().unwrap_or_default()).evidence =
             Some(evidence);
     }
 
-    /// By the first request in the packet that is refused, or else by the latest.
-    fn judge_visits(&self, flow: &Flow, real: &Tuple, latest: &Visit) -> Ruling {
-        let judge = |visit| flow.ruling(real, Some(visit), &self.snapshot);
-        let visits = self.identifier.visits();
-        visits
-            .iter()
-            .map(judge)
-            .find(|it| it.refusal.is_some())
-            .unwrap_or_else(|| judge(visits.last().unwrap_or(latest)))
+    /// By the first request in the packet that is refused or must wait, or else by the latest.
+    fn judge_visits(&self, flow: &Flow, real: &Tuple, evidence: &Evidence, now: Time) -> Ruling {
+        let (since, held) = &evidence.waiting;
+        let (file, waited) = (evidence.file(), now.since(since.unwrap_or(now)));
+        let judge = |visit: &Visit| {
+            flow.ruling(real, Some(Request { visit, file, waited, now }), &self.snapshot)
+        };
+        let visits = if flow.stage == Stage::Scoring { held } else { self.identifier.visits() };
+        // All are judged, so that their scores are asked for at once.
+        let worse = |first: Ruling, next| {
+            if first.refusal.is_some() || first.awaits_score { first } else { next }
+        };
+        visits.iter().map(judge).reduce(worse).unwrap_or_else(|| judge(evidence.visit()))
     }
 
     /// A browser is shown why, and anything else is reset.

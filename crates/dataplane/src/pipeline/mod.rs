@@ -29,6 +29,7 @@ mod seal;
 mod terminate;
 mod timers;
 mod tunnels;
+mod unscored;
 mod unseal;
 mod vector;
 mod wireguard;
@@ -111,6 +112,8 @@ enum Fate {
     Keep,
     /// It is for the firewall's end of a tunnel.
     Terminate,
+    /// Policy is waiting for a model.
+    Unscored,
 }
 
 pub(crate) struct Pipeline<P> {

@@ -1,6 +1,7 @@
 //! Carries out what the control thread asks: a new snapshot, a visit to every flow, a capture.
 
 use std::mem::swap;
+use std::time::Duration;
 
 use ngfwd_inspect::{Inspector, Skip};
 use ngfwd_wire::{DropReason, Packet, Time};
@@ -8,7 +9,7 @@ use ngfwd_wire::{DropReason, Packet, Time};
 use super::report;
 use super::{Bucket, Output, Pipeline};
 use crate::flow::{Flow, Stage, Treatment};
-use crate::policy::Ruling;
+use crate::policy::{Request, Ruling};
 use crate::remote::{Kit, Order, Task};
 use crate::table::{self, Entry, Table};
 use crate::{FlowEnd, Snapshot};
@@ -134,8 +135,17 @@ impl<P: Packet> Output<P> {
             return;
         }
         let is_announced = flow.extras.as_ref().is_some_and(|extras| extras.is_announced);
-        let ruling = (!is_announced).then(|| flow.ruling(&real, flow.visit(), snapshot));
+        let latest = flow.extras.as_ref().and_then(|it| it.evidence.as_ref()).map(|it| Request {
+            visit: it.visit(),
+            file: it.file(),
+            waited: Duration::ZERO,
+            now: flow.last,
+        });
+        let ruling = (!is_announced).then(|| flow.ruling(&real, latest, snapshot));
         flow.is_provisional = ruling.is_some_and(|it| it.awaits_content);
+        if ruling.is_some_and(|it| it.awaits_score) {
+            flow.stage = Stage::Scoring;
+        }
         if flow.is_provisional && flow.stage == Stage::Unexamined {
             self.identify_late(flow, &real);
         }

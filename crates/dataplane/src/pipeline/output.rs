@@ -11,6 +11,7 @@ use ngfwd_wire::{Direction, DropReason, Frame, Packet, Time, Tuple, normalise};
 
 use super::arrival::Arrival;
 use super::report::{self, Context, Findings};
+use super::unscored::Unscored;
 use super::{Origin, VECTOR};
 use crate::counters::Tally;
 use crate::flow::{Extras, Splice};
@@ -63,6 +64,7 @@ pub(crate) struct Output<P> {
     pub(crate) sampler: Option<Box<Sampler>>,
     pub(crate) findings: Findings,
     pub(super) identifier: Identifier,
+    pub(super) unscored: Unscored<P>,
     pub(super) spare_extras: Spares<Extras>,
     /// Datagrams being collected, refused ones included.
     pub(super) partials: u64,
@@ -88,6 +90,7 @@ impl<P: Packet> Output<P> {
     ) -> Result<Self, Error> {
         Ok(Self {
             identifier: snapshot.new_identifier()?,
+            unscored: Unscored::new(),
             spare_extras: Spares::default(),
             epoch: snapshot.epoch(),
             snapshot,

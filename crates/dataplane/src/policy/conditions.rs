@@ -1,9 +1,10 @@
 //! Whether a flow meets what a rule asks beyond its selector.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
-use ngfwd_apps::{App, Finding, Visit};
-use ngfwd_config::{Conditions, Hosts};
+use ngfwd_apps::{App, Finding, Score, Visit};
+use ngfwd_config::{Conditions, Hosts, Threshold};
 use ngfwd_wire::{Time, Tuple};
 
 use crate::objects::Objects;
@@ -23,7 +24,25 @@ pub(crate) struct Content<'a> {
     pub(crate) finding: Finding,
     /// The protocol that the application runs over, if that is known.
     pub(crate) carrier: Option<App>,
-    pub(crate) visit: Option<&'a Visit>,
+    pub(crate) request: Option<Request<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Request<'a> {
+    pub(crate) visit: &'a Visit,
+    pub(crate) file: &'a [u8],
+    /// For a score.
+    pub(crate) waited: Duration,
+    pub(crate) now: Time,
+}
+
+/// How a request stands to a rule's thresholds. Of several, the greatest counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Standing {
+    Below,
+    Missing,
+    Awaited,
+    Reached,
 }
 
 impl Facts<'_> {
@@ -50,17 +69,31 @@ impl Facts<'_> {
 }
 
 impl Content<'_> {
+    pub(super) fn standing(&self, thresholds: &[Threshold]) -> Standing {
+        let standing = |Threshold { scorer, percent }: &Threshold| match self
+            .request
+            .map(|it| scorer.score(it.visit, it.file, it.waited, it.now))
+        {
+            Some(Score::Percent(score)) if score >= *percent => Standing::Reached,
+            Some(Score::Awaited) => Standing::Awaited,
+            Some(Score::Missing) => Standing::Missing,
+            _ => Standing::Below,
+        };
+        thresholds.iter().map(standing).max().unwrap_or(Standing::Reached)
+    }
+
     /// `None` if it does not match. Otherwise, whether a client could not have made it match at will.
     pub(super) fn meets(
         &self,
-        Conditions { apps, urls, .. }: &Conditions,
+        conditions @ Conditions { apps, urls, .. }: &Conditions,
         objects: &Objects,
     ) -> Option<bool> {
         let is_listed = |visit| urls.iter().any(|&list| objects.lists[list].has_visit(visit));
         let has = |app| apps.binary_search(&app).is_ok();
         let is_carried = apps.is_empty() || self.carrier.is_some_and(has);
         let is_match = (is_carried || has(self.finding.app))
-            && (urls.is_empty() || self.visit.is_some_and(is_listed));
-        is_match.then_some(is_carried || self.finding.is_proven)
+            && (urls.is_empty() || self.request.is_some_and(|it| is_listed(it.visit)));
+        // The client chooses what a list or a model is shown.
+        is_match.then_some((is_carried || self.finding.is_proven) && !conditions.reads_urls())
     }
 }

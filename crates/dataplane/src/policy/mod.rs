@@ -7,10 +7,12 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use ngfwd_apps::{Scorer, Subject, Wanted};
 use ngfwd_config::{Action, Conditions, Config};
 use ngfwd_wire::DropReason;
 
-pub(crate) use self::conditions::{Content, Facts};
+use self::conditions::Standing;
+pub(crate) use self::conditions::{Content, Facts, Request};
 use crate::Snapshot;
 use crate::classifier::{Classifier, Question};
 
@@ -27,6 +29,10 @@ pub(crate) struct Ruling {
     pub(crate) awaits_content: bool,
     /// Another URL might have had another ruling.
     pub(crate) reads_urls: bool,
+    /// It stands only until a model has answered, and no payload may pass meanwhile.
+    pub(crate) awaits_score: bool,
+    /// It was made without a score that was asked for.
+    pub(crate) lacks_score: bool,
 }
 
 impl Ruling {
@@ -38,6 +44,8 @@ impl Ruling {
             uplink: None,
             awaits_content: false,
             reads_urls: false,
+            awaits_score: false,
+            lacks_score: false,
         }
     }
 }
@@ -48,7 +56,8 @@ pub(crate) struct Policy {
     rules: Vec<(Arc<str>, Ruling)>,
     /// By rule. Empty if none has any.
     conditions: Vec<Option<Box<Conditions>>>,
-    pub(crate) reads_urls: bool,
+    pub(crate) wanted: Wanted,
+    pub(crate) scorers: Vec<Arc<Scorer>>,
     pub(crate) needs_content: bool,
     otherwise: Ruling,
     /// For each worker, a count for each [`RuleNumber`], after one for the default.
@@ -88,7 +97,13 @@ impl Policy {
         let by_rule = config.policy.iter().map(|rule| rule.conditions.clone());
         Self {
             conditions: if conditions().next().is_some() { by_rule.collect() } else { Vec::new() },
-            reads_urls: conditions().any(|it| !it.urls.is_empty()),
+            wanted: Wanted {
+                paths: conditions().any(|it| it.reads_urls()),
+                files: conditions()
+                    .flat_map(|it| &it.scores)
+                    .any(|it| it.scorer.subject() == Subject::File),
+            },
+            scorers: config.scores.iter().map(|it| it.scorer.clone()).collect(),
             needs_content: conditions().any(|it| it.needs_content()),
             hits: (0..config.dataplane.workers()).map(shard).collect(),
             classifier: Classifier::new(config.policy.iter().map(|rule| &rule.selector)),
@@ -127,14 +142,25 @@ impl Policy {
         // Of the rules that only content can settle: whether there is one, and the first that allows.
         let (mut is_open, mut hope) = (false, None);
         let (mut reads_urls, mut is_proven) = (false, true);
+        let (mut awaits_score, mut lacks_score) = (false, false);
         let found =
             self.classifier.find(question, |at| match (&self.conditions[at], facts.content) {
                 (None, _) => true,
                 (Some(conditions), _) if !facts.has_parties(conditions, question.tuple) => false,
                 (Some(conditions), _) if !conditions.needs_content() => true,
                 (Some(conditions), Some(content)) => {
-                    reads_urls |= !conditions.urls.is_empty();
-                    content.meets(conditions, facts.objects).inspect(|&it| is_proven = it).is_some()
+                    reads_urls |= conditions.reads_urls();
+                    let Some(is_certain) = content.meets(conditions, facts.objects) else {
+                        return false;
+                    };
+                    let standing = content.standing(&conditions.scores);
+                    awaits_score = standing == Standing::Awaited;
+                    lacks_score |= standing == Standing::Missing;
+                    // Without its score, a rule matches if it refuses.
+                    let is_match = standing > Standing::Missing
+                        || standing == Standing::Missing && self.rules[at].1.refusal.is_some();
+                    is_proven &= !is_match || is_certain;
+                    is_match
                 }
                 (Some(_), None) => {
                     is_open = true;
@@ -145,7 +171,10 @@ impl Policy {
         let ruling = found.map_or(self.otherwise, |at| self.rules[at].1);
         match Some(ruling).filter(|it| it.refusal.is_none()).or(hope).filter(|_| is_open) {
             Some(allowing) => Ruling { inspect: true, awaits_content: true, ..allowing },
-            None => Ruling { inspect: ruling.inspect || !is_proven, reads_urls, ..ruling },
+            None if awaits_score => Ruling { awaits_score, ..Ruling::allowing(ruling.rule, true) },
+            None => {
+                Ruling { inspect: ruling.inspect || !is_proven, reads_urls, lacks_score, ..ruling }
+            }
         }
     }
 

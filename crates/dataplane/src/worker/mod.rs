@@ -67,7 +67,11 @@ impl<T: Port> Worker<T> {
     /// nothing to do.
     pub fn poll(&mut self, now: Time) -> bool {
         self.now = now;
-        let busy = self.work() | self.member.pipeline.go_on_surveying(now);
+        let has_retried = self.member.pipeline.retry_unscored(now);
+        if has_retried {
+            self.flush();
+        }
+        let busy = has_retried | self.work() | self.member.pipeline.go_on_surveying(now);
         if self.member.review()
             && let Some(resteer) = &mut self.resteer
         {
@@ -90,6 +94,7 @@ impl<T: Port> Worker<T> {
         exchange.close(pipeline, |arrival| abandoned += arrival.packets());
         let is_drained = self.scheduled.as_mut().is_none_or(|it| it.close(pipeline));
         pipeline.abandon_backlog();
+        pipeline.abandon_unscored();
         // Ending a flow can raise alerts as well as its own event.
         let done = pipeline.end_all(now, self.events.room() / 4);
         pipeline.abandon_neighbours();

@@ -16,7 +16,7 @@ const BANNER: &[u8] = b"SSH-2.0-OpenSSH_9.2\r\n";
 const NO_SSH: &str = r#"{ app = "ssh", action = "drop" }, { action = "allow" }"#;
 const THREAT: &str = r#"drop ip any any -> any any (content:"threat"; sid:1;)"#;
 
-fn config_with(policy: &str, tables: &str) -> Config {
+pub(crate) fn config_with(policy: &str, tables: &str) -> Config {
     let text = format!(
         r#"policy = [{policy}]
         identify.resolvers = "192.0.2.53"
@@ -30,12 +30,12 @@ fn config_with(policy: &str, tables: &str) -> Config {
     Config::parse(&text, Path::new("lab.toml")).unwrap()
 }
 
-fn get(host: &str, path: &str) -> Vec<u8> {
+pub(crate) fn get(host: &str, path: &str) -> Vec<u8> {
     format!("GET {path} HTTP/1.1\r\nHost: {host}\r\n\r\n").into()
 }
 
 impl Lab {
-    fn open(&mut self, port: u16, server: &str) -> Connection {
+    pub(crate) fn open(&mut self, port: u16, server: &str) -> Connection {
         self.connect(tuple(TCP, &format!("10.0.0.1:{port}"), server))
     }
 
@@ -180,6 +180,18 @@ fn every_request_of_a_connection_meets_the_lists() {
         assert_eq!(lab.say(&mut connection, &[&good]), None);
         assert_eq!(lab.say(&mut connection, pieces), Some(PolicyDrop), "{port}");
     }
+}
+
+#[test]
+fn a_listed_name_earns_no_trust() {
+    let list = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&list, "shop.example\n").unwrap();
+    let tables = format!("[lists.good]\nsource = {:?}", list.path());
+    let config = config_with(r#"{ url = "good", action = "allow", inspect = false }"#, &tables);
+    let mut lab = Lab::new(&config, 1, THREAT);
+    let mut connection = lab.open(1, "192.0.2.9:80");
+    assert_eq!(lab.say(&mut connection, &[&get("shop.example", "/")]), None);
+    assert_eq!(lab.say(&mut connection, &[&get("shop.example", "/threat")]), Some(IpsRule));
 }
 
 #[test]

@@ -16,6 +16,7 @@ mod orders;
 mod policy;
 mod properties;
 mod records;
+mod scores;
 mod tcp;
 mod tunnels;
 mod wire;

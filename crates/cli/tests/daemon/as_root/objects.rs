@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use md5::{Digest, Md5};
-use ngfwd_lab::{CLIENT, Daemon, SERVER, download, wait_until};
+use ngfwd_lab::{CLIENT, Daemon, SERVER, download, highest_byte_model, wait_until};
 use serde_json::Value;
 
 use crate::support::events;
@@ -153,6 +153,20 @@ fn a_browser_is_shown_why_a_url_is_blocked() {
     assert!(page.starts_with("HTTP/1.1 403") && page.contains("no-telnet"), "{output:?}");
     assert_eq!(lab.server.received(), "");
     lab.assert_downloads(&SERVER.to_string(), 778);
+}
+
+#[test]
+fn a_reload_brings_in_a_model_that_scores_urls() {
+    let lab = Lab::new();
+    let daemon = lab.start_with(with_two_workers);
+    fs::write(lab.folder.path().join("odd.onnx"), highest_byte_model(200.0)).unwrap();
+    let score = "[scores.odd]\nmodel = \"odd.onnx\"\nof = \"url\"\ndeadline = \"10s\"\n";
+    daemon.edit(&with("score = \"odd >= 61%\"", score)).unwrap();
+    daemon.ask("reload").unwrap();
+    lab.assert_downloads(&SERVER.to_string(), 100_000);
+    let output = lab.network.client.curl(5, &format!("http://{SERVER}/z")).arg("-i").output();
+    assert!(output.unwrap().stdout.starts_with(b"HTTP/1.1 403"));
+    assert!(!lab.server.received().contains("/z"));
 }
 
 /// Whether the daemon acknowledges that Ann, of the group `guests`, has come (1) or gone (2).

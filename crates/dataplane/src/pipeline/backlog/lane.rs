@@ -159,6 +159,7 @@ impl<P: Packet> Waiting<P> {
             && flow.is_established()
             && flow.epoch == out.snapshot.epoch()
             && flow.splice().is_none()
+            && !flow.is_read_by(&out.snapshot.policy, direction)
             && !entry.is_expired(arrival.second())
             && !tunnel::is_likely(tuple)
             && !normalise::is_needed(&arrival.datagram())
