@@ -104,7 +104,7 @@ impl<'a> Vocabulary<'a> {
             entries.filter(|it| it.category.eq_ignore_ascii_case(name)).map(|it| it.app),
         );
         if apps.is_empty() {
-            Err(value.fault(unknown("category", name, known.into_iter())))
+            Err(value.fault(unknown("category", name, known)))
         } else {
             Ok(apps)
         }
