@@ -8,7 +8,7 @@ use crate::model::Shape;
 use crate::{App, Catalog, How, LONGEST_INPUT};
 
 /// The requests that one packet may complete.
-pub(crate) const MOST_VISITS: usize = 16;
+pub(crate) const MOST_VISITS: usize = 96;
 
 /// What a client has asked for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -59,6 +59,8 @@ pub(crate) struct Clues {
     pub(crate) is_introduced: bool,
     /// Something that the client sent could not be followed.
     pub(crate) is_garbled: bool,
+    /// It has named several hosts in one request, and the server may take any.
+    pub(crate) is_ambiguous: bool,
     request: u32,
     transactions: u32,
 }
@@ -101,6 +103,7 @@ impl Listener<'_> {
                 visit.set_name(value);
                 *source = Some(if field == Field::HttpHost { How::Host } else { How::Sni });
             }
+            Field::HttpHostRaw => self.clues.is_ambiguous |= value.contains(&b','),
             Field::HttpUri => {
                 visit.path =
                     value[..value.len().min(visit.path.capacity())].try_into().unwrap_or_default()
@@ -120,6 +123,7 @@ impl Sink for Listener<'_> {
             Field::TlsSni
             | Field::QuicSni
             | Field::HttpHost
+            | Field::HttpHostRaw
             | Field::HttpHeaderRaw
             | Field::TlsState => true,
             Field::HttpUri => self.wanted.paths,

@@ -8,7 +8,7 @@ use ngfwd_wire::{Direction, Time, Tuple};
 use crate::clues::Clues;
 use crate::model::Shape;
 use crate::signature::Partials;
-use crate::{App, Visit};
+use crate::{App, Visit, Wanted};
 
 /// One packet's payload, which is not empty.
 #[derive(Clone, Copy)]
@@ -36,8 +36,16 @@ pub struct Evidence {
     /// It has been seen from its first byte, without a gap.
     pub(crate) is_whole: bool,
     pub(crate) shape: Shape,
-    /// While a score is awaited: since when, and the requests of the packet that waits, if several.
-    pub waiting: (Option<Time>, Vec<Visit>),
+    pub waiting: Option<Waiting>,
+}
+
+/// The packet for whose score a flow waits.
+pub struct Waiting {
+    pub since: Time,
+    pub direction: Direction,
+    pub offset: u32,
+    /// Its requests, if it has several.
+    pub visits: Vec<Visit>,
 }
 
 impl Evidence {
@@ -53,7 +61,7 @@ impl Evidence {
             packets: 0,
             is_whole,
             shape: Shape::default(),
-            waiting: Default::default(),
+            waiting: None,
         }
     }
 
@@ -101,8 +109,9 @@ impl Evidence {
         }
     }
 
-    pub fn is_garbled(&self) -> bool {
-        self.clues.is_garbled
+    /// Whether what is `wanted` of its requests cannot be known.
+    pub fn is_garbled(&self, wanted: Wanted) -> bool {
+        self.clues.is_ambiguous || wanted.paths && self.clues.is_garbled
     }
 
     /// Both ends of a TCP connection have said their first words, and no signature has begun.

@@ -21,7 +21,7 @@ pub use app::{App, How};
 pub use catalog::{Catalog, Entry};
 pub use clues::{Visit, Wanted};
 pub use definition::Definition;
-pub use evidence::{Evidence, Sample};
+pub use evidence::{Evidence, Sample, Waiting};
 pub use identifier::{Finding, Identifier, MOST_PACKETS, Progress};
 pub use list::List;
 pub use names::{domains_of, is_domain};

@@ -45,6 +45,13 @@ fn each_kind_of_line_covers_what_it_should_however_it_was_saved() {
 }
 
 #[test]
+fn urls_are_read_as_requests_are() {
+    let list = read("http://a.example//x//y?to=b://c\nb.example?q=1");
+    assert!(has(&list, "a.example/x/y?to=b://c") && has(&list, "b.example/?q=1"));
+    assert!(!has(&list, "b.example/"));
+}
+
+#[test]
 fn ranges_that_overlap_are_joined() {
     let list = read("10.0.0.0/8 ; a\n10.1.0.0/16\n192.0.2.5-192.0.2.7\n2001:db8::/32\n?\n::1");
     assert_eq!((list.sizes(), list.skipped), ([4, 0], (1, 5)));

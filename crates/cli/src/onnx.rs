@@ -29,7 +29,8 @@ fn load(mut file: &[u8]) -> Result<Inference> {
     let (kind, Some((length, batch))) = (input.datum_type, input.shape.split_last()) else {
         bail!("its input must be a row of numbers");
     };
-    let length = length.as_i64().map(|it| it as usize).filter(|it| (1..=LONGEST_INPUT).contains(it));
+    let length =
+        length.as_i64().map(|it| it as usize).filter(|it| (1..=LONGEST_INPUT).contains(it));
     let length = length.with_context(|| {
         format!("its input's last dimension must be fixed, and at most {LONGEST_INPUT}")
     })?;

@@ -66,11 +66,18 @@ impl List {
     }
 
     fn add_name(&mut self, text: &str) -> Option<()> {
-        let url = text.split_once("://").map_or(text, |(_, rest)| rest);
-        let (authority, path) = url.split_at(url.find('/').unwrap_or(url.len()));
+        let url = text.split_once("://").filter(|it| !it.0.contains('.')).map_or(text, |it| it.1);
+        let (authority, path) = url.split_at(url.find(['/', '?']).unwrap_or(url.len()));
         let name = host(authority.split(':').next()?.trim_start_matches(['*', '.']))?;
         let mut path = Vec::from_iter(percent_decode_str(path.trim_end_matches('/')));
         path.make_ascii_lowercase();
+        // As requests are read.
+        if path.starts_with(b"?") {
+            path.insert(0, b'/');
+        }
+        let query = path.split_off(path.iter().position(|&it| it == b'?').unwrap_or(path.len()));
+        path.dedup_by(|a, b| [*a, *b] == *b"//");
+        path.extend(query);
         if !path.is_empty() {
             // Only so much of a request's path is kept.
             path.truncate(Visit::default().path.capacity());

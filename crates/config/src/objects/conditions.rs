@@ -103,11 +103,7 @@ impl<'a> Vocabulary<'a> {
         let apps = Vec::from_iter(
             entries.filter(|it| it.category.eq_ignore_ascii_case(name)).map(|it| it.app),
         );
-        if apps.is_empty() {
-            Err(value.fault(unknown("category", name, known)))
-        } else {
-            Ok(apps)
-        }
+        if apps.is_empty() { Err(value.fault(unknown("category", name, known))) } else { Ok(apps) }
     }
 
     fn threshold(&self, value: Value<'_>) -> Checked<Threshold> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::ops::Bound;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,15 @@ struct Entry {
     user: Arc<User>,
     /// Of the user, and of the posture.
     ends: [Option<Instant>; 2],
+    /// By which RADIUS has bound the user.
+    session: Option<Session>,
+}
+
+/// An access server, and its name for a session. Either may be empty.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Session {
+    pub(super) server: Box<[u8]>,
+    pub(super) id: Box<[u8]>,
 }
 
 #[derive(Default)]
@@ -37,7 +47,7 @@ pub(super) struct Claim<'a> {
     pub(super) time: Duration,
 }
 
-fn word(text: &str) -> Result<String> {
+pub(super) fn word(text: &str) -> Result<String> {
     let text = text.trim();
     ensure!((1..=LONGEST_NAME).contains(&text.len()), "a name has 1 to {LONGEST_NAME} bytes");
     Ok(text.to_lowercase())
@@ -77,7 +87,7 @@ impl Bindings {
             if user.name.replace(name.clone()).is_some_and(|old| old != name) {
                 (user.posture, entry.ends[1]) = (Vec::new(), None);
             }
-            (user.groups, entry.ends[0]) = (groups, end);
+            (user.groups, entry.ends[0], entry.session) = (groups, end, None);
         }
         if let Some(posture) = posture {
             (user.posture, entry.ends[1]) = (posture, end);
@@ -88,17 +98,42 @@ impl Bindings {
         Ok(entry.describe(address, now))
     }
 
-    /// With `only`, it stays if it is by now another user's.
-    pub(super) fn unbind(
+    /// An update need not repeat the groups of its session.
+    pub(super) fn log_in(
         &mut self,
         address: IpAddr,
-        only: Option<&str>,
+        (name, groups): (&str, &[String]),
+        (session, time): (&Session, Duration),
         now: Instant,
-    ) -> Option<Binding> {
-        let name = &self.entries.get(&address)?.user.name;
-        only.is_none_or(|only| word(only).ok() == *name).then_some(())?;
+    ) -> Result<()> {
+        let is_same =
+            |it: &&Entry| it.session.as_ref() == Some(session) && it.user.name == word(name).ok();
+        let earlier = self.entries.get(&address).filter(is_same).map(|it| it.user.clone());
+        let groups = earlier.as_ref().filter(|_| groups.is_empty()).map_or(groups, |it| &it.groups);
+        self.bind(address, Claim { user: Some((name, groups)), posture: None, time }, now)?;
+        self.entries.entry(address).and_modify(|it| it.session = Some(session.clone()));
+        Ok(())
+    }
+
+    /// Ends the users, but not the postures, of the sessions that are picked at `address`, or else anywhere.
+    pub(super) fn log_out(
+        &mut self,
+        address: Option<IpAddr>,
+        is_over: impl Fn(&Session, &User) -> bool,
+        now: Instant,
+    ) {
+        let end = address.map_or(Bound::Unbounded, Bound::Included);
+        for (_, entry) in self.entries.range_mut((end, end)) {
+            if entry.session.take_if(|session| is_over(session, &entry.user)).is_some() {
+                (entry.ends[0], self.next_end) = (Some(now), Some(now));
+            }
+        }
+    }
+
+    pub(super) fn unbind(&mut self, address: IpAddr, now: Instant) -> Option<Binding> {
+        let entry = self.entries.remove(&address)?;
         self.has_changed = true;
-        Some(self.entries.remove(&address)?.describe(address, now))
+        Some(entry.describe(address, now))
     }
 
     /// Ends those whose time is up. True if the workers are behind.
@@ -176,9 +211,30 @@ mod tests {
 
         all.bind(address, check(), now).unwrap();
         all.bind(address, login("bob"), now).unwrap();
-        assert!(all.unbind(address, Some("ann"), now).is_none());
         assert_eq!(held(&mut all), Some((Some("bob".into()), 0)));
         assert!(all.expire(now + time(60)));
         assert_eq!(held(&mut all), None);
+    }
+
+    #[test]
+    fn a_session_keeps_its_groups_and_its_end_spares_a_later_one_and_the_posture() {
+        let (mut all, now, address) =
+            (Bindings::default(), Instant::now(), IpAddr::from([10, 0, 0, 7]));
+        let [first, second] = [1, 2].map(|id| Session { id: [id].into(), ..Session::default() });
+        let (tags, time) = (["x".to_owned()], Duration::from_secs(60));
+        let held = |all: &mut Bindings| {
+            all.expire(now);
+            all.publish()
+                .get(&address)
+                .map(|it| (it.name.is_some(), it.groups.len(), it.posture.len()))
+        };
+        all.bind(address, Claim { user: None, posture: Some(&tags), time }, now).unwrap();
+        for (groups, session) in [(&tags[..], &first), (&tags, &second), (&[], &second)] {
+            all.log_in(address, ("Ann", groups), (session, time), now).unwrap();
+        }
+        all.log_out(Some(address), |it, _| *it == first, now);
+        assert_eq!(held(&mut all), Some((true, 1, 1)));
+        all.log_out(None, |it, _| *it == second, now);
+        assert_eq!(held(&mut all), Some((false, 0, 1)));
     }
 }

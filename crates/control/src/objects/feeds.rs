@@ -117,6 +117,8 @@ fn refresh(daemon: &Daemon, feed: &Feed) -> Result<()> {
         ranges + names > 0 || old.sizes() == [0; 2] && feed.copy.is_none(),
         "its source is empty"
     );
+    let had_only_addresses = matches!(old.sizes(), [(1..), 0]);
+    ensure!(ranges > 0 || !had_only_addresses, "its source no longer has any address");
     if *old != list {
         daemon.workers.change(|snapshot| {
             let mut objects = snapshot.objects().clone();

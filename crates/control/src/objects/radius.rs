@@ -7,10 +7,11 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use md5::{Digest, Md5};
+use ngfwd_dataplane::User;
 use tokio::net::UdpSocket;
 use tracing::warn;
 
-use super::bindings::Claim;
+use super::bindings::{Session, word};
 use crate::Daemon;
 use crate::daemon::lock;
 
@@ -18,15 +19,20 @@ const REQUEST: u8 = 4;
 const RESPONSE: u8 = 5;
 const HEADER: usize = 20;
 const USER_NAME: u8 = 1;
+/// NAS-IP-Address, NAS-Identifier and NAS-IPv6-Address.
+const SERVER_NAMES: [u8; 3] = [4, 32, 95];
 const FRAMED_IP_ADDRESS: u8 = 8;
 const FILTER_ID: u8 = 11;
 const CLASS: u8 = 25;
 const PROXY_STATE: u8 = 33;
 const STATUS_TYPE: u8 = 40;
+const SESSION_ID: u8 = 44;
 const FRAMED_IPV6_ADDRESS: u8 = 168;
 const START: u8 = 1;
 const STOP: u8 = 2;
 const INTERIM_UPDATE: u8 = 3;
+const ACCOUNTING_ON: u8 = 7;
+const ACCOUNTING_OFF: u8 = 8;
 
 pub struct RadiusPort(UdpSocket);
 
@@ -76,15 +82,37 @@ fn answer(daemon: &Daemon, datagram: &[u8]) -> Result<Vec<u8>> {
             .map(String::from),
     );
     let (name, now) = (request.all(USER_NAME).find_map(text), Instant::now());
-    for (address, name) in request.addresses().filter_map(|it| Some((it, name?))) {
-        let claim = Claim { user: Some((name, &groups)), posture: None, time: radius.timeout };
-        match request.all(STATUS_TYPE).next() {
-            Some([0, 0, 0, START | INTERIM_UPDATE]) => {
-                _ = lock(&daemon.bindings).bind(address, claim, now)?
+    let session = Session {
+        server: SERVER_NAMES
+            .into_iter()
+            .find_map(|it| request.all(it).next())
+            .unwrap_or_default()
+            .into(),
+        id: request.all(SESSION_ID).next().unwrap_or_default().into(),
+    };
+    let mut bindings = lock(&daemon.bindings);
+    match (request.all(STATUS_TYPE).next(), name) {
+        (Some([0, 0, 0, START | INTERIM_UPDATE]), Some(name)) => {
+            for address in request.addresses() {
+                bindings.log_in(address, (name, &groups), (&session, radius.timeout), now)?;
             }
-            Some([0, 0, 0, STOP]) => _ = lock(&daemon.bindings).unbind(address, Some(name), now),
-            _ => {}
         }
+        (Some([0, 0, 0, STOP]), _) => {
+            let name = name.map(word).transpose()?;
+            let is_over = |it: &Session, user: &User| {
+                *it == session && (name.is_none() && !it.id.is_empty() || name == user.name)
+            };
+            match request.addresses().next() {
+                Some(_) => {
+                    request.addresses().for_each(|it| bindings.log_out(Some(it), is_over, now))
+                }
+                None => bindings.log_out(None, is_over, now),
+            }
+        }
+        (Some([0, 0, 0, ACCOUNTING_ON | ACCOUNTING_OFF]), _) if !session.server.is_empty() => {
+            bindings.log_out(None, |it, _| it.server == session.server, now)
+        }
+        _ => {}
     }
     Ok(request.response(radius.secret.expose()))
 }

@@ -30,7 +30,7 @@ pub(crate) fn bind(daemon: &Daemon, request: &Bind) -> Result<Binding> {
 
 pub(crate) fn unbind(daemon: &Daemon, request: &Unbind) -> Result<Binding> {
     let address = address(&request.address)?;
-    let removed = lock(&daemon.bindings).unbind(address, None, Instant::now());
+    let removed = lock(&daemon.bindings).unbind(address, Instant::now());
     let binding = removed.with_context(|| format!("nothing is bound to {address}"))?;
     publish(daemon).map(|()| binding)
 }

@@ -1,6 +1,8 @@
 //! Finds out which application a flow is, and has policy judge it again by that.
 
-use ngfwd_apps::{Evidence, Finding, How, Progress, Sample, Visit, Witness};
+use std::time::Duration;
+
+use ngfwd_apps::{Evidence, Finding, How, Progress, Sample, Visit, Waiting, Witness};
 use ngfwd_inspect::{Inspector, Notify, Protocol};
 use ngfwd_protocols::Lookup;
 use ngfwd_wire::protocol::{TCP, UDP};
@@ -15,6 +17,8 @@ use crate::table::Entry;
 use crate::{Counter, Snapshot, reject};
 
 const DNS_PORT: u16 = 53;
+/// After this, the packet that waited for a score may have been lost.
+const OVERDUE: Duration = Duration::from_secs(1);
 
 /// Sets a new flow's stage. One that policy trusts, whatever it is, costs nothing.
 #[inline(always)]
@@ -62,16 +66,8 @@ impl<P: Packet> Output<P> {
         arrival: &Arrival<P>,
         direction: Direction,
     ) -> Result<(), Halt> {
-        if entry.value.stage == Stage::Scoring
-            && let Some(evidence) = entry.value.take_evidence()
-        {
-            self.decide(inspector, entry, evidence, arrival, direction)?;
-            if entry.value.stage != Stage::Browsing {
-                return Ok(());
-            }
-        }
-        let (real, datagram, flow) = (entry.real(), arrival.datagram(), &mut entry.value);
-        let tcp = flow.tcp().zip(datagram.tcp());
+        let (real, datagram) = (entry.real(), arrival.datagram());
+        let tcp = entry.value.tcp().zip(datagram.tcp());
         let offset = tcp.map_or(0, |(tcp, header)| tcp.offset_of(direction, &header));
         let sample = Sample {
             flow: &real,
@@ -80,6 +76,24 @@ impl<P: Packet> Output<P> {
             offset,
             now: arrival.time(),
         };
+        if entry.value.stage == Stage::Scoring
+            && let Some(evidence) = entry.value.take_evidence()
+        {
+            // The verdict is that packet's, so that none overtakes it and a reset fits.
+            let is_behind = |it: &Waiting| {
+                (it.direction, it.offset) != (direction, offset)
+                    && sample.now.since(it.since) < OVERDUE
+            };
+            if evidence.waiting.as_ref().is_some_and(is_behind) {
+                self.keep_evidence(&mut entry.value, evidence);
+                return Err(Halt::Unscored);
+            }
+            self.decide(inspector, entry, evidence, arrival, &sample)?;
+            if entry.value.stage != Stage::Browsing {
+                return Ok(());
+            }
+        }
+        let flow = &mut entry.value;
         if flow.stage == Stage::Resolving {
             self.overhear(&sample);
             return Ok(());
@@ -103,7 +117,7 @@ impl<P: Packet> Output<P> {
         let (wanted, was_browsing) = (self.snapshot.policy.wanted, flow.stage == Stage::Browsing);
         let is_evasive = if was_browsing {
             self.identifier.follow(&mut evidence, &sample, wanted);
-            evidence.is_garbled()
+            evidence.is_garbled(wanted)
         } else {
             let progress = self.identifier.observe(&mut evidence, &sample, wanted);
             if progress == Progress::Pending {
@@ -115,7 +129,7 @@ impl<P: Packet> Output<P> {
             flow.protocol = flow.protocol.or(evidence.protocol());
             self.tally[Counter::FlowsIdentified] += u64::from(flow.finding.how.is_some());
             flow.stage = Stage::Settled;
-            progress == Progress::Evasive
+            progress == Progress::Evasive || evidence.is_garbled(wanted)
         };
         if is_evasive {
             flow.stage = Stage::Evasive;
@@ -124,7 +138,7 @@ impl<P: Packet> Output<P> {
             self.overhear(&sample);
         }
         if flow.is_provisional || was_browsing && (is_evasive || self.identifier.has_news()) {
-            return self.decide(inspector, entry, evidence, arrival, direction);
+            return self.decide(inspector, entry, evidence, arrival, &sample);
         } else if was_browsing && evidence.may_ask_again() {
             self.keep_evidence(flow, evidence);
         } else {
@@ -140,9 +154,9 @@ impl<P: Packet> Output<P> {
         entry: &mut Entry<Flow>,
         mut evidence: Box<Evidence>,
         arrival: &Arrival<P>,
-        direction: Direction,
+        &Sample { direction, offset, now, .. }: &Sample<'_>,
     ) -> Result<(), Halt> {
-        let (real, flow, now) = (entry.real(), &mut entry.value, arrival.time());
+        let (real, flow) = (entry.real(), &mut entry.value);
         let mut ruling = self.judge_visits(flow, &real, &evidence, now);
         // A replay has no deadline, so that its verdicts are the same on every machine.
         while ruling.awaits_score && !self.is_live() {
@@ -150,19 +164,18 @@ impl<P: Packet> Output<P> {
             ruling = self.judge_visits(flow, &real, &evidence, now);
         }
         if ruling.awaits_score {
-            let (since, visits) = &mut evidence.waiting;
-            if flow.stage != Stage::Scoring && self.identifier.visits().len() > 1 {
-                visits.extend_from_slice(self.identifier.visits());
-            }
-            since.get_or_insert(now);
+            let visits = self.identifier.visits();
+            let visits =
+                if flow.stage != Stage::Scoring && visits.len() > 1 { visits } else { &[] };
+            let first = || Waiting { since: now, direction, offset, visits: visits.to_vec() };
+            evidence.waiting.get_or_insert_with(first);
             flow.stage = Stage::Scoring;
             self.keep_evidence(flow, evidence);
             return Err(Halt::Unscored);
         }
-        evidence.waiting.0 = None;
-        evidence.waiting.1.clear();
+        evidence.waiting = None;
         self.tally[Counter::ScoresMissed] += u64::from(ruling.lacks_score);
-        if std::mem::take(&mut flow.is_provisional) {
+        if std::mem::take(&mut flow.is_provisional) || ruling.refusal.is_some() {
             self.snapshot.policy.count_hit(self.worker, &ruling);
         }
         let is_open = flow.stage != Stage::Evasive && ruling.refusal.is_none();
@@ -201,8 +214,9 @@ impl<P: Packet> Output<P> {
 
     /// By the first request in the packet that is refused or must wait, or else by the latest.
     fn judge_visits(&self, flow: &Flow, real: &Tuple, evidence: &Evidence, now: Time) -> Ruling {
-        let (since, held) = &evidence.waiting;
-        let (file, waited) = (evidence.file(), now.since(since.unwrap_or(now)));
+        let (since, held) =
+            evidence.waiting.as_ref().map_or((now, &[][..]), |it| (it.since, &it.visits));
+        let (file, waited) = (evidence.file(), now.since(since));
         let judge = |visit: &Visit| {
             flow.ruling(real, Some(Request { visit, file, waited, now }), &self.snapshot)
         };
@@ -263,6 +277,13 @@ impl<P: Packet> Output<P> {
         let evidence = self.identifier.begin(real, !has_sent);
         self.keep_evidence(flow, evidence);
         flow.stage = Stage::Pending;
+    }
+
+    /// For an HTTP flow whose requests policy has only now come to ask about.
+    pub(super) fn browse_late(&mut self, flow: &mut Flow, real: &Tuple) {
+        let evidence = self.identifier.begin(real, false);
+        self.keep_evidence(flow, evidence);
+        flow.stage = Stage::Browsing;
     }
 
     /// Makes the best of what a flow that is ending has shown.

@@ -3,7 +3,7 @@
 use std::mem::swap;
 use std::time::Duration;
 
-use ngfwd_inspect::{Inspector, Skip};
+use ngfwd_inspect::{Inspector, Protocol, Skip};
 use ngfwd_wire::{DropReason, Packet, Time};
 
 use super::report;
@@ -142,12 +142,17 @@ impl<P: Packet> Output<P> {
             now: flow.last,
         });
         let ruling = (!is_announced).then(|| flow.ruling(&real, latest, snapshot));
+        let is_unread = latest.is_none()
+            && flow.stage == Stage::Settled
+            && flow.protocol == Some(Protocol::Http);
         flow.is_provisional = ruling.is_some_and(|it| it.awaits_content);
         if ruling.is_some_and(|it| it.awaits_score) {
             flow.stage = Stage::Scoring;
         }
         if flow.is_provisional && flow.stage == Stage::Unexamined {
             self.identify_late(flow, &real);
+        } else if is_unread && ruling.is_some_and(|it| it.reads_urls) {
+            self.browse_late(flow, &real);
         }
         self.obey(inspector, entry, ruling);
     }

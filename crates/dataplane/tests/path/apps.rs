@@ -183,6 +183,30 @@ fn every_request_of_a_connection_meets_the_lists() {
 }
 
 #[test]
+fn a_request_cannot_hide_behind_a_second_host_a_crowd_or_an_earlier_policy() {
+    let list = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&list, "bad.example\n").unwrap();
+    let mut lab = Lab::outbound();
+    let (good, bad) = (get("a", "/"), get("bad.example", "/"));
+    let mut old = lab.open(1, "192.0.2.9:80");
+    assert_eq!(lab.say(&mut old, &[&bad]), None);
+    let policy = r#"{ url = "bad", action = "drop" }, { action = "allow" }"#;
+    lab.reload(&config_with(policy, &format!("[lists.bad]\nsource = {:?}", list.path())));
+    assert_eq!(lab.say(&mut old, &[&good]), None);
+    assert_eq!(lab.say(&mut old, &[&bad]), Some(PolicyDrop));
+
+    let cases = [
+        (get("a:80\r\nHost: bad.example", "/"), Some(AppUndecided)),
+        (good.repeat(96), None),
+        ([good.repeat(96), bad].concat(), Some(AppUndecided)),
+    ];
+    for ((packet, refusal), port) in cases.into_iter().zip(2..) {
+        let mut connection = lab.open(port, "192.0.2.9:80");
+        assert_eq!(lab.say(&mut connection, &[&packet]), refusal, "{port}");
+    }
+}
+
+#[test]
 fn a_listed_name_earns_no_trust() {
     let list = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&list, "shop.example\n").unwrap();

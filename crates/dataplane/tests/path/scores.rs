@@ -59,6 +59,17 @@ fn a_request_waits_for_its_score_only_once() {
 }
 
 #[test]
+fn no_packet_overtakes_the_one_that_waits() {
+    let mut lab = lab_with(NO_BAD, "host");
+    let mut connection = lab.open(1, "192.0.2.9:80");
+    let frames = [&get("a.example", "/")[..], b"more"].map(|it| connection.send(CLIENT, ACK, it));
+    lab.holds(0, &frames[0]);
+    assert!(lab.pass_time(1).is_empty() && lab.snapshot.scorers()[0].serve());
+    lab.holds(0, &frames[1]);
+    assert_eq!(lab.pass_time(1), frames);
+}
+
+#[test]
 fn without_its_score_a_rule_matches_only_if_it_refuses() {
     for policy in [NO_BAD, r#"{ score = "bad >= 1%", action = "allow" }, { action = "drop" }"#] {
         let mut lab = lab_with(policy, "url");

@@ -113,7 +113,11 @@ fn a_feed_cuts_a_live_flow_and_outlasts_a_bad_update() {
     wait_for_log(&daemon, "2 ranges", 1);
     assert!(!call.carries(b"after"));
 
-    for (text, why) in [("", "is empty"), ("<html>\n<p>Try later\n", "is not a list")] {
+    for (text, why) in [
+        ("", "is empty"),
+        ("error.html", "any address"),
+        ("<html>\n<p>Try later\n", "is not a list"),
+    ] {
         fs::write(&feed, text).unwrap();
         wait_until(why, || show(&daemon, "lists")["lists"][0]["failure"].to_string().contains(why))
             .unwrap();
