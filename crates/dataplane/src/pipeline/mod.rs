@@ -5,6 +5,7 @@ mod admission;
 mod agenda;
 mod arrival;
 mod backlog;
+mod decide;
 mod defrag;
 mod egress;
 mod express;
