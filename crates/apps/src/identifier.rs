@@ -43,7 +43,8 @@ pub struct Identifier {
     scratch: Scratch,
     pools: Pools,
     spares: Spares<Evidence>,
-    visits: ArrayVec<Visit, MOST_VISITS>,
+    /// Boxed, since pipelines are built on threads with small stacks.
+    visits: Box<ArrayVec<Visit, MOST_VISITS>>,
     has_file: bool,
     measures_shapes: bool,
 }
@@ -57,7 +58,7 @@ impl Identifier {
             model,
             pools: Pools::default(),
             spares: Spares::default(),
-            visits: ArrayVec::new(),
+            visits: Box::default(),
             has_file: false,
         })
     }
