@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use ngfwd_dataplane::{Counter, Snapshot, Team};
+use ngfwd_dataplane::{Counter, Options, Snapshot, Stopwatch, Team, Tuning};
 use ngfwd_wire::{Burst, HeapPacket, Packet, Port};
 
 use super::*;
@@ -46,8 +46,8 @@ impl Port for Shared {
     }
 }
 
-/// Runs three workers on threads, until all `frames` have crossed. Their clock stands still, so
-/// that none gives up on one that the scheduler keeps waiting.
+/// Runs three workers on threads, until all `frames` have crossed. Their clocks stand still, so
+/// that none gives up on one that the scheduler keeps waiting, or steals more than it can hold.
 fn on_threads(
     is_tagged: bool,
     frames: impl FnOnce(&mut Peer) -> Vec<(usize, usize, Vec<u8>)>,
@@ -55,7 +55,9 @@ fn on_threads(
     let (snapshot, wire) =
         (Snapshot::new(&connected(TRUST, "", ""), engine(""), &[]), Arc::default());
     let ports = |_| (0..4).map(|_| Shared(VecDeque::new(), Arc::clone(&wire))).collect();
-    let mut team = Team::new(&snapshot, (0..3).map(ports).collect()).unwrap();
+    let tuning = Tuning { stopwatch: Stopwatch::STOPPED, is_restless: false };
+    let options = Options { tuning, ..Default::default() };
+    let mut team = Team::with(&snapshot, (0..3).map(ports).collect(), options).unwrap();
     let mut peer = Peer::install(&mut team.tunnels, BRANCH, is_tagged);
     let frames = frames(&mut peer);
     for (worker, port, frame) in &frames {
