@@ -44,7 +44,7 @@ pub struct Waiting {
     pub since: Time,
     pub direction: Direction,
     pub offset: u32,
-    /// Its requests, if it has several.
+    /// Its requests, unless the latest that the flow has begun is its only one.
     pub visits: Vec<Visit>,
 }
 

@@ -29,8 +29,8 @@ impl<P: Packet> Output<P> {
         }
         if ruling.awaits_score {
             let visits = self.identifier.visits();
-            let visits =
-                if flow.stage != Stage::Scoring && visits.len() > 1 { visits } else { &[] };
+            let is_kept = visits == std::slice::from_ref(evidence.visit());
+            let visits = if flow.stage == Stage::Scoring || is_kept { &[] } else { visits };
             let first = || Waiting { since: now, direction, offset, visits: visits.to_vec() };
             evidence.waiting.get_or_insert_with(first);
             flow.stage = Stage::Scoring;

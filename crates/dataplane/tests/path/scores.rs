@@ -92,6 +92,16 @@ fn a_request_cannot_hide_among_others_in_its_packet() {
 }
 
 #[test]
+fn a_request_cannot_hide_before_the_start_of_another() {
+    let mut lab = lab_with(NO_BAD, "url");
+    let mut connection = lab.open(1, "192.0.2.9:80");
+    let requests = [&get("good.example", "/z")[..], b"GET /b HTTP/1.1\r\n"].concat();
+    lab.holds(0, &connection.send(CLIENT, ACK, &requests));
+    assert!(lab.answer().is_empty());
+    assert_eq!(Vec::from_iter(lab.totals().drops()), [(PolicyDrop, 1)]);
+}
+
+#[test]
 fn the_packet_that_completes_a_files_start_waits() {
     let mut lab = lab_with(NO_BAD, "file");
     let mut connection = lab.open(1, "192.0.2.9:80");
