@@ -42,7 +42,7 @@ fn read(announced: u64, reader: impl Read) -> Result<Vec<u8>> {
 
 fn agent(url: &str) -> Agent {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is far lighter")]
-    let provider = rustls::crypto::ring::default_provider();
+    let provider = rustls::crypto::aws_lc_rs::default_provider();
     let tls = TlsConfig::builder()
         .unversioned_rustls_crypto_provider(Arc::new(provider))
         .root_certs(RootCerts::PlatformVerifier);

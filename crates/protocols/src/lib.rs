@@ -42,3 +42,4 @@ pub use pools::{Pools, Spares};
 pub use protocol::{Protocol, Transport};
 pub use session::{Phase, Session};
 pub use sink::{Announcement, Limit, Sink, Tx};
+pub use tls::hello::tls_versions;

@@ -6,6 +6,8 @@ pub const RST: u8 = 0x04;
 pub const PSH: u8 = 0x08;
 pub const ACK: u8 = 0x10;
 pub const URG: u8 = 0x20;
+pub const ECE: u8 = 0x40;
+pub const CWR: u8 = 0x80;
 
 /// A view of a header that is known to be long enough, so no accessor can fail.
 #[derive(Clone, Copy, Debug)]
@@ -70,6 +72,22 @@ impl<'a> Header<'a> {
 
     pub fn permits_sack(&self) -> bool {
         options(self.options).any(|option| option == Some(&[4, 2]))
+    }
+
+    /// The sender's clock, and the one that it echoes.
+    pub fn timestamps(&self) -> Option<[u32; 2]> {
+        self.pairs(8).next()
+    }
+
+    /// The left and right edge of each.
+    pub fn sack_blocks(&self) -> impl Iterator<Item = [u32; 2]> + use<'a> {
+        self.pairs(5)
+    }
+
+    fn pairs(&self, kind: u8) -> impl Iterator<Item = [u32; 2]> + use<'a> {
+        let found = options(self.options).flatten().find(|option| option[0] == kind);
+        let pairs = found.map_or(&[][..], |option| option[2..].as_chunks().0);
+        pairs.iter().map(|&pair| u64::from_be_bytes(pair)).map(|it| [(it >> 32) as u32, it as u32])
     }
 }
 

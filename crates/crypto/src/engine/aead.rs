@@ -27,7 +27,7 @@ fn in_aws_lc(cipher: Cipher) -> Option<&'static aws_lc::Algorithm> {
 
 /// Expanded only for the engines in its plan.
 #[repr(C)]
-pub(crate) struct AeadKey {
+pub struct AeadKey {
     pub(crate) plan: Plan,
     aws_lc: Option<aws_lc::LessSafeKey>,
     ring: Option<ring::LessSafeKey>,
@@ -50,7 +50,7 @@ impl AeadKey {
 
     /// Returns the tag.
     #[inline(always)]
-    pub(crate) fn seal(&self, nonce: [u8; 12], aad: &[u8], data: &mut [u8]) -> Option<[u8; 16]> {
+    pub fn seal(&self, nonce: [u8; 12], aad: &[u8], data: &mut [u8]) -> Option<[u8; 16]> {
         match self.plan.engine(data.len()) {
             Engine::Ring => {
                 let (nonce, aad) =
@@ -70,7 +70,7 @@ impl AeadKey {
 
     /// `data` is spoiled if the tag is wrong.
     #[inline(always)]
-    pub(crate) fn open(&self, nonce: [u8; 12], aad: &[u8], data: &mut [u8], tag: [u8; 16]) -> bool {
+    pub fn open(&self, nonce: [u8; 12], aad: &[u8], data: &mut [u8], tag: [u8; 16]) -> bool {
         match self.plan.engine(data.len()) {
             Engine::Ring => self.ring.as_ref().is_some_and(|key| {
                 let (nonce, aad) =
@@ -82,6 +82,17 @@ impl AeadKey {
                 key.open_in_place_separate_tag(nonce, aws_lc::Aad::from(aad), &tag, data).is_ok()
             }),
         }
+    }
+}
+
+/// An AEAD from the engine that is faster on long messages.
+#[derive(Clone, Copy, Debug)]
+pub struct BulkCipher(pub(super) Cipher, pub(super) Engine);
+
+impl BulkCipher {
+    /// None if the key's length is wrong.
+    pub fn key(self, key: &[u8]) -> Option<AeadKey> {
+        AeadKey::new(self.0, key, Plan::only(self.1))
     }
 }
 

@@ -10,8 +10,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
-pub(crate) use aead::AeadKey;
-pub use aead::BareCipher;
+pub use aead::{AeadKey, BareCipher, BulkCipher};
 pub(crate) use block::{BlockKey, Mode, Way};
 pub(crate) use mac::MacKey;
 pub(crate) use plan::Plan;
@@ -74,6 +73,10 @@ impl Engines {
 
     pub(crate) fn session(&self, keying: &Keying, task: Task) -> Option<Session> {
         self.device.as_ref()?.session(keying, task)
+    }
+
+    pub fn bulk(&self, cipher: Cipher) -> BulkCipher {
+        BulkCipher(cipher, self.plan(Algorithm::Aead(cipher)).engine(u16::MAX.into()))
     }
 
     pub(crate) fn plan(&self, algorithm: Algorithm) -> Plan {

@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use rustls_pki_types::{CertificateDer, CertificateRevocationListDer};
 use x509_parser::asn1_rs::{Any, FromDer, Tag};
 use zeroize::Zeroizing;
 
@@ -34,6 +35,23 @@ impl Content {
             Self::PrivateKey => "private key",
         }
     }
+}
+
+/// At least one.
+pub fn read_certificates(file: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
+    Ok(read(file, Content::Certificate)?.iter().map(|it| it.expose().to_vec().into()).collect())
+}
+
+pub fn read_revocation_lists(
+    file: &[u8],
+) -> Result<Vec<CertificateRevocationListDer<'static>>, String> {
+    Ok(read(file, Content::RevocationList)?.iter().map(|it| it.expose().to_vec().into()).collect())
+}
+
+/// Its DER.
+pub fn read_private_key(file: &[u8]) -> Result<Secret, String> {
+    let one = <[Secret; 1]>::try_from(read(file, Content::PrivateKey)?);
+    one.map(|[key]| key).map_err(|_| "expected one private key, but found several".into())
 }
 
 /// The DER of each such thing in the file; at least one. No error quotes the file.

@@ -15,6 +15,7 @@ mod signature;
 mod trust;
 
 pub use credentials::Credentials;
+pub use files::{read_certificates, read_private_key, read_revocation_lists};
 pub use identity::Identity;
 pub use signature::{PeerKey, SIGNATURE_HASHES, Signature};
 pub use trust::Trust;

@@ -4,7 +4,7 @@ use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{self as lc, EcdsaKeyPair, Ed25519KeyPair, KeyPair, RsaKeyPair};
 use rustls_pki_types::{AlgorithmIdentifier, alg_id};
 
-use super::files::{self, Content};
+use super::files::read_private_key;
 use super::signature::{IDENTITY, SHA256, SHA384, SHA512, method};
 use super::{Signature, rsa_sha1};
 
@@ -30,9 +30,7 @@ const PSS: [RsaScheme; 3] = [
 
 impl PrivateKey {
     pub(super) fn read(file: &[u8]) -> Result<Self, String> {
-        let [der] = &files::read(file, Content::PrivateKey)?[..] else {
-            return Err("expected one private key, but found several".into());
-        };
+        let der = read_private_key(file)?;
         let der = der.expose();
         let ecdsa = |algorithm| EcdsaKeyPair::from_private_key_der(algorithm, der);
         (RsaKeyPair::from_pkcs8(der).or_else(|_| RsaKeyPair::from_der(der)).map(Self::Rsa))

@@ -128,6 +128,13 @@ impl<'a> Hello<'a> {
     }
 }
 
+/// The versions that a ClientHello offers, given its body. `None` if it is at all odd.
+pub fn tls_versions(client_hello: &[u8]) -> Option<Vec<u16>> {
+    let hello = Hello::read(CLIENT_HELLO, client_hello).filter(|it| it.anomaly.is_none())?;
+    let implied = hello.versions.is_empty().then_some(hello.legacy_version.min(0x0303));
+    Some(hello.versions.u16s().chain(implied).collect())
+}
+
 /// TLS 1.3 or one of its drafts.
 pub(super) fn is_tls13(version: u16) -> bool {
     matches!(version, 0x0304 | 0x7f10..=0x7f1c | 0xfb14..=0xfb1a)

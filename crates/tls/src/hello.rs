@@ -1,0 +1,175 @@
+//! What a client's first bytes are.
+
+use std::net::IpAddr;
+
+use rustls::pki_types::{DnsName, ServerName};
+use rustls::server::Acceptor;
+use rustls::{NamedGroup, SignatureScheme};
+
+use crate::profile::PROVIDER;
+use crate::record::{HANDSHAKE, HEADER};
+
+/// With its records' headers. Chrome's takes 2 KB, and one that resumes a session a few more.
+const LONGEST_HELLO: usize = 16 << 10;
+const TLS_1_2: u16 = 0x0303;
+
+#[derive(Debug)]
+pub enum Opening {
+    /// No TLS server would take it.
+    Foreign,
+    /// Too few to tell.
+    Unclear,
+    /// A hello has begun, and is not whole with fewer bytes than this.
+    Partial(usize),
+    /// Some server may take it for TLS, but it cannot be decrypted.
+    Unsupported,
+    Hello(ClientHello),
+}
+
+#[derive(Clone, Debug)]
+pub struct ClientHello {
+    /// In lower case, without a final dot.
+    name: Option<DnsName<'static>>,
+    pub(crate) protocols: Vec<Vec<u8>>,
+    /// The server is offered what the client insists on or prefers.
+    pub(crate) accepts_tls12: bool,
+    pub(crate) is_post_quantum: bool,
+    pub(crate) schemes: Vec<SignatureScheme>,
+}
+
+impl Opening {
+    /// Costs a step for each record, until the hello is whole.
+    pub fn read(bytes: &[u8]) -> Self {
+        match bytes {
+            [HANDSHAKE, 3, _, ..] => {}
+            // Lenient servers skip other records before a hello, ignore its record's version, or
+            // take it in the form of SSL 2.
+            [20 | 21 | 23, 3, 0..=4, ..]
+            | [HANDSHAKE, _, _, _, _, 1, ..]
+            | [0x80..=0xbf, _, 1, 3, 0..=4, ..] => return Self::Unsupported,
+            [] | [20..=23] | [20..=23, 3] | [0x80..=0xbf] | [0x80..=0xbf, _] => {
+                return Self::Unclear;
+            }
+            [0x80..=0xbf, _, 1] | [0x80..=0xbf, _, 1, 3] => return Self::Unclear,
+            [HANDSHAKE, ..] if bytes.len() <= HEADER => return Self::Unclear,
+            _ => return Self::Foreign,
+        }
+        let (mut message, mut end) = (Vec::new(), 0);
+        loop {
+            let length = match bytes[end..].first_chunk() {
+                Some(&[HANDSHAKE, _, _, high, low]) => usize::from(u16::from_be_bytes([high, low])),
+                Some(_) => return Self::Unsupported,
+                None => return Self::partial(end + HEADER),
+            };
+            end += HEADER + length;
+            let Some(body) = bytes.get(end - length..end) else { return Self::partial(end) };
+            message.extend_from_slice(body);
+            match message[..] {
+                _ if length == 0 || end > LONGEST_HELLO => return Self::Unsupported,
+                [1, 0, high, low, ref body @ ..] => {
+                    if let Some(body) = body.get(..u16::from_be_bytes([high, low]).into()) {
+                        let hello = ClientHello::read(&bytes[..end], body);
+                        return hello.map_or(Self::Unsupported, Self::Hello);
+                    }
+                }
+                [1] | [1, 0, ..] => {}
+                _ => return Self::Unsupported,
+            }
+        }
+    }
+
+    fn partial(needed: usize) -> Self {
+        if needed > LONGEST_HELLO { Self::Unsupported } else { Self::Partial(needed) }
+    }
+}
+
+impl ClientHello {
+    fn read(mut records: &[u8], body: &[u8]) -> Option<Self> {
+        let mut acceptor = Acceptor::default();
+        let accepted = loop {
+            acceptor.read_tls(&mut records).ok().filter(|&count| count > 0)?;
+            if let Some(accepted) = acceptor.accept().ok()? {
+                break accepted;
+            }
+        };
+        let (hello, versions) = (accepted.client_hello(), ngfwd_protocols::tls_versions(body)?);
+        let groups = hello.named_groups()?;
+        let has_suite = PROVIDER.cipher_suites.iter().any(|suite| {
+            versions.contains(&suite.version().version.into())
+                && hello.cipher_suites().contains(&suite.suite())
+        });
+        let has_group = PROVIDER.kx_groups.iter().any(|group| groups.contains(&group.name()));
+        let name = hello.server_name().map(|name| name.trim_end_matches('.').to_ascii_lowercase());
+        (has_suite && has_group).then_some(Self {
+            name: name.map(DnsName::try_from).transpose().ok()?,
+            protocols: hello.alpn().into_iter().flatten().map(<[u8]>::to_vec).collect(),
+            accepts_tls12: versions.contains(&TLS_1_2),
+            is_post_quantum: groups.contains(&NamedGroup::X25519MLKEM768),
+            schemes: hello.signature_schemes().to_vec(),
+        })
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_ref().map(AsRef::as_ref)
+    }
+
+    /// What the server must prove itself to be. The client has chosen `address`.
+    pub(crate) fn server(&self, address: IpAddr) -> ServerName<'static> {
+        self.name.clone().map_or_else(|| address.into(), ServerName::DnsName)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use rustls::{ClientConfig, ClientConnection, RootCertStore};
+
+    use super::*;
+
+    fn message() -> Vec<u8> {
+        let config = ClientConfig::builder_with_provider(PROVIDER.clone())
+            .with_protocol_versions(&[&rustls::version::TLS13])
+            .unwrap()
+            .with_root_certificates(RootCertStore::empty())
+            .with_no_client_auth();
+        let (name, mut bytes) = ("WWW.Example.com".try_into().unwrap(), Vec::new());
+        ClientConnection::new(Arc::new(config), name).unwrap().write_tls(&mut bytes).unwrap();
+        bytes.split_off(HEADER)
+    }
+
+    #[test]
+    fn a_hello_is_whole_only_with_its_last_byte_however_it_is_cut_into_records() {
+        for size in [3, 100, 5000] {
+            let record = |body: &[u8]| {
+                [&[HANDSHAKE, 3, 1], &(body.len() as u16).to_be_bytes()[..], body].concat()
+            };
+            let bytes = Vec::from_iter(message().chunks(size).flat_map(record));
+            for end in 3..bytes.len() {
+                let opening = Opening::read(&bytes[..end]);
+                assert!(matches!(opening, Opening::Partial(it) if it > end && it <= bytes.len()));
+            }
+            let Opening::Hello(hello) = Opening::read(&bytes) else { panic!("in {size}") };
+            assert_eq!(hello.name(), Some("www.example.com"));
+            assert!(hello.is_post_quantum && !hello.accepts_tls12);
+        }
+    }
+
+    #[test]
+    fn what_a_lenient_server_would_take_is_never_called_foreign() {
+        let unsupported: [&[u8]; 5] = [
+            b"\x15\x03\x01\x00\x02\x01\x5a",
+            b"\x16\x03\x01\x00\x00\x16",
+            b"\x16\x02\x00\x01\x00\x01",
+            b"\x80\x2e\x01\x03\x03",
+            b"\x16\x03\x01\xff\xff",
+        ];
+        for bytes in unsupported {
+            assert!(matches!(Opening::read(bytes), Opening::Unsupported), "{bytes:x?}");
+            assert!((0..5).all(|end| !matches!(Opening::read(&bytes[..end]), Opening::Foreign)));
+        }
+        for bytes in [&b"G"[..], b"SSH-2.0", b"\x16\x00\x00\x00\x00\x00", b"\x80\x00\x00\x28"] {
+            assert!(matches!(Opening::read(bytes), Opening::Foreign), "{bytes:x?}");
+        }
+    }
+}
