@@ -39,6 +39,8 @@ pub(crate) const FOR_TESTS: &Needs = &[
     ("wireguard-tools", "wg --version"),
     ("python3-scapy", "/usr/bin/python3 -m scapy.error"),
     ("python3-cryptography", "/usr/bin/python3 -m cryptography.exceptions"),
+    ("chromium", "chromium --version"),
+    ("libnss3-tools", "dpkg --verify libnss3-tools"),
     ("flake8", "/usr/bin/python3 -m flake8 --version"),
     ("mypy", "/usr/bin/python3 -m mypy --version"),
 ];
@@ -98,6 +100,15 @@ pub(crate) fn unpack_strongswan() -> Result<()> {
     let packages = "libstrongswan libstrongswan-standard-plugins libcharon-extra-plugins \
                     strongswan-libcharon strongswan-charon strongswan-swanctl";
     unpack("strongswan", packages, "usr/sbin/swanctl").context("run `apt-get update`")
+}
+
+/// Installing it would also start a server on port 80.
+pub(crate) fn unpack_nginx() -> Result<()> {
+    if succeeds(&mut command("nginx -v")) {
+        return Ok(());
+    }
+    unpack("nginx", "nginx", "usr/sbin/nginx")
+        .context("run `apt-get update`, or put nginx on the PATH")
 }
 
 /// Into `target/NAME`, unless that has `last_file`.

@@ -12,6 +12,7 @@ pub(crate) fn run() -> Result<()> {
     packages::install(&[TO_BUILD, FOR_NAMESPACES, FOR_TESTS, FOR_DEB])?;
     packages::unpack_prometheus()?;
     packages::unpack_strongswan()?;
+    packages::unpack_nginx()?;
     packages::install_lints()?;
     process::run(&mut cargo("fmt --all --check"))?;
     process::run(&mut cargo("clippy --workspace --all-targets --locked -- -D warnings"))?;

@@ -118,6 +118,9 @@ pub struct Flow {
     /// `inspect`, `bypass` (inspection has seen enough), `trust` (policy says not to inspect),
     /// `block` (inspection has dropped it) or `deny` (a later policy or a block refuses it).
     pub treatment: String,
+    /// The firewall reads inside its TLS.
+    #[serde(default)]
+    pub decrypted: bool,
     pub alerted: bool,
     pub age_seconds: u64,
     pub idle_seconds: u64,

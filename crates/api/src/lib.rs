@@ -15,6 +15,7 @@ pub mod policy;
 pub mod ports;
 pub mod rules;
 pub mod status;
+pub mod tls;
 pub mod trace;
 pub mod tunnels;
 pub mod why;

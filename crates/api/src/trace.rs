@@ -68,7 +68,8 @@ pub struct TraceEgress {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct TraceStep {
     /// `ingress`, `spoofing`, `block`, `destination_nat`, `route`, `policy`, `uplink`, `limit`,
-    /// `source_nat`, `inspection`, `egress`, `reply` or `refusal`. There may be more one day.
+    /// `source_nat`, `inspection`, `decryption`, `egress`, `reply` or `refusal`. There may be more
+    /// one day.
     pub stage: String,
     /// For people. Its wording may change.
     pub text: String,

@@ -202,7 +202,7 @@ impl Catalog {
     }
 
     /// By the longest domain. `name` is in lower case.
-    pub(crate) fn of_name(&self, name: &[u8]) -> Option<App> {
+    pub fn of_name(&self, name: &[u8]) -> Option<App> {
         domains_of(name).find_map(|domain| self.domains.get(domain).copied())
     }
 

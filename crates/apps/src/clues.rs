@@ -20,7 +20,7 @@ pub struct Visit {
 }
 
 impl Visit {
-    fn set_name(&mut self, name: &[u8]) {
+    pub(crate) fn set_name(&mut self, name: &[u8]) {
         let name = name.strip_suffix(b".").unwrap_or(name);
         self.name =
             name[name.len().saturating_sub(self.name.capacity())..].try_into().unwrap_or_default();

@@ -35,6 +35,8 @@ pub struct Evidence {
     pub(crate) packets: u8,
     /// It has been seen from its first byte, without a gap.
     pub(crate) is_whole: bool,
+    /// It is of the plaintext of a TLS connection.
+    pub(crate) is_decrypted: bool,
     pub(crate) shape: Shape,
     pub waiting: Option<Waiting>,
 }
@@ -60,6 +62,7 @@ impl Evidence {
             heads: Default::default(),
             packets: 0,
             is_whole,
+            is_decrypted: false,
             shape: Shape::default(),
             waiting: None,
         }

@@ -79,6 +79,20 @@ impl Identifier {
         self.spares.boxed(Evidence::new(flow, is_whole))
     }
 
+    /// For the plaintext of a TLS connection. It goes by `name` until it gives another.
+    pub fn begin_inside(
+        &mut self,
+        flow: &Tuple,
+        name: &[u8],
+        outer: Option<Box<Evidence>>,
+    ) -> Box<Evidence> {
+        outer.into_iter().for_each(|outer| self.end(outer));
+        let mut evidence = self.begin(flow, true);
+        evidence.clues.visit.set_name(name);
+        (evidence.clues.source, evidence.is_decrypted) = (Some(How::Sni), true);
+        evidence
+    }
+
     /// Takes back the parser, and leaves what it has found.
     pub fn stop(&mut self, evidence: &mut Evidence) {
         evidence.session.release(&mut self.pools);
@@ -243,6 +257,10 @@ impl Identifier {
         let content = signed.map(|app| (app, How::Signature)).or(parsed);
         let is_final =
             |&(app, _): &(App, How)| !catalog.is_carrier(app) || protocol == Some(Protocol::Dns);
+        // HTTP inside TLS must not be taken for HTTP in clear.
+        let is_decrypted = evidence.is_some_and(|it| it.is_decrypted);
+        let tls = (catalog.of_protocol(Protocol::Tls), How::Protocol);
+        let content = if is_decrypted { content.filter(is_final).or(Some(tls)) } else { content };
         let name = clues.map_or(&[][..], |it| &it.visit.name);
         let named = || {
             let (app, how) = catalog.of_name(name).zip(clues?.source)?;
@@ -258,8 +276,12 @@ impl Identifier {
                 .into_iter()
                 .find_map(|it| Some((catalog.of_address(it)?, it)))
         };
-        let guessed =
-            || self.model.as_ref().filter(|_| name.is_empty())?.identify(&evidence?.shape, flow);
+        let guessed = || {
+            self.model
+                .as_ref()
+                .filter(|_| name.is_empty() && !is_decrypted)?
+                .identify(&evidence?.shape, flow)
+        };
         let mut best = (content.filter(is_final).map(by_content))
             .or_else(named)
             .or_else(certified)

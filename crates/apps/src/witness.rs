@@ -70,7 +70,7 @@ impl Witness {
         for (address, seconds) in Self::addresses(answer) {
             self.0.put(Key::Server(client, address), app.0, seconds, now);
             if client.is_none() {
-                self.0.note(Key::Vouched(answer.name(), address), seconds, now);
+                self.vouch(answer.name(), address, seconds, now);
             }
         }
     }
@@ -83,7 +83,12 @@ impl Witness {
         seen(None).or_else(|| seen(Some(flow.source())))
     }
 
-    pub(crate) fn vouches(&self, name: &[u8], server: IpAddr, now: Time) -> bool {
+    /// A configured resolver has given `address` for `name`.
+    pub fn vouch(&self, name: &[u8], address: IpAddr, seconds: u32, now: Time) {
+        self.0.note(Key::Vouched(name, address), seconds, now);
+    }
+
+    pub fn vouches(&self, name: &[u8], server: IpAddr, now: Time) -> bool {
         self.0.has(Key::Vouched(name, server), now)
     }
 }

@@ -2,6 +2,7 @@
 
 mod act;
 mod apps;
+mod ca;
 mod capture;
 mod change;
 mod check;
@@ -86,6 +87,9 @@ enum Command {
     /// Manage the published rules
     #[command(subcommand)]
     Rules(update::Command),
+    /// Manage the CA that signs certificates for decrypted connections
+    #[command(subcommand)]
+    Ca(ca::Command),
 }
 
 fn main() -> ExitCode {
@@ -120,6 +124,7 @@ fn main() -> ExitCode {
         Command::Unbind(arguments) => act::unbind(&arguments),
         Command::Openapi => terminal::print(&ngfwd_control::description()).map_err(Into::into),
         Command::Manuals(arguments) => manuals::run(&arguments, Command::command()),
+        Command::Ca(command) => ca::run(&command),
         Command::Rules(command) => update::run(&command),
     };
     match result {

@@ -1,4 +1,4 @@
-//! The files that hold tunnels' keys and certificates. No message tells what is in one.
+//! The files that hold keys and certificates. No message tells what is in one.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -103,7 +103,7 @@ impl<'a> KeyFiles<'a> {
 }
 
 /// With the file's permissions.
-fn contents(path: &Path) -> io::Result<(Secret, u32)> {
+pub(crate) fn contents(path: &Path) -> io::Result<(Secret, u32)> {
     // Opening a pipe would wait for ever.
     let metadata = path.metadata()?;
     if !metadata.is_file() {

@@ -30,6 +30,7 @@ mod settings;
 mod shadow;
 mod spelling;
 mod text_file;
+mod tls;
 mod tunnels;
 mod units;
 mod vpn;
@@ -51,5 +52,6 @@ pub use model::{
 };
 pub use objects::{Conditions, Feed, Hosts, Identify, Radius, ScoreModel, Threshold};
 pub use spelling::{protocol_name, protocol_number, range_text};
+pub use tls::{DecryptRule, ExceptedNames, Fallback, Tls};
 pub use vpn::{Authentication, Ike, Ipsec, IpsecMode, Keys, Peer, Sizing, Tunnel, TunnelKind};
 pub use wireguard::{Endpoint, WireGuard, WireGuardPeer};

@@ -41,6 +41,7 @@ pub struct Config {
     pub lists: Vec<Feed>,
     pub scores: Vec<crate::ScoreModel>,
     pub radius: Option<Radius>,
+    pub tls: crate::Tls,
     pub ips: Ips,
     pub log: Log,
     pub control: Control,
@@ -344,11 +345,11 @@ pub struct Syslog {
 
 impl Default for Log {
     fn default() -> Self {
-        use EventKind::{Alert, Drop, Elephant, Flow, Stats};
+        use EventKind::{Alert, Decryption, Drop, Elephant, Flow, Stats};
         Self {
             eve: None,
             syslog: None,
-            events: vec![Alert, Drop, Flow, Elephant, Stats],
+            events: vec![Alert, Drop, Flow, Elephant, Decryption, Stats],
             stats_interval: Duration::from_secs(60),
             community_id_seed: 0,
         }
@@ -367,11 +368,12 @@ pub enum EventKind {
     Ssh,
     Fileinfo,
     Elephant,
+    Decryption,
     Stats,
 }
 
 impl EventKind {
-    pub const NAMES: [(&'static str, Self); 11] = [
+    pub const NAMES: [(&'static str, Self); 12] = [
         ("alert", Self::Alert),
         ("drop", Self::Drop),
         ("flow", Self::Flow),
@@ -382,6 +384,7 @@ impl EventKind {
         ("ssh", Self::Ssh),
         ("fileinfo", Self::Fileinfo),
         ("elephant", Self::Elephant),
+        ("decryption", Self::Decryption),
         ("stats", Self::Stats),
     ];
 }

@@ -42,6 +42,10 @@ impl<'a> Objects<'a> {
         self.lines.of(entry)
     }
 
+    pub(crate) fn zone_count(&self) -> usize {
+        self.zones.names.len()
+    }
+
     /// Reads `from`, `to`, `source`, `destination` and `service`.
     pub(crate) fn selector(&self, table: &Table<'a>) -> Checked<Selector> {
         self.selector_without(table, &[])
@@ -109,17 +113,8 @@ pub(crate) fn read<'a>(
     }
 
     let selectors = rules.iter().map(|rule| (&rule.selector, rule.conditions.is_none()));
-    let found = shadow::search(selectors, objects.zones.names.len());
-    warnings.extend(first_few(found.shadowed.into_iter().map(|(later, earlier)| {
-        let PolicyRule { name, line, .. } = &rules[earlier];
-        entries[later].fault(format!(
-            "the rule {:?} never matches: {name:?}, on line {line}, takes all of its flows",
-            rules[later].name
-        ))
-    })));
-    warnings.extend(found.stopped_at.map(|rule| {
-        entries[rule].fault("the rules are too alike to find all shadowed ones from here on")
-    }));
+    let rule = |at: usize| (entries[at], &*rules[at].name, rules[at].line);
+    warnings.extend(shadow::warnings(selectors, objects.zone_count(), rule));
     Ok(rules)
 }
 

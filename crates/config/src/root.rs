@@ -12,7 +12,7 @@ use crate::objects::{Vocabulary, identify, lists, radius, scores};
 use crate::tunnels::Tunnels;
 use crate::{
     Config, Control, ElephantAction, Error, EventKind, floods, ips, ipsec, nat, neighbors, policy,
-    ports, routes, settings, text_file, wireguard,
+    ports, routes, settings, text_file, tls, wireguard,
 };
 
 const MAX_FILE_MIB: u64 = 64;
@@ -38,11 +38,11 @@ const KEYS: &[&str] = &[
     "radius",
     "policy",
     "nat",
+    "tls",
     "ips",
     "log",
     "control",
 ];
-const RESERVED: &[&str] = &["tls"];
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self, Error> {
@@ -92,7 +92,7 @@ fn read(text: &str, path: &Path, warnings: &mut Vec<Fault>) -> Checked<Config> {
         message: error.message().to_owned(),
     })?;
     let document = Spanned::new(0..0, DeValue::Table(document.into_inner()));
-    let root = Value::root(&document).table(KEYS, RESERVED)?;
+    let root = Value::root(&document).table(KEYS, &[])?;
     if let Some(version) = root.get("version")
         && version.number(0..=u32::MAX)? != 1
     {
@@ -133,6 +133,9 @@ fn read(text: &str, path: &Path, warnings: &mut Vec<Fault>) -> Checked<Config> {
     config.radius = root.optional("radius", |table| radius(table, folder, warnings))?;
     let mut vocabulary = Vocabulary::new(&config.identify.catalog, &config.lists, &config.scores);
     config.policy = policy::read(&root, &objects, &mut vocabulary, &config.ports, warnings)?;
+    root.set("tls", &mut config.tls, |table| {
+        tls::read(table, &objects, &mut vocabulary, folder, warnings)
+    })?;
     config.domains = vocabulary.into_domains();
     if config.identify.resolvers.is_empty()
         && let Some(wild) = config.domains.iter().find(|it| it.starts_with('*'))
@@ -140,16 +143,24 @@ fn read(text: &str, path: &Path, warnings: &mut Vec<Fault>) -> Checked<Config> {
         let why = format!(
             "{wild:?} gets its addresses from DNS answers, so it needs [identify] resolvers"
         );
-        return Err(root.required("policy")?.key_fault(why));
+        return Err(root.required("policy").or_else(|_| root.required("tls"))?.key_fault(why));
     }
     root.set("ips", &mut config.ips, |table| ips::read(table, &objects.addresses, path, &lines))?;
     config.ips.lists = config.lists.iter().map(|list| list.name.clone()).collect();
+    if !config.tls.rules.is_empty() {
+        // Rules about HTTP name these ports, and would miss what is found inside TLS.
+        config.ips.variables.entry("HTTP_PORTS".into()).or_insert("[80,443]".into());
+    }
     root.set("log", &mut config.log, |table| settings::log(table, folder))?;
-    // No flow gets less than the others without a word.
+    // No flow gets less inspection than the others without a word.
     if config.elephants.action != ElephantAction::Inspect
         && !config.log.events.contains(&EventKind::Elephant)
     {
         config.log.events.push(EventKind::Elephant);
+    }
+    let is_lenient = config.tls.exempt_client_certificates.or(config.tls.exempt_pinning).is_some();
+    if is_lenient && !config.log.events.contains(&EventKind::Decryption) {
+        config.log.events.push(EventKind::Decryption);
     }
     warnings.extend(objects.unused());
     Ok(config)

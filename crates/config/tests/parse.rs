@@ -192,7 +192,6 @@ fn each_mistake_is_named_on_its_line() {
         ("[services]\ntcp = \"udp\"".into(), 9, "cannot name a set"),
         ("addresses = \"10.0.0.1/24\"".into(), 8, "is on a wire"),
         ("[[nat]]".into(), 8, "needs a routed port"),
-        ("[tls]".into(), 8, "not supported by this version"),
         ("[ips]\nprofile = \"balance\"".into(), 9, "did you mean \"balanced\""),
         ("[ips]\nmemory = 4096".into(), 9, "at least"),
         ("[ips]\ndrop = [1.5]".into(), 9, "takes sids"),

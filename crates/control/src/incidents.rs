@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use ipnet::IpNet;
 use lru::LruCache;
-use ngfwd_dataplane::{Detail, Event};
+use ngfwd_dataplane::{Detail, Event, Failure, Undecrypted};
 use ngfwd_inspect::Signature;
 use ngfwd_wire::{Direction, DropReason, Time, Tuple};
 
@@ -24,6 +24,7 @@ const BLOCKED_FLOWS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 pub(crate) enum Cause {
     Drop(DropReason),
     Alert { blocked: bool },
+    Undecryptable(Failure),
 }
 
 #[derive(Clone, Debug)]
@@ -57,7 +58,7 @@ impl Default for Incidents {
 }
 
 impl Incidents {
-    /// Ignores other events than drops and alerts.
+    /// Ignores other events than drops, alerts and connections that decrypting has ended.
     pub(crate) fn note(&mut self, event: &Event) {
         let Some((cause, signature)) = self.cause(event) else { return };
         let Event { time, port, tuple, translated, .. } = *event;
@@ -120,7 +121,12 @@ impl Incidents {
                 }
                 Some((Cause::Alert { blocked }, Some(signature.clone())))
             }
-            Detail::Drop { reason, .. } => {
+            Detail::Decryption {
+                outcome: Undecrypted::Refused(failure) | Undecrypted::Exempted(failure),
+                ..
+            } => Some((Cause::Undecryptable(failure), None)),
+            Detail::Drop { reason, .. }
+            | Detail::Decryption { outcome: Undecrypted::Cut(reason), .. } => {
                 let by_rule = matches!(reason, DropReason::IpsRule | DropReason::FlowBlocked);
                 let blocker = flow.filter(|_| by_rule).and_then(|flow| self.blockers.get(&flow));
                 Some((Cause::Drop(reason), blocker.cloned()))

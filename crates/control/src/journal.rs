@@ -58,6 +58,7 @@ impl Journal {
         let is_logged = |event: &Event| match event.detail {
             Detail::Alert { .. } => self.kinds.contains(&EventKind::Alert),
             Detail::Drop { .. } => self.kinds.contains(&EventKind::Drop),
+            Detail::Decryption { .. } => self.kinds.contains(&EventKind::Decryption),
             _ => true,
         };
         let (mut text, mut lines, mut all) = (Vec::new(), 0, 0);

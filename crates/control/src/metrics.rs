@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 use ngfwd_api::ports::PortCounters;
 use ngfwd_api::tunnels::{Tunnel, TunnelState};
-use ngfwd_dataplane::{Counter, Totals};
+use ngfwd_dataplane::{Counter, Decryption, Failure, Totals};
 use ngfwd_wire::DropReason;
 use prometheus::{IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
 
@@ -24,6 +24,7 @@ pub(crate) fn render(daemon: &Daemon) -> Result<String> {
     network(&page, daemon)?;
     tunnels(&page, daemon)?;
     pipeline(&page, &totals)?;
+    decryption(&page, daemon, &totals)?;
     inspection(&page, &totals)?;
     workers(&page, &Vec::from_iter(daemon.counters.by_worker()))?;
     Ok(TextEncoder::new().encode_to_string(&page.0.gather())?)
@@ -166,6 +167,32 @@ fn pipeline(page: &Page, totals: &Totals) -> Result<()> {
     let drops =
         DropReason::ALL.iter().map(|&it| ([stage::of(it), it.name()], totals.dropped_for(it)));
     page.family(("drops_total", "Packets that the pipeline dropped."), ["stage", "reason"], drops)
+}
+
+fn decryption(page: &Page, daemon: &Daemon, totals: &Totals) -> Result<()> {
+    let (running, snapshot) = (daemon.running(), daemon.snapshot());
+    let (settings, decryption) = (&running.config.tls, snapshot.decryption());
+    let signed = decryption.notary().map_or(0, |notary| notary.signed());
+    for (name, help, value) in [
+        (
+            "tls_connections",
+            "Connections that are decrypted now, and probes.",
+            decryption.connections() as u64,
+        ),
+        ("tls_connections_max", "How many there may be.", settings.max_connections as u64),
+        ("tls_buffer_bytes", "What their buffers take.", Decryption::buffers() as u64),
+        ("tls_certificates_signed_total", "Certificates that the CA has signed.", signed),
+    ] {
+        page.single(name, help, value)?;
+    }
+    let expiry = settings.ca_expires.map(|seconds| ([""; 0], seconds.max(0) as u64));
+    page.family(("tls_ca_expiry_seconds", "When the CA expires, in Unix time."), [], expiry)?;
+    let failures = Failure::ALL.iter().map(|&it| ([it.name()], totals.failed_for(it)));
+    page.family(
+        ("tls_failures_total", "Connections that could not be decrypted."),
+        ["reason"],
+        failures,
+    )
 }
 
 fn inspection(page: &Page, totals: &Totals) -> Result<()> {

@@ -4,6 +4,7 @@
 use ngfwd_wire::DropReason::{self, *};
 
 pub(crate) const INSPECTION: &str = "inspection";
+pub(crate) const DECRYPTION: &str = "decryption";
 
 pub(crate) fn of(reason: DropReason) -> &'static str {
     match reason {
@@ -23,6 +24,7 @@ pub(crate) fn of(reason: DropReason) -> &'static str {
         BadNeighbourMessage | NeighbourUnreachable | NeighbourQueueFull => "neighbors",
         IpsRule | FlowBlocked | TcpAmbiguous | StreamConflict | StreamBufferFull
         | InspectionLimit | ElephantThrottled => INSPECTION,
+        TlsRefused | HelloOutOfOrder | QuicRejected => DECRYPTION,
         TunnelDown | TunnelSelector | TunnelReplay | TunnelForged | TunnelMalformed
         | TunnelCongestion | UnknownSpi | UnknownPeer | HandshakeLimit | SaExpired
         | CryptoFailed => "tunnel",

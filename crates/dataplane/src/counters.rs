@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ngfwd_inspect::Inspector;
+use ngfwd_tls::Failure;
 use ngfwd_wire::DropReason;
 
 use crate::meter::{CELLS, FIRST_BOUND};
@@ -38,13 +39,13 @@ macro_rules! counters {
 counters! {
     Received "packets.received" "Packets taken from ports.",
     ReceivedBytes "bytes.received" "Bytes taken from ports, from the Ethernet header on.",
-    Injected "packets.injected" "Packets made here: resets, ICMP errors, cookies, ARP, neighbour discovery, probes, key exchange and fragments.",
+    Injected "packets.injected" "Packets made here: resets, ICMP errors, cookies, ARP, neighbour discovery, probes, key exchange, fragments, and the segments of decrypted connections.",
     Sent "packets.sent" "Packets that a port accepted.",
     Held "packets.held" "Fragments waiting for the rest of their datagram, now.",
     Awaiting "packets.awaiting" "Packets waiting for their next hop to be resolved, or for a model's score, now.",
     Backlog "packets.backlog" "Packets of yielded flows that wait for their turn, now.",
     ReadAhead "packets.read_ahead" "Packets of heavy flows that were parsed, inflated and scanned ahead, by a worker with time to spare.",
-    Consumed "packets.consumed" "ARP, neighbour discovery, answers to probes, key exchange, and packets that were sent on as new fragments.",
+    Consumed "packets.consumed" "ARP, neighbour discovery, answers to probes, key exchange, packets that were sent on as new fragments, held hellos, and the segments of decrypted connections.",
     HandedOff "packets.handed_off" "Packets passed to another worker.",
     RssMismatch "packets.rss_mismatch" "Handed-off packets whose NIC hash differs from ours.",
     Unwrapped "packets.unwrapped" "Packets found inside a tunnel, MPLS or PPPoE, once for each IP header.",
@@ -69,6 +70,13 @@ counters! {
     Resteered "buckets.resteered" "Moves that were written to RSS tables.",
     CookiesRedeemed "cookies.redeemed" "Connections whose client answered a SYN cookie.",
     Pinholes "ftp.announcements" "FTP announcements that opened a way for a data connection.",
+    TlsDecrypted "tls.decrypted" "Connections whose two handshakes were completed.",
+    TlsBytes "tls.bytes" "Bytes of plaintext.",
+    TlsExempt "tls.exempt" "Connections left encrypted for their name, or by an automatic exemption.",
+    TlsPassed "tls.passed" "Connections that could not be decrypted, and went on because `[tls]` says to pass them.",
+    TlsCut "tls.cut" "Decrypted connections that policy or inspection ended for what was in them.",
+    TlsProbes "tls.probes" "Handshakes of the firewall's own, for a server to prove an exempt name.",
+    TlsRepeated "tls.retransmitted" "Segments of decrypted connections that were sent again.",
     Alerts "alerts" "Rule matches, logged or not.",
     RejectsSuppressed "rejects.suppressed" "Resets and ICMP errors not sent: over the rate, no buffer, or inside a tunnel.",
     EventsLost "events.lost" "Events that found the ring to the control thread full.",
@@ -89,11 +97,12 @@ impl Counter {
     }
 }
 
-const OWN: usize = Counter::NAMES.len() + DropReason::COUNT;
+const FAILURES: usize = Counter::NAMES.len() + DropReason::COUNT;
+const OWN: usize = FAILURES + Failure::ALL.len();
 /// Where inspection's counts begin, after the histogram.
 const INSPECTION: usize = OWN + CELLS;
 
-/// One worker's running counts, indexed by [`Counter`] or [`DropReason`].
+/// One worker's running counts, indexed by [`Counter`], [`DropReason`] or [`Failure`].
 #[derive(Clone)]
 pub(crate) struct Tally([u64; OWN]);
 
@@ -119,6 +128,12 @@ impl Counted for DropReason {
     #[inline]
     fn slot(self) -> usize {
         Counter::NAMES.len() + self.index()
+    }
+}
+
+impl Counted for Failure {
+    fn slot(self) -> usize {
+        FAILURES + self as usize
     }
 }
 
@@ -208,6 +223,10 @@ impl Totals {
         self.values[reason.slot()]
     }
 
+    pub fn failed_for(&self, failure: Failure) -> u64 {
+        self.values[failure.slot()]
+    }
+
     /// The reasons that have dropped anything.
     pub fn drops(&self) -> impl Iterator<Item = (DropReason, u64)> {
         let all = DropReason::ALL.iter().map(|&reason| (reason, self.dropped_for(reason)));
@@ -224,13 +243,18 @@ impl Totals {
         bounds.zip(self.values[OWN..INSPECTION].iter().copied())
     }
 
-    /// All that can be summed over workers, by name, with `drops.` and `inspect.` before those
-    /// two families.
+    /// All that can be summed over workers, by name, with `drops.`, `tls.failures.` and `inspect.`
+    /// before those families.
     pub fn named(&self) -> impl Iterator<Item = (String, u64)> {
         let own = Counter::NAMES.iter().map(|name| name.to_string());
         let drops = DropReason::ALL.iter().map(|reason| format!("drops.{}", reason.name()));
+        let failures = Failure::ALL.iter().map(|it| format!("tls.failures.{}", it.name()));
         let inspection = self.inspection_names.iter().map(|name| format!("inspect.{name}"));
         let values = self.values[..OWN].iter().chain(&self.values[INSPECTION..]).copied();
-        own.chain(drops).chain(inspection).zip(values).filter(|it| !it.0.starts_with("worker."))
+        own.chain(drops)
+            .chain(failures)
+            .chain(inspection)
+            .zip(values)
+            .filter(|it| !it.0.starts_with("worker."))
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ngfwd_apps::Finding;
 use ngfwd_config::ElephantAction;
 use ngfwd_inspect::{Record, RecordKind, Signature};
+use ngfwd_tls::Failure;
 use ngfwd_wire::{Datagram, Direction, DropReason, Time, Tuple, Vlans};
 
 use crate::User;
@@ -58,6 +59,42 @@ pub enum Detail {
         action: ElephantAction,
         core_percent: u8,
     },
+    /// A rule would have the flow decrypted, and it is not, or no longer.
+    Decryption {
+        outcome: Undecrypted,
+        rule: Arc<str>,
+        /// That the client asked for.
+        name: Option<Arc<str>>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Undecrypted {
+    Refused(Failure),
+    /// It goes on as it is.
+    Passed(Failure),
+    /// It has failed, and the next like it will go on as they are.
+    Exempted(Failure),
+    /// For what its plaintext had in it.
+    Cut(DropReason),
+}
+
+impl Undecrypted {
+    pub const fn action(self) -> &'static str {
+        match self {
+            Self::Refused(_) => "refused",
+            Self::Passed(_) => "passed",
+            Self::Exempted(_) => "exempted",
+            Self::Cut(_) => "cut",
+        }
+    }
+
+    pub const fn reason(self) -> &'static str {
+        match self {
+            Self::Refused(it) | Self::Passed(it) | Self::Exempted(it) => it.name(),
+            Self::Cut(reason) => reason.name(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,6 +120,7 @@ pub struct FlowSummary {
     pub phase: FlowPhase,
     pub alerted: bool,
     pub blocked: bool,
+    pub decrypted: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

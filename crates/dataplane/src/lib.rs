@@ -5,6 +5,7 @@ mod blocks;
 mod cells;
 mod classifier;
 mod counters;
+mod decryption;
 mod event;
 mod event_ring;
 mod floods;
@@ -31,14 +32,16 @@ mod wireguard;
 mod worker;
 
 pub use counters::{Counter, Counters, Totals};
+pub use decryption::{Decryption, Exemption, Grounds};
 pub use event::{
-    Detail, Event, FlowEnd, FlowPhase, FlowSummary, PacketSummary, TcpSummary, Tunnel,
+    Detail, Event, FlowEnd, FlowPhase, FlowSummary, PacketSummary, TcpSummary, Tunnel, Undecrypted,
 };
 pub use event_ring::Events;
 pub use link::{LinkChange, LinkMirror};
 pub use member::Tuning;
 pub use meter::Stopwatch;
 pub use neighbours::{Neighbour, NeighbourKind};
+pub use ngfwd_tls::Failure;
 pub use objects::{Domains, Objects, User, Users};
 pub use pipeline::MAX_HELD_FRAGMENTS;
 pub use remote::{

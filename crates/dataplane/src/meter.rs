@@ -85,9 +85,15 @@ impl Meter {
 
     #[inline]
     pub(crate) fn charge(&mut self, bucket: usize, cycles: u64) {
+        self.charge_turn(bucket, cycles);
+        self.histogram[cell(cycles)] += 1;
+    }
+
+    /// For work that is no one packet's.
+    #[inline]
+    pub(crate) fn charge_turn(&mut self, bucket: usize, cycles: u64) {
         self.buckets[bucket].cycles += cycles;
         self.poll.cycles += cycles;
-        self.histogram[cell(cycles)] += 1;
     }
 
     /// Ends a poll in which the worker's own work took `cycles`.

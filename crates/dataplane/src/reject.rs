@@ -80,18 +80,6 @@ pub(crate) fn write_page(
     known: impl Fn(u32) -> u32,
 ) -> bool {
     let Some(header) = refused.tcp() else { return false };
-    let is_plain = |it: &char| it.is_ascii_alphanumeric() || " -_.".contains(*it);
-    let rule = String::from_iter(rule.chars().filter(is_plain).take(64));
-    let body = format!(
-        "<!doctype html><title>Blocked</title><h1>This page is blocked</h1>\n\
-         <p>Your network's firewall does not allow it. If you need it, tell your administrator \
-         the name of the rule: <b>{rule}</b>\n"
-    );
-    let page = format!(
-        "HTTP/1.1 403 Forbidden\r\nContent-Type: text/html\r\nContent-Length: {}\r\n\
-         Cache-Control: no-store\r\nConnection: close\r\n\r\n{body}",
-        body.len()
-    );
     let segment = Transport::Tcp {
         sequence: known(header.acknowledgement()),
         acknowledgement: header
@@ -101,7 +89,23 @@ pub(crate) fn write_page(
         window: 0,
         options: &[],
     };
-    write_back(out, refused, &refused.layout.tuple.reverse(), segment, page.as_bytes())
+    write_back(out, refused, &refused.layout.tuple.reverse(), segment, page(rule).as_bytes())
+}
+
+/// A whole HTTP response.
+pub(crate) fn page(rule: &str) -> String {
+    let is_plain = |it: &char| it.is_ascii_alphanumeric() || " -_.".contains(*it);
+    let rule = String::from_iter(rule.chars().filter(is_plain).take(64));
+    let body = format!(
+        "<!doctype html><title>Blocked</title><h1>This page is blocked</h1>\n\
+         <p>Your network's firewall does not allow it. If you need it, tell your administrator \
+         the name of the rule: <b>{rule}</b>\n"
+    );
+    format!(
+        "HTTP/1.1 403 Forbidden\r\nContent-Type: text/html\r\nContent-Length: {}\r\n\
+         Cache-Control: no-store\r\nConnection: close\r\n\r\n{body}",
+        body.len()
+    )
 }
 
 /// The same for an ICMP error, which quotes as much as RFC 1812 and RFC 4443 allow.

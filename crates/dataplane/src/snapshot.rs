@@ -13,6 +13,7 @@ use ngfwd_wire::rss::BucketCount;
 use ngfwd_wire::{Mac, Tuple, tunnel};
 
 use crate::blocks::Blocks;
+use crate::decryption::Decryption;
 use crate::floods::{Cookies, Limits, default_threshold};
 use crate::ftp::Pinholes;
 use crate::nat::Nat;
@@ -72,6 +73,7 @@ pub struct Snapshot {
     pub(crate) balance: Balance,
     pub(crate) elephants: Elephants,
     pub(crate) policy: Arc<Policy>,
+    pub(crate) decryption: Arc<Decryption>,
     pub(crate) identify: Identify,
     pub(crate) witness: Arc<Witness>,
     pub(crate) objects: Objects,
@@ -138,6 +140,7 @@ impl Snapshot {
             policy: Arc::new(
                 earlier.map_or_else(|| Policy::new(config), |it| Policy::after(config, &it.policy)),
             ),
+            decryption: Arc::new(Decryption::new(config, earlier.map(|it| &*it.decryption))),
             identify: config.identify.clone(),
             witness: earlier.map(|it| it.witness.clone()).unwrap_or_default(),
             objects: Objects::new(config, earlier.map(|it| &it.objects)),
@@ -270,8 +273,10 @@ impl Snapshot {
 
     /// Whether policy has a use for this DNS server's answers.
     pub(crate) fn learns_from(&self, server: IpAddr) -> bool {
-        (self.policy.needs_content || !self.objects.domains.is_empty())
-            && self.identify.resolvers.contains(&server)
+        self.identify.resolvers.contains(&server)
+            && (self.policy.needs_content
+                || !self.objects.domains.is_empty()
+                || self.decryption.goes_by_names())
     }
 
     pub fn health(&self) -> &Arc<Health> {
@@ -308,7 +313,7 @@ impl Snapshot {
     pub(crate) fn logged_records(&self) -> Vec<RecordKind> {
         let record = |kind: &EventKind| match kind {
             EventKind::Alert | EventKind::Drop | EventKind::Flow | EventKind::Elephant => None,
-            EventKind::Stats => None,
+            EventKind::Stats | EventKind::Decryption => None,
             EventKind::Http => Some(RecordKind::Http),
             EventKind::Dns => Some(RecordKind::Dns),
             EventKind::Tls => Some(RecordKind::Tls),

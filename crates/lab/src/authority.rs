@@ -17,6 +17,12 @@ private_key = ca.key
 default_md = default
 default_crl_days = 7
 crl_extensions = found_by_key
+new_certs_dir = .
+rand_serial = yes
+copy_extensions = copy
+policy = by_name
+[by_name]
+commonName = supplied
 [found_by_key]
 authorityKeyIdentifier = keyid:always
 [req]
@@ -54,6 +60,14 @@ impl Authority {
     pub fn issue(&self, name: &str, subject: &str, names: &str, key: KeyKind) -> Result<()> {
         let role = format!("-CA ca.pem -CAkey ca.key -addext subjectAltName={names}");
         self.certify(name, subject, key, &role)
+    }
+
+    /// Signs an issued certificate again, for a month that is long past.
+    pub fn expire(&self, name: &str) -> Result<()> {
+        let copy = format!("x509 -x509toreq -in {name}.pem -key {name}.key -copy_extensions copy");
+        self.run(&format!("{copy} -ext subjectAltName -out {name}.csr"), &[])?;
+        let dates = "-startdate 20200101000000Z -enddate 20200201000000Z";
+        self.openssl(&format!("ca -batch -notext -in {name}.csr -out {name}.pem {dates}"), &[])
     }
 
     /// Writes `ca.crl` again.
@@ -94,8 +108,12 @@ impl Authority {
     }
 
     fn openssl(&self, line: &str, with_spaces: &[&str]) -> Result<()> {
+        self.run(&format!("{line} -config openssl.cnf"), with_spaces)
+    }
+
+    fn run(&self, line: &str, with_spaces: &[&str]) -> Result<()> {
         let mut command = Command::new("openssl");
-        command.args(line.split(' ')).args(with_spaces).args(["-config", "openssl.cnf"]);
+        command.args(line.split(' ')).args(with_spaces);
         let output = command.current_dir(&self.0).output().context("cannot run openssl")?;
         let complaint = String::from_utf8_lossy(&output.stderr);
         ensure!(output.status.success(), "`openssl {line}` failed: {complaint}");

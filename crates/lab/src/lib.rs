@@ -14,6 +14,7 @@ mod server;
 mod service;
 mod strongswan;
 mod tap;
+mod wan;
 
 pub use authority::{Authority, KeyKind};
 pub use capture::{conversation, pcap};
@@ -28,3 +29,4 @@ pub use server::{Server, download};
 pub use service::Service;
 pub use strongswan::StrongSwan;
 pub use tap::Tap;
+pub use wan::{Impairment, Wan};

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::{Host, wait_until};
+use crate::{Host, Impairment, Wan, wait_until};
 
 pub const CLIENT: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 10);
 pub const SERVER: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 80);
@@ -17,20 +17,30 @@ pub struct Network {
     pub client: Host,
     pub firewall: Host,
     pub server: Host,
+    _wans: Vec<Wan>,
 }
 
 impl Network {
     pub fn new() -> Result<Self> {
+        Self::impaired([None; 2])
+    }
+
+    /// On the client's side, and on the server's.
+    pub fn impaired(links: [Option<Impairment>; 2]) -> Result<Self> {
         let (client, firewall, server) = (Host::new()?, Host::new()?, Host::new()?);
         let sides = [(&client, "lan0", CLIENT, CLIENT6), (&server, "wan0", SERVER, SERVER6)];
-        for (host, port, address, address6) in sides {
-            firewall.cable(port, host, "eth0")?;
+        let mut wans = Vec::new();
+        for ((host, port, address, address6), link) in sides.into_iter().zip(links) {
+            match link {
+                Some(link) => wans.push(Wan::between([(&firewall, port), (host, "eth0")], link)?),
+                None => firewall.cable(port, host, "eth0")?,
+            }
             host.configure("eth0", &format!("{address}/24 {address6}/64"), "")?;
         }
         for (host, ..) in sides {
             wait_until("the link is up", || host.has_link())?;
         }
-        Ok(Self { client, firewall, server })
+        Ok(Self { client, firewall, server, _wans: wans })
     }
 }
 

@@ -33,6 +33,29 @@ impl Service {
         Self::start(host, command, 9090).context("cannot start Prometheus")
     }
 
+    /// One process, with `http` in its `http` block. Paths start at `folder`, and it listens on `port`.
+    pub fn nginx(host: &Host, folder: &Path, http: &str, port: u16) -> Result<Self> {
+        let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
+        let temporary = temporary.map(|it| format!("{it}_temp_path tmp-{port};")).concat();
+        let settings = format!(
+            "daemon off; master_process off; pid nginx-{port}.pid; error_log nginx-{port}.log;
+             worker_rlimit_nofile 16384; events {{ worker_connections 16000; }}
+             http {{ access_log off; {temporary} {http} }}"
+        );
+        let file = folder.join(format!("nginx-{port}.conf"));
+        std::fs::write(&file, settings)?;
+        let unpacked =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/nginx/usr/sbin/nginx");
+        let mut command =
+            host.command(if unpacked.exists() { &unpacked } else { Path::new("nginx") });
+        command.args(["-e", "stderr", "-p"]).arg(folder).arg("-c").arg(file);
+        Self::start(host, command, port).context("cannot start nginx")
+    }
+
+    pub fn id(&self) -> u32 {
+        self.0.id()
+    }
+
     fn start(host: &Host, mut command: Command, port: u16) -> Result<Self> {
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         let service = Self(command.spawn()?);

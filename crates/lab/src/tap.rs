@@ -23,6 +23,8 @@ impl Tap {
             let tap = Self(File::from_raw_fd(socket));
             let on = ptr::from_ref(&1).cast();
             check(libc::setsockopt(socket, libc::SOL_PACKET, libc::PACKET_AUXDATA, on, 4))?;
+            let room = ptr::from_ref(&(16 << 20)).cast();
+            check(libc::setsockopt(socket, libc::SOL_SOCKET, libc::SO_RCVBUFFORCE, room, 4))?;
             let mut address: libc::sockaddr_ll = mem::zeroed();
             address.sll_family = libc::AF_PACKET as u16;
             address.sll_protocol = (libc::ETH_P_ALL as u16).to_be();

@@ -40,6 +40,7 @@ pub use dns::Lookup;
 pub use field::{Field, Shape};
 pub use pools::{Pools, Spares};
 pub use protocol::{Protocol, Transport};
+pub use quic::opens_quic;
 pub use session::{Phase, Session};
 pub use sink::{Announcement, Limit, Sink, Tx};
 pub use tls::hello::tls_versions;

@@ -266,9 +266,14 @@ impl Socket {
         let offset = offset_of(sequence, self.terms.next[0], next);
         let is_in_flight = (acknowledged.cast_signed()..next.cast_signed()).contains(&offset);
         if let Some(size) = segment_size.filter(|_| is_in_flight) {
-            self.sender.narrow(payload_room(&self.terms, size.max(512)));
+            self.limit_segments(size);
         }
         is_in_flight
+    }
+
+    /// No more than `segment_size` fits the path.
+    pub fn limit_segments(&mut self, segment_size: u16) {
+        self.sender.narrow(payload_room(&self.terms, segment_size.max(512)));
     }
 
     /// How many segments have been sent again since this was last asked.

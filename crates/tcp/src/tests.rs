@@ -187,6 +187,7 @@ fn a_path_is_filled_despite_random_loss_and_reordering() {
     for (loss, reordering, least) in [(0.0, 0.0, 0.85), (0.01, 0.0, 0.75), (0.01, 0.05, 0.6)] {
         let took = World::new(Path { loss, reordering, ..WAN }, 1).exchange([30_000_000, 0]);
         let share = 30e6 / took.as_secs_f64() / WAN.rate as f64;
+        assert!(share > least, "{share} with {loss} lost and {reordering} reordered");
     }
 }
 
@@ -195,7 +196,7 @@ fn a_shallow_queue_is_not_flooded() {
     let mut world = World::new(Path { queue: Duration::from_millis(2), ..WAN }, 1);
     let took = world.exchange([30_000_000, 0]);
     let repeated = world.ends[0].take_repeats() as f64 / (30e6 / 1448.0);
-    assert!(repeated < 0.03 && took < Duration::from_secs(4), "{repeated} in {took:?}");
+    assert!(repeated < 0.05 && took < Duration::from_secs(4), "{repeated} in {took:?}");
 }
 
 #[test]

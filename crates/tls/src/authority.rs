@@ -95,9 +95,9 @@ impl Authority {
         is_faithful.then_some(authority).ok_or_else(|| odd_subject.into())
     }
 
-    /// Negative once it has expired.
-    pub fn days_left(&self) -> i64 {
-        (self.expires - OffsetDateTime::now_utc()).whole_seconds().div_euclid(86_400)
+    /// In Unix time.
+    pub fn expires(&self) -> i64 {
+        self.expires.unix_timestamp()
     }
 
     /// `original` has been verified, and so have all its names against its issuers' constraints.

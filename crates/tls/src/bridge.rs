@@ -12,6 +12,7 @@ const RECORD_COST: usize = 512;
 const BAD_RECORD_MAC: u8 = 20;
 const CERTIFICATE_REQUIRED: u8 = 116;
 
+#[derive(PartialEq, Eq)]
 pub enum Ruling {
     Pass,
     /// The same bytes are to be shown again shortly.

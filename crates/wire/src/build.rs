@@ -43,6 +43,17 @@ pub const fn ethernet(ipv6: bool) -> [u8; 14] {
 /// Replaces the contents of `out` with a frame that starts with the `link` header.
 /// The caller keeps `payload` short enough for one IP packet.
 pub fn frame(out: &mut Vec<u8>, link: &[u8], tuple: &Tuple, transport: Transport, payload: &[u8]) {
+    frame_of(out, link, (tuple, 0), transport, &[payload]);
+}
+
+/// The same with a traffic class, and a payload in parts.
+pub fn frame_of(
+    out: &mut Vec<u8>,
+    link: &[u8],
+    (tuple, class): (&Tuple, u8),
+    transport: Transport,
+    payload: &[&[u8]],
+) {
     const TTL: u8 = 64;
     out.clear();
     out.extend(link);
@@ -50,14 +61,14 @@ pub fn frame(out: &mut Vec<u8>, link: &[u8], tuple: &Tuple, transport: Transport
         Transport::Tcp { options, .. } => 20 + options.len(),
         Transport::Udp | Transport::Icmp { .. } => 8,
     };
-    let length = (header_length + payload.len()) as u16;
+    let length = (header_length + payload.iter().map(|part| part.len()).sum::<usize>()) as u16;
     if tuple.ipv6 {
         let [high, low] = length.to_be_bytes();
-        out.extend([0x60, 0, 0, 0, high, low, tuple.protocol, TTL]);
+        out.extend([0x60 | class >> 4, class << 4, 0, 0, high, low, tuple.protocol, TTL]);
         out.extend(tuple.addresses.map(u128::to_be_bytes).as_flattened());
     } else {
         let [high, low] = (length + 20).to_be_bytes();
-        out.extend([0x45, 0, high, low, 0, 0, 0x40, 0, TTL, tuple.protocol, 0, 0]);
+        out.extend([0x45, class, high, low, 0, 0, 0x40, 0, TTL, tuple.protocol, 0, 0]);
         out.extend(tuple.addresses.map(|address| (address as u32).to_be_bytes()).as_flattened());
         let header = &mut out[link.len()..];
         let sum = checksum::of(header);
@@ -82,7 +93,7 @@ pub fn frame(out: &mut Vec<u8>, link: &[u8], tuple: &Tuple, transport: Transport
             out.extend([[kind, code, 0, 0], rest].as_flattened())
         }
     }
-    out.extend(payload);
+    payload.iter().for_each(|part| out.extend_from_slice(part));
     let message = &mut out[start..];
     let (at, sum) = match (tuple.protocol, checksum::of_transport(tuple, message)) {
         (TCP, sum) => (16, sum),

@@ -96,6 +96,16 @@ impl<'a> Datagram<'a> {
         self.network().get(if self.layout.tuple.ipv6 { 7 } else { 8 }).copied().unwrap_or(0)
     }
 
+    /// DSCP, and ECN in the low two bits.
+    #[inline]
+    pub fn class(&self) -> u8 {
+        match *self.network() {
+            [first, second, ..] if self.layout.tuple.ipv6 => first << 4 | second >> 4,
+            [_, class, ..] => class,
+            _ => 0,
+        }
+    }
+
     /// Whether a router may cut it into fragments.
     #[inline]
     pub fn may_fragment(&self) -> bool {

@@ -31,6 +31,16 @@ impl<'a> Header<'a> {
         self.bytes[0]
     }
 
+    /// What would have fitted, if it says that a packet was too big.
+    pub fn mtu(&self) -> Option<u16> {
+        match (self.ipv6, self.bytes) {
+            (false, &[3, 4, .., high, low]) | (true, &[2, _, _, _, 0, 0, high, low]) => {
+                Some(u16::from_be_bytes([high, low]))
+            }
+            _ => None,
+        }
+    }
+
     pub fn code(&self) -> u8 {
         self.bytes[1]
     }

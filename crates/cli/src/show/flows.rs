@@ -37,7 +37,7 @@ pub(crate) fn row(flow: &Flow) -> [String; 12] {
         or_dash(flow.state.to_possible_value().as_ref().map(|it| it.get_name())),
         or_dash(flow.app.as_ref().or(flow.app_proto.as_ref())),
         or_dash(flow.policy.as_ref()),
-        flow.treatment.clone(),
+        format!("{}{}", flow.treatment, if flow.decrypted { ",decrypted" } else { "" }),
         number(client.packets + server.packets),
         rounded((client.bytes + server.bytes) as f64),
         duration(flow.age_seconds),

@@ -6,6 +6,7 @@ mod network;
 pub(crate) mod objects;
 mod policy;
 mod rules;
+mod tls;
 mod tunnels;
 mod workers;
 
@@ -16,6 +17,7 @@ use ngfwd_api::network::NetworkQuery;
 use ngfwd_api::objects::UserQuery;
 use ngfwd_api::policy::PolicyQuery;
 use ngfwd_api::rules::RuleQuery;
+use ngfwd_api::tls::TlsQuery;
 use ngfwd_api::tunnels::TunnelQuery;
 use ngfwd_api::workers::DropQuery;
 
@@ -63,6 +65,8 @@ enum Subject {
     /// Lists and their age, and the addresses of policy's domains
     #[command(alias = "domains")]
     Lists,
+    /// What is decrypted, what has failed, and what is exempted automatically
+    Tls(TlsQuery),
 }
 
 #[derive(clap::Args, serde::Serialize)]
@@ -94,6 +98,7 @@ pub(crate) fn run(Arguments { subject, target, style }: &Arguments) -> Result<()
         Subject::Drops(query) => style.print(&daemon.get("/v1/drops", query)?, workers::drops),
         Subject::Users(query) => style.print(&daemon.get("/v1/users", query)?, objects::users),
         Subject::Lists => style.print(&daemon.get("/v1/lists", &())?, objects::lists),
+        Subject::Tls(query) => style.print(&daemon.get("/v1/tls", query)?, tls::tls),
         Subject::Blocks(query) => style.print(&daemon.get("/v1/blocks", query)?, act::blocks),
     }
 }

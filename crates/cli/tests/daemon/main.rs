@@ -5,6 +5,7 @@ mod support;
 
 mod foreign;
 mod gateway;
+mod secure;
 mod sites;
 
 mod as_root {
@@ -13,7 +14,10 @@ mod as_root {
     mod bonds;
     mod capture;
     mod changes;
+    mod decrypting;
+    mod decrypting_paths;
     mod esp;
+    mod exempting;
     mod filtering;
     mod floods;
     mod forwarding;
@@ -36,9 +40,10 @@ mod as_root {
 }
 
 use std::fs;
+use std::net::{Ipv4Addr, UdpSocket};
 use std::path::Path;
 
-use ngfwd_lab::{Daemon, Host, Network, Server, download, wait_until};
+use ngfwd_lab::{CLIENT, Daemon, Host, Network, SERVER, Server, download, wait_until};
 use tempfile::TempDir;
 
 struct Lab {
@@ -84,6 +89,24 @@ fn assert_downloads(client: &Host, server: &str, length: usize) {
     let output = client.curl(120, &format!("http://{server}/{length}")).output().unwrap();
     assert!(output.status.success(), "{server}: {}", String::from_utf8_lossy(&output.stderr));
     assert!(output.stdout == download(length), "the download from {server} differs");
+}
+
+/// Asks the server about a name, and has it answer so.
+fn look_up(network: &Network, name: &str, address: Ipv4Addr) {
+    let resolver = network.server.enter(|| UdpSocket::bind((SERVER, 53))).unwrap();
+    let client = network.client.enter(|| UdpSocket::bind((CLIENT, 0))).unwrap();
+    [&resolver, &client]
+        .iter()
+        .for_each(|it| it.set_read_timeout(Some(gateway::PATIENCE)).unwrap());
+    let mut message = b"\0\x07\x01\0\0\x01\0\0\0\0\0\0".to_vec();
+    name.split('.').for_each(|it| message.extend([it.len() as u8].iter().chain(it.as_bytes())));
+    message.extend(b"\0\0\x01\0\x01");
+    client.send_to(&message, (SERVER, 53)).unwrap();
+    let asker = resolver.recv_from(&mut [0; 512]).unwrap().1;
+    (message[2], message[7]) = (0x81, 1);
+    message.extend(b"\xc0\x0c\0\x01\0\x01\0\0\0\x3c\0\x04".iter().chain(&address.octets()));
+    resolver.send_to(&message, asker).unwrap();
+    client.recv(&mut [0; 512]).unwrap();
 }
 
 fn wait_for_log(daemon: &Daemon, text: &str, times: usize) {

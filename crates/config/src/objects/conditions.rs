@@ -90,14 +90,14 @@ impl<'a> Vocabulary<'a> {
         ))
     }
 
-    fn app(&self, value: Value<'_>) -> Checked<App> {
+    pub(crate) fn app(&self, value: Value<'_>) -> Checked<App> {
         let name = value.text()?;
         self.catalog.find(&name.to_ascii_lowercase()).ok_or_else(|| {
             value.fault(unknown("application", name, self.catalog.entries().map(|it| it.name)))
         })
     }
 
-    fn category(&self, value: Value<'_>) -> Checked<Vec<App>> {
+    pub(crate) fn category(&self, value: Value<'_>) -> Checked<Vec<App>> {
         let (name, entries) = (value.text()?, self.catalog.entries());
         let known = BTreeSet::from_iter(entries.clone().map(|it| &*it.category));
         let apps = Vec::from_iter(
@@ -119,7 +119,7 @@ impl<'a> Vocabulary<'a> {
         Ok(Threshold { scorer: found.scorer.clone(), percent })
     }
 
-    fn list_of_names(&self, value: Value<'_>) -> Checked<usize> {
+    pub(crate) fn list_of_names(&self, value: Value<'_>) -> Checked<usize> {
         let (name, lists) =
             (value.text()?, || self.lists.iter().filter(|it| it.countries.is_empty()));
         let place = self.lists.iter().position(|it| it.name == name && it.countries.is_empty());

@@ -10,6 +10,8 @@ use std::rc::Rc;
 
 use self::extent::{Extent, FIELDS, Part, Point, address_of, covers, extents};
 use crate::Selector;
+use crate::document::Value;
+use crate::error::{Fault, first_few};
 
 const WORDS: usize = 64;
 const BATCH: usize = WORDS * 64;
@@ -20,18 +22,33 @@ const MOST_WORK: usize = 50_000_000;
 type Bits = [u64; WORDS];
 
 #[derive(Default)]
-pub(crate) struct Findings {
+struct Findings {
     /// Each shadowed rule, in order, with the first that covers it.
-    pub(crate) shadowed: Vec<(usize, usize)>,
+    shadowed: Vec<(usize, usize)>,
     /// The first rule that was not compared with all before it, for lack of time.
-    pub(crate) stopped_at: Option<usize>,
+    stopped_at: Option<usize>,
 }
 
-/// Each selector comes with whether its rule takes every flow that it matches.
-pub(crate) fn search<'a>(
+/// Each selector comes with whether its rule takes every flow that it matches. `rule` gives the
+/// entry, name and line of the one at a place.
+pub(crate) fn warnings<'a>(
     all: impl Iterator<Item = (&'a Selector, bool)>,
     zones: usize,
-) -> Findings {
+    rule: impl Fn(usize) -> (Value<'a>, &'a str, usize),
+) -> Vec<Fault> {
+    let Findings { shadowed, stopped_at } = search(all, zones);
+    let mut warnings = first_few(shadowed.into_iter().map(|(later, earlier)| {
+        let ((entry, own, _), (_, name, line)) = (rule(later), rule(earlier));
+        entry.fault(format!(
+            "the rule {own:?} never matches: {name:?}, on line {line}, takes all of its flows"
+        ))
+    }));
+    let unsure = "the rules are too alike to find all shadowed ones from here on";
+    warnings.extend(stopped_at.map(|at| rule(at).0.fault(unsure)));
+    warnings
+}
+
+fn search<'a>(all: impl Iterator<Item = (&'a Selector, bool)>, zones: usize) -> Findings {
     let (selectors, takes_all): (Vec<_>, Vec<_>) = all.unzip();
     let rules = extents(selectors.into_iter(), zones);
     let (mut found, mut work) = (Findings::default(), 0);

@@ -13,6 +13,7 @@ mod problem;
 mod socket;
 mod status;
 mod tables;
+mod tls;
 mod trace;
 mod why;
 
@@ -45,6 +46,7 @@ fn routes() -> Routes {
         .merge(tables::routes())
         .merge(blocks::routes())
         .merge(objects::routes())
+        .merge(tls::routes())
 }
 
 pub(crate) fn router(daemon: Arc<Daemon>) -> Router {

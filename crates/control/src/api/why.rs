@@ -46,6 +46,9 @@ fn recall(daemon: &Daemon, address: &str) -> Result<Why> {
 fn describe(incident: &incidents::Incident, daemon: &Daemon, running: &Running) -> Incident {
     let (kind, stage, reason, explanation) = match incident.cause {
         Cause::Drop(it) => (IncidentKind::Drop, stage::of(it), it.name(), it.description()),
+        Cause::Undecryptable(it) => {
+            (IncidentKind::Drop, stage::DECRYPTION, it.name(), it.description())
+        }
         Cause::Alert { blocked } => {
             let (reason, explanation) = match blocked {
                 true => ("blocked", "An IPS rule matched, and dropped the packet."),

@@ -103,6 +103,7 @@ impl Line<'_> {
             Detail::Drop { .. } => "drop",
             Detail::Flow { .. } => "flow",
             Detail::Elephant { .. } => "elephant",
+            Detail::Decryption { .. } => "decryption",
             Detail::Record(kind) => kind.name(),
         };
         let vlans = event.vlans.iter().rposition(|&id| id != 0).map(|last| &event.vlans[..=last]);
@@ -125,6 +126,7 @@ impl Line<'_> {
         if event.app.how.is_some() || matches!(event.detail, Detail::Flow { .. }) {
             map.serialize_entry("app", event.app.app.name())?;
         }
+        optional(map, "decrypted", event.flow.map(|flow| flow.decrypted).filter(|&it| it))?;
         optional(map, "app_source", event.app.how.map(How::name))?;
         if let Some(User { name, groups, posture }) = event.user.as_deref() {
             optional(map, "user", name.as_ref())?;
@@ -160,6 +162,11 @@ impl Line<'_> {
                 let action = named.map(|(name, _)| name);
                 map.serialize_entry("elephant", &Elephant { action, core_percent })?;
                 optional(map, "flow", event.flow.map(|flow| format.flow(&flow, None)))
+            }
+            Detail::Decryption { outcome, rule, name } => {
+                let (action, reason) = (outcome.action(), outcome.reason());
+                let fields = Decryption { action, reason, rule, sni: name.as_deref() };
+                map.serialize_entry("decryption", &fields)
             }
             Detail::Flow { end } => {
                 optional(map, "flow", event.flow.map(|flow| format.flow(&flow, Some(*end))))?;
@@ -222,6 +229,15 @@ struct Alert<'a> {
 struct Elephant {
     action: Option<&'static str>,
     core_percent: u8,
+}
+
+#[derive(Serialize)]
+struct Decryption<'a> {
+    action: &'static str,
+    reason: &'static str,
+    rule: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sni: Option<&'a str>,
 }
 
 #[derive(Serialize)]

@@ -31,6 +31,7 @@ pub(crate) fn flow_event() -> Event {
             tcp_flags: [0x1a, 0x12],
             phase: FlowPhase::Established,
             alerted: true,
+            decrypted: false,
             blocked: true,
         }),
         app_proto: Some("http"),

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use ngfwd_config::{Nat, Profile, ReversePath, Scope};
+use ngfwd_config::{DecryptRule, Nat, Profile, ReversePath, Scope};
 use ngfwd_dataplane::{Destination, NatChoice, NextHop, Opening, Ruled};
 use ngfwd_inspect::Skip;
 use ngfwd_wire::{DropReason, Tuple};
@@ -34,7 +34,20 @@ impl Story<'_> {
         opening.source_nat.into_iter().for_each(|it| self.tell_source_nat(opening, it));
         if opening.is_open {
             self.tell_inspection(opening, ruling);
+            opening.decryption.into_iter().for_each(|rule| self.tell_decryption(rule));
         }
+    }
+
+    fn tell_decryption(&mut self, place: usize) {
+        let DecryptRule { name, line, profile, except, .. } =
+            &self.explainer.config.tls.rules[place];
+        let says = match profile {
+            None => "exempts it",
+            Some(_) if *except == Default::default() => "decrypts it if it is TLS",
+            Some(_) => "decrypts it if it is TLS, unless its server has an excepted name",
+        };
+        let basis = self.explainer.named(name, *line);
+        self.tell("decryption", format!("rule \"{name}\" {says}"), Some(basis));
     }
 
     fn tell_ingress(&mut self, number: usize) {

@@ -1,4 +1,5 @@
-//! Keeps what policy names up to date without a reload: users, lists and domains' addresses.
+//! Keeps what policy names up to date without a reload: users, lists and domains' addresses. The
+//! threads that score and sign for the workers start here too.
 
 mod bindings;
 mod domains;
@@ -8,7 +9,7 @@ pub(crate) mod users;
 
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tracing::warn;
 
@@ -17,7 +18,7 @@ pub(crate) use self::feeds::{Feeds, carry_downloads, list};
 pub use self::radius::RadiusPort;
 use crate::Daemon;
 
-/// How long it may take to notice that a reload has added the first model.
+/// How long it may take to notice that a reload has added the first model, or rule that decrypts.
 const FIRST_SCORE: Duration = Duration::from_millis(20);
 const SCORING_PAUSE: Duration = Duration::from_micros(500);
 const PAUSE: Duration = Duration::from_millis(200);
@@ -29,6 +30,7 @@ pub(crate) fn start(daemon: &Arc<Daemon>) -> std::io::Result<()> {
     repeat("ngfwd-fetch", PAUSE, daemon, |daemon| feeds::refresh_due(daemon, true))?;
     repeat("ngfwd-lists", PAUSE, daemon, |daemon| feeds::refresh_due(daemon, false))?;
     repeat("ngfwd-scores", FIRST_SCORE, daemon, score)?;
+    repeat("ngfwd-notary", Duration::ZERO, daemon, sign)?;
     repeat("ngfwd-users", PAUSE, daemon, users::enforce)
 }
 
@@ -44,6 +46,21 @@ fn score(daemon: &Daemon) -> anyhow::Result<()> {
             thread::sleep(SCORING_PAUSE);
         }
     }
+}
+
+/// Signs certificates for a while, as workers ask for them.
+fn sign(daemon: &Daemon) -> anyhow::Result<()> {
+    let Some(notary) = daemon.snapshot().decryption().notary() else {
+        thread::sleep(FIRST_SCORE);
+        return Ok(());
+    };
+    let began = Instant::now();
+    while began.elapsed() < PAUSE {
+        notary.wait(PAUSE);
+        notary.serve();
+    }
+    daemon.snapshot().decryption().tidy(daemon.clock.now());
+    Ok(())
 }
 
 fn repeat(

@@ -86,6 +86,7 @@ fn describe(record: &FlowRecord, config: &Config, now: Time) -> Flow {
         user: record.user.as_ref().and_then(|user| user.name.clone()),
         policy: record.policy.as_deref().map(Into::into),
         treatment: record.treatment.into(),
+        decrypted: summary.decrypted,
         alerted: summary.alerted,
         age_seconds: now.since(summary.start).as_secs(),
         idle_seconds: now.since(summary.last).as_secs(),

@@ -7,6 +7,7 @@ pub(crate) mod policy;
 pub(crate) mod rules;
 pub(crate) mod shortlist;
 pub(crate) mod terms;
+pub(crate) mod tls;
 pub(crate) mod tunnels;
 pub(crate) mod workers;
 

@@ -1,7 +1,7 @@
 //! How much is known of what a flow carries, and what policy makes of that.
 
 use ngfwd_apps::Evidence;
-use ngfwd_protocols::Spares;
+use ngfwd_protocols::{Protocol, Spares};
 use ngfwd_wire::{Direction, DropReason, Tuple};
 
 use super::{Extras, Flow};
@@ -50,6 +50,11 @@ impl Flow {
         }
     }
 
+    /// Whether a page can answer what comes this way.
+    pub(crate) fn is_browsers_request(&self, direction: Direction) -> bool {
+        self.protocol == Some(Protocol::Http) && direction == Direction::ToServer
+    }
+
     pub(crate) fn ruling(
         &self,
         real: &Tuple,
@@ -57,7 +62,8 @@ impl Flow {
         snapshot: &Snapshot,
     ) -> Ruling {
         let is_known = !matches!(self.stage, Stage::Unexamined | Stage::Evasive | Stage::Pending);
-        let carrier = self.protocol.map(|it| snapshot.identify.catalog.of_protocol(it));
+        let carrier = if self.is_decrypted() { Some(Protocol::Tls) } else { self.protocol };
+        let carrier = carrier.map(|it| snapshot.identify.catalog.of_protocol(it));
         let content = is_known.then_some(Content { finding: self.finding, carrier, request });
         let facts = Facts { objects: &snapshot.objects, start: self.start, content };
         match snapshot.policy.judge(&self.question(real, snapshot), &facts) {

@@ -186,7 +186,11 @@ impl Flow {
     }
 
     pub(crate) fn app_proto(&self) -> Option<&'static str> {
-        self.inspection.app().or(self.protocol).map(Protocol::name)
+        self.inspection
+            .app()
+            .or(self.protocol)
+            .or(self.is_decrypted().then_some(Protocol::Tls))
+            .map(Protocol::name)
     }
 
     pub(crate) fn extras(&mut self) -> &mut Extras {
@@ -329,6 +333,7 @@ impl Flow {
             phase: self.phase(),
             alerted: self.alerted,
             blocked: self.treatment.is_refused(),
+            decrypted: self.is_decrypted(),
         }
     }
 }

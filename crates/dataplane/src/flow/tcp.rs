@@ -83,6 +83,17 @@ impl Tcp {
         }
     }
 
+    /// For a segment that a proxy's socket has taken. Numbers are that socket's business.
+    pub(crate) fn note_relayed(&mut self, direction: Direction, flags: u8) {
+        self.sides[direction.index()].flags |= flags;
+        self.established = true;
+    }
+
+    /// The proxy has finished.
+    pub(crate) fn close(&mut self) {
+        self.reset_by = Some(Direction::ToServer);
+    }
+
     /// Whether an ICMP error could honestly quote this sequence number (RFC 5927).
     pub(crate) fn is_in_flight(&self, direction: Direction, sequence: u32) -> bool {
         let side = &self.sides[direction.index()];

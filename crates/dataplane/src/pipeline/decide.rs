@@ -1,8 +1,8 @@
 //! Has policy judge a flow again, once its application or one of its requests is known.
 
 use ngfwd_apps::{Evidence, Sample, Visit, Waiting};
-use ngfwd_inspect::{Inspector, Notify, Protocol};
-use ngfwd_wire::{Direction, DropReason, Packet, Time, Tuple};
+use ngfwd_inspect::{Inspector, Notify};
+use ngfwd_wire::{Direction, Packet, Time, Tuple};
 
 use super::identify::Halt;
 use super::{Arrival, Output};
@@ -17,7 +17,6 @@ impl<P: Packet> Output<P> {
         inspector: &mut Inspector,
         entry: &mut Entry<Flow>,
         mut evidence: Box<Evidence>,
-        arrival: &Arrival<P>,
         &Sample { direction, offset, now, .. }: &Sample<'_>,
     ) -> Result<(), Halt> {
         let (real, flow) = (entry.real(), &mut entry.value);
@@ -51,9 +50,6 @@ impl<P: Packet> Output<P> {
         }
         self.obey(inspector, entry, Some(ruling));
         self.foregone.take_if(|_| entry.value.treatment != Treatment::Inspect);
-        if ruling.refusal == Some(DropReason::PolicyReject) {
-            self.turn_away(arrival, &entry.value, direction);
-        }
         Ok(())
     }
 
@@ -75,13 +71,12 @@ impl<P: Packet> Output<P> {
 
     /// A browser is shown why, and anything else is reset.
     #[cold]
-    fn turn_away(&mut self, arrival: &Arrival<P>, flow: &Flow, direction: Direction) {
+    pub(super) fn turn_away(&mut self, arrival: &Arrival<P>, flow: &Flow, direction: Direction) {
         let spliced = flow.splice().zip(Some(direction));
         let known =
             |number| spliced.map_or(number, |(splice, way)| splice.outward(way.reverse(), number));
         let rule = self.snapshot.policy.name(flow.rule).unwrap_or_default();
-        let is_browser = flow.protocol == Some(Protocol::Http) && direction == Direction::ToServer;
-        let is_shown = is_browser
+        let is_shown = flow.is_browsers_request(direction)
             && reject::write_page(&mut self.scratch, &arrival.datagram(), &rule, known)
             && self.may_reject(arrival, false);
         if is_shown {

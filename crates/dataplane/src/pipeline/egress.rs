@@ -36,7 +36,7 @@ impl<P: Packet> Output<P> {
                 Fate::Keep => self.for_keeper.extend(arrivals.next()),
                 Fate::Terminate => self.terminated.extend(arrivals.next()),
                 Fate::Unscored => arrivals.next().into_iter().for_each(|it| self.await_score(it)),
-                Fate::Drop => drop(arrivals.next()),
+                Fate::Drop | Fate::Consumed => drop(arrivals.next()),
                 Fate::HandOff { bucket } => {
                     let addressee = Addressee::Bucket(bucket);
                     arrivals.next().into_iter().for_each(|it| self.hand_off(addressee, it))

@@ -276,7 +276,7 @@ impl<P: Packet> Express<'_, P> {
             && flow.epoch == self.epoch
             && !entry.is_expired(second)
             && (flow.ingress[direction.index()] == probe.port || self.origin.is_guess)
-            && flow.splice().is_none()
+            && flow.is_end_to_end()
             && (packet.rx_checksum() == RxChecksum::Good
                 || !snapshot.verify_checksums
                 || Plain::checksums_are_valid(frame));

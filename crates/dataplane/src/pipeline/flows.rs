@@ -1,6 +1,6 @@
 //! A whole packet's way through its flow: find it, track it, then inspect.
 
-use ngfwd_inspect::{Cause, Notify, Verdict};
+use ngfwd_inspect::{Cause, Inspector, Notify, Verdict};
 use ngfwd_wire::{Direction, DropReason, Packet, Tuple, normalise};
 
 use super::identify::Halt;
@@ -8,10 +8,10 @@ use super::orders::refusal_of;
 use super::output::Dropped;
 use super::report::Context;
 use super::tunnels::Cargo;
-use super::{Arrival, Fate, Lookup, Pipeline, own};
+use super::{Arrival, Fate, Lookup, Output, Pipeline, own};
 use crate::flow::{Flow, Step, Transport, Treatment};
-use crate::table::{self, Entry};
-use crate::{Counter, FlowEnd, Snapshot};
+use crate::table::{self, Entry, Second, Table};
+use crate::{Counter, FlowEnd, Snapshot, decryption};
 
 /// A flow's state before the packet in hand was tracked.
 #[derive(Clone, Copy, Default)]
@@ -67,6 +67,9 @@ impl<P: Packet> Pipeline<P> {
             return Err(self.fail_hop(arrival, lookup, at, direction, trouble));
         }
         let flow = &mut entry.value;
+        if flow.is_relayed() {
+            return self.relay(arrival, lookup, at, direction);
+        }
         let before = Before::of(flow, &out.snapshot);
         let step = flow
             .splice()
@@ -199,26 +202,69 @@ impl<P: Packet> Pipeline<P> {
                 }
             }
         }
-        if entry.value.splice().is_some() && refusal.is_none() {
-            refusal = out.leave_spliced(arrival, entry, direction).err();
+        let mut is_held = false;
+        if !entry.value.is_end_to_end() && refusal.is_none() {
+            match out.intercept(inspector, entry, arrival, direction) {
+                Ok(is_taken) => is_held = is_taken,
+                Err(reason) => refusal = Some(reason),
+            }
         }
         let dropped = refusal
             .filter(|_| !waits)
             .map(|it| out.refuse(arrival, Some((Context::Flow(entry), direction)), it));
-        let (timeout, evictable) = entry.value.lease(&out.snapshot);
-        let is_half_open = entry.value.is_half_open();
-        if is_half_open != before.was_half_open {
-            out.tally[Counter::FlowsHalfOpen] += u64::from(is_half_open);
-            out.tally[Counter::FlowsHalfOpen] -= u64::from(before.was_half_open);
-            flows.count_mark(is_half_open);
-        }
-        flows.reschedule(at, table::deadline(arrival.second(), timeout), evictable);
+        out.extend_lease(flows, at, before.was_half_open, arrival.second());
         let fate = match cargo {
+            _ if is_held => self.hold(arrival, lookup, at),
             _ if waits => Fate::Unscored,
             Ok(Cargo::Plain) => Fate::Forward,
             _ => Fate::Open,
         };
         dropped.map_or(Ok(fate), Err)
+    }
+
+    #[inline(never)]
+    fn hold(&mut self, arrival: &Arrival<P>, lookup: &Lookup, at: usize) -> Fate {
+        self.wake(lookup.bucket, at, decryption::Cause::Packet, [arrival.clock; 2]);
+        self.out.consume(arrival)
+    }
+}
+
+impl<P: Packet> Output<P> {
+    /// For a flow with a proxy or a splice. True if the packet goes no further.
+    #[inline(never)]
+    fn intercept(
+        &mut self,
+        inspector: &mut Inspector,
+        entry: &mut Entry<Flow>,
+        arrival: &mut Arrival<P>,
+        direction: Direction,
+    ) -> Result<bool, DropReason> {
+        let is_held =
+            entry.value.proxy().is_some() && self.watch(inspector, entry, arrival, direction)?;
+        if !is_held && entry.value.splice().is_some() {
+            self.leave_spliced(arrival, entry, direction)?;
+        }
+        Ok(is_held)
+    }
+
+    /// Restarts the timeout of the flow `at`, whose state has just changed.
+    #[inline(always)]
+    pub(super) fn extend_lease(
+        &mut self,
+        flows: &mut Table<Flow>,
+        at: usize,
+        was_half_open: bool,
+        now: Second,
+    ) {
+        let flow = &flows.entry(at).value;
+        let ((timeout, evictable), is_half_open) =
+            (flow.lease(&self.snapshot), flow.is_half_open());
+        if is_half_open != was_half_open {
+            self.tally[Counter::FlowsHalfOpen] += u64::from(is_half_open);
+            self.tally[Counter::FlowsHalfOpen] -= u64::from(was_half_open);
+            flows.count_mark(is_half_open);
+        }
+        flows.reschedule(at, table::deadline(now, timeout), evictable);
     }
 }
 

@@ -51,25 +51,36 @@ impl<P: Packet> Output<P> {
         entry: &mut Entry<Flow>,
         direction: Direction,
     ) -> Result<(), Trouble> {
+        let onward = self.find_hop(entry, direction).inspect_err(|trouble| {
+            // A tunnel is soon back, and an error could end the connection.
+            if matches!(*trouble, Trouble::Passing(reason) if reason != DropReason::TunnelDown) {
+                self.complain(arrival, Problem::NoRoute);
+            }
+        })?;
+        self.check_reach(arrival, onward.port).map_err(Trouble::Passing)?;
+        arrival.onward = Some(onward);
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn find_hop(
+        &self,
+        entry: &mut Entry<Flow>,
+        direction: Direction,
+    ) -> Result<Onward, Trouble> {
         let [arriving, to] = entry.crossing(direction);
         let flow = &mut entry.value;
         let (port, adjacency) = (
             &mut flow.ingress[direction.reverse().index()],
             &mut flow.adjacency[direction.index()],
         );
-        let onward = match self.snapshot.neighbours.mac(*adjacency) {
-            Some(mac) => Onward { to, port: *port, neighbour: Neighbour::Known(mac) },
-            None => {
-                let is_tied =
-                    direction == Direction::ToServer && arriving.addresses[0] != to.addresses[0];
-                let hop = self.reroute(arrival, &arriving.bound_for(&to), *port, is_tied)?;
-                *port = hop.port;
-                self.onward(hop, to, adjacency)
-            }
-        };
-        self.check_reach(arrival, onward.port).map_err(Trouble::Passing)?;
-        arrival.onward = Some(onward);
-        Ok(())
+        if let Some(mac) = self.snapshot.neighbours.mac(*adjacency) {
+            return Ok(Onward { to, port: *port, neighbour: Neighbour::Known(mac) });
+        }
+        let is_tied = direction == Direction::ToServer && arriving.addresses[0] != to.addresses[0];
+        let hop = self.reroute(&arriving.bound_for(&to), *port, is_tied)?;
+        *port = hop.port;
+        Ok(self.onward(hop, to, adjacency))
     }
 
     /// The same where nothing can go wrong, or else false with nothing done.
@@ -90,13 +101,7 @@ impl<P: Packet> Output<P> {
     /// A flow keeps its port while that has a route. It may move within the zone, unless it
     /// `is_tied` to the port by the address that NAT gave it.
     #[inline(never)]
-    fn reroute(
-        &mut self,
-        arrival: &Arrival<P>,
-        real: &Tuple,
-        port: u16,
-        is_tied: bool,
-    ) -> Result<NextHop, Trouble> {
+    fn reroute(&self, real: &Tuple, port: u16, is_tied: bool) -> Result<NextHop, Trouble> {
         let network = &self.snapshot.network;
         if let Some(hop) = network.route_by(real, port) {
             return Ok(hop);
@@ -107,14 +112,7 @@ impl<P: Packet> Output<P> {
                 Ok(Destination::Beyond(hop)) if !is_tied => Ok(hop),
                 _ => Err(Trouble::Stranded),
             },
-            other => {
-                let reason = other.err().unwrap_or(DropReason::NoRoute);
-                // A tunnel is soon back, and an error could end the connection.
-                if reason != DropReason::TunnelDown {
-                    self.complain(arrival, Problem::NoRoute);
-                }
-                Err(Trouble::Passing(reason))
-            }
+            other => Err(Trouble::Passing(other.err().unwrap_or(DropReason::NoRoute))),
         }
     }
 

@@ -55,6 +55,9 @@ impl<P: Packet> Pipeline<P> {
             flow.tcp().is_none_or(|tcp| tcp.is_in_flight(direction.reverse(), sequence));
         let entrance =
             check_entrance(arrival, &tuple.reverse(), entry, direction, &self.out.snapshot);
+        if entrance.is_ok() && flow.is_relayed() {
+            return self.relay_error(arrival, (lookup, at), direction, sequence);
+        }
         let (treatment, is_spliced) = (flow.treatment, sequence != known);
         if let Err(reason) = entrance.and(match treatment {
             _ if treatment.is_refused() => Err(refusal_of(entry, &self.out.snapshot)),

@@ -7,11 +7,12 @@ use ngfwd_inspect::{Inspector, Protocol};
 use ngfwd_protocols::Lookup;
 use ngfwd_wire::protocol::{TCP, UDP};
 use ngfwd_wire::tcp::{RST, SYN};
-use ngfwd_wire::{Direction, Packet, Tuple};
+use ngfwd_wire::{Direction, DropReason, Packet, Tuple};
 
 use super::admission::Plan;
+use super::orders::refusal_of;
 use super::{Arrival, Output};
-use crate::flow::{Flow, Stage};
+use crate::flow::{Flow, Stage, Treatment};
 use crate::table::Entry;
 use crate::{Counter, Snapshot};
 
@@ -68,6 +69,7 @@ impl<P: Packet> Output<P> {
         let (real, datagram) = (entry.real(), arrival.datagram());
         let tcp = entry.value.tcp().zip(datagram.tcp());
         let offset = tcp.map_or(0, |(tcp, header)| tcp.offset_of(direction, &header));
+        let flags = tcp.map_or(0, |(_, header)| header.flags());
         let sample = Sample {
             flow: &real,
             direction,
@@ -75,6 +77,24 @@ impl<P: Packet> Output<P> {
             offset,
             now: arrival.time(),
         };
+        self.examine(inspector, entry, &sample, flags)?;
+        if entry.value.treatment == Treatment::Deny
+            && refusal_of(entry, &self.snapshot) == DropReason::PolicyReject
+        {
+            self.turn_away(arrival, &entry.value, direction);
+        }
+        Ok(())
+    }
+
+    /// The same for any bytes. `flags` are TCP's.
+    pub(super) fn examine(
+        &mut self,
+        inspector: &mut Inspector,
+        entry: &mut Entry<Flow>,
+        &sample: &Sample<'_>,
+        flags: u8,
+    ) -> Result<(), Halt> {
+        let (&real, direction, offset) = (sample.flow, sample.direction, sample.offset);
         if entry.value.stage == Stage::Scoring
             && let Some(evidence) = entry.value.take_evidence()
         {
@@ -87,7 +107,7 @@ impl<P: Packet> Output<P> {
                 self.keep_evidence(&mut entry.value, evidence);
                 return Err(Halt::Unscored);
             }
-            self.decide(inspector, entry, evidence, arrival, &sample)?;
+            self.decide(inspector, entry, evidence, &sample)?;
             if entry.value.stage != Stage::Browsing {
                 return Ok(());
             }
@@ -99,10 +119,10 @@ impl<P: Packet> Output<P> {
         }
         // What policy goes by must be what the receiver will read, and in that order.
         let is_strict = flow.is_read_by(&self.snapshot.policy, direction);
-        match datagram.tcp() {
-            Some(header) if header.has(RST) => return Ok(()),
-            Some(header) if header.has(SYN) && is_strict => return Err(Halt::Undecided),
-            _ => {}
+        if flags & RST != 0 {
+            return Ok(());
+        } else if flags & SYN != 0 && is_strict {
+            return Err(Halt::Undecided);
         }
         let is_whole = flow.tcp().is_none_or(|tcp| !tcp.is_picked_up()) || flow.splice().is_some();
         let mut evidence =
@@ -123,10 +143,11 @@ impl<P: Packet> Output<P> {
                 self.keep_evidence(flow, evidence);
                 return Ok(());
             }
-            let witness = &self.snapshot.witness;
+            let (witness, was_known) = (&self.snapshot.witness, flow.finding.how.is_some());
             flow.finding = self.identifier.conclude(Some(&evidence), &real, witness, sample.now);
             flow.protocol = flow.protocol.or(evidence.protocol());
-            self.tally[Counter::FlowsIdentified] += u64::from(flow.finding.how.is_some());
+            self.tally[Counter::FlowsIdentified] +=
+                u64::from(flow.finding.how.is_some() && !was_known);
             flow.stage = Stage::Settled;
             progress == Progress::Evasive || evidence.is_garbled(wanted)
         };
@@ -136,8 +157,13 @@ impl<P: Packet> Output<P> {
             flow.stage = Stage::Resolving;
             self.overhear(&sample);
         }
-        if flow.is_provisional || was_browsing && (is_evasive || self.identifier.has_news()) {
-            return self.decide(inspector, entry, evidence, arrival, &sample);
+        // What policy said of a handshake is not its last word on what lies inside.
+        let is_inside = flow.is_decrypted() && !was_browsing && self.snapshot.policy.needs_content;
+        if flow.is_provisional
+            || is_inside
+            || was_browsing && (is_evasive || self.identifier.has_news())
+        {
+            return self.decide(inspector, entry, evidence, &sample);
         } else if was_browsing && evidence.may_ask_again() {
             self.keep_evidence(flow, evidence);
         } else {
@@ -177,7 +203,9 @@ impl<P: Packet> Output<P> {
         let Some(lookup) = Lookup::read(message) else { return };
         let Snapshot { identify, witness, objects, .. } = &*self.snapshot;
         let is_trusted = identify.resolvers.contains(&flow.destination());
+        let is_excepted = is_trusted && self.snapshot.any_rule_excepts(lookup.name());
         let is_wanted = Witness::cares_for(&identify.catalog, lookup.name())
+            || is_excepted
             || is_trusted && objects.domains.cares_for(lookup.name());
         match (direction, lookup.is_response) {
             (Direction::ToServer, false) if is_wanted => witness.note_query(flow, &lookup, now),
@@ -190,6 +218,9 @@ impl<P: Packet> Output<P> {
                 );
                 for (address, seconds) in Witness::addresses(&lookup).filter(|_| is_trusted) {
                     objects.domains.learn(lookup.name(), address, seconds, now);
+                    if is_excepted {
+                        witness.vouch(lookup.name(), address, seconds, now);
+                    }
                 }
             }
             _ => {}

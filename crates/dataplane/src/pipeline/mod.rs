@@ -6,6 +6,7 @@ mod agenda;
 mod arrival;
 mod backlog;
 mod decide;
+mod decrypt;
 mod defrag;
 mod egress;
 mod express;
@@ -43,6 +44,7 @@ use ngfwd_lb::Buckets;
 use ngfwd_wire::{BURST, Packet};
 
 use crate::counters::{Board, Counters};
+use crate::decryption::{Alarms, Rota};
 use crate::flow::Flow;
 use crate::meter::{Meter, Stopwatch};
 use crate::neighbours::Keeper;
@@ -55,6 +57,7 @@ pub(crate) use agenda::VECTOR;
 pub(crate) use arrival::Arrival;
 use backlog::{Backlog, Errands, Lane};
 pub(crate) use backlog::{MAX_BACKLOG, Turn};
+pub(crate) use decrypt::Allocate;
 use defrag::Partial;
 pub use fragments::MAX_HELD_FRAGMENTS;
 pub(crate) use ingress::Origin;
@@ -68,6 +71,7 @@ use timers::Sweep;
 pub(crate) struct Bucket<P> {
     flows: Table<Flow>,
     datagrams: Table<Partial<P>>,
+    alarms: Alarms,
     lanes: Vec<Lane<P>>,
     lanes_opened: u32,
     surveyed: Progress,
@@ -80,6 +84,7 @@ impl<P> Default for Bucket<P> {
         Self {
             flows: Table::default(),
             datagrams: Table::default(),
+            alarms: Alarms::default(),
             lanes: Vec::new(),
             lanes_opened: 0,
             surveyed: Progress::default(),
@@ -102,6 +107,8 @@ enum Fate {
     /// Allowed as far as its tunnel goes: the packet inside has the last word.
     Open,
     Drop,
+    /// A proxy has taken its bytes.
+    Consumed,
     HandOff {
         bucket: u16,
     },
@@ -140,6 +147,7 @@ pub(crate) struct Pipeline<P> {
     /// With an event device: how much more [`STOCK`] it has given back than borrowed, wrapping.
     pub(crate) parked: [u64; STOCK.len()],
     sweep: Sweep,
+    pub(crate) rota: Rota,
     board: Board,
     pub(crate) out: Output<P>,
 }
@@ -177,6 +185,7 @@ impl<P: Packet> Pipeline<P> {
                 is_transmitting: false,
                 parked: [0; STOCK.len()],
                 sweep: Sweep::default(),
+                rota: Rota::new(snapshot.buckets.get()),
                 out: Output::new(snapshot.clone(), worker, traffic)?,
             })
         };
@@ -187,11 +196,11 @@ impl<P: Packet> Pipeline<P> {
         Ok((team, counters))
     }
 
-    /// How many packets are worth gathering before a `run`. Only inspection gains from more than
-    /// a burst.
+    /// How many packets are worth gathering before a `run`. Only inspection and proxies gain from
+    /// more than a burst.
     #[inline]
     pub(crate) fn appetite(&self) -> usize {
-        if self.inspector.has_flows() { VECTOR } else { BURST }
+        if self.inspector.has_flows() || self.out.desk.is_some() { VECTOR } else { BURST }
     }
 
     pub(crate) fn publish(&self) {

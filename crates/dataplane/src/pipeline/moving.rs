@@ -48,6 +48,7 @@ impl<P: Packet> Mover<Bucket<P>, Arrival<P>> for Pipeline<P> {
         }
         self.out.partials += bucket.datagrams.len() as u64;
         self.out.has_uninspected |= bucket.has_uninspected;
+        self.rota.note(number, &bucket.alarms);
         self.backlog.take_on(number, &mut bucket.lanes, self.meter.clock);
         held.for_each(|arrival| self.accept(arrival));
     }

@@ -1,18 +1,24 @@
 //! Opens flows. One that is refused leaves no state behind, so refused floods cost no memory.
 
 use ngfwd_inspect::Notify;
+use ngfwd_wire::build::{self, Transport};
 use ngfwd_wire::tcp::{ACK, SYN};
-use ngfwd_wire::{Direction, DropReason, FlowKey, Packet, icmp};
+use ngfwd_wire::{Direction, DropReason, FlowKey, Frame, Packet, Time, Tuple, icmp};
 
 use super::admission::{Admission, Plan};
 use super::flows::Before;
 use super::output::Dropped;
 use super::report::Context;
-use super::{Arrival, Fate, Lookup, Output, Pipeline, identify, notes, own};
+use super::{
+    Allocate, Arrival, Fate, Lookup, Origin, Output, Pipeline, decrypt, identify, notes, own,
+};
+use crate::decryption::Proxy;
 use crate::floods::Tickets;
 use crate::flow::{Flow, Proxied, Splice, Stage, Treatment};
 use crate::nat::{Applicant, Source, Translation};
+use crate::policy::{RuleNumber, Ruling};
 use crate::reject::Problem;
+use crate::table::Second;
 use crate::{Counter, FlowEnd, NatChoice, table};
 
 impl<P: Packet> Pipeline<P> {
@@ -129,6 +135,12 @@ impl<P: Packet> Pipeline<P> {
         let context = Some((Context::Refused(plan.ruling.rule), plan.direction));
         if plan.ruling.refusal == Some(DropReason::PolicyReject) {
             out.notify(arrival, Notify::Sender, None);
+        }
+        let is_allowed = plan.ruling.refusal.is_none();
+        if out.snapshot.decryption.is_on() && is_allowed && plan.shuns_quic(arrival, &out.snapshot)
+        {
+            out.notify(arrival, Notify::Sender, None);
+            return Err(out.refuse(arrival, context, DropReason::QuicRejected));
         }
         let reach = || plan.hop.map_or(Ok(()), |hop| out.check_reach(arrival, hop.port));
         if let Err(reason) = plan.ruling.refusal.map_or_else(reach, Err) {
@@ -249,13 +261,57 @@ impl<P: Packet> Pipeline<P> {
         flow: Flow,
         direction: Direction,
     ) -> Result<Fate, Dropped> {
+        let at = self.insert(lookup, flow, arrival.second());
+        arrival.note(|it| it.is_open = true);
+        if self.out.snapshot.decryption.is_on() {
+            decrypt::consider(own(&mut self.buckets, lookup).entry(at), arrival, &self.out);
+        }
+        self.pass(arrival, lookup, at, direction, Before::default())
+    }
+
+    #[inline(always)]
+    fn insert(&mut self, lookup: &Lookup, flow: Flow, now: Second) -> usize {
         let (timeout, evictable) = flow.lease(&self.out.snapshot);
         self.out.has_uninspected |= flow.treatment == Treatment::Trust;
-        let deadline = table::deadline(arrival.second(), timeout);
-        let at = own(&mut self.buckets, lookup).insert(&lookup.key, flow, deadline, evictable);
-        arrival.note(|it| it.is_open = true);
         self.out.tally[Counter::FlowsOpened] += 1;
         self.out.tally[Counter::FlowsActive] += 1;
-        self.pass(arrival, lookup, at, direction, Before::default())
+        let deadline = table::deadline(now, timeout);
+        own(&mut self.buckets, lookup).insert(&lookup.key, flow, deadline, evictable)
+    }
+
+    /// Opens a TCP flow of the firewall's own, under a rule that has allowed one like it. It takes
+    /// the place of any other. The tuples are as a client would send it, and its real ends.
+    pub(super) fn open_own(
+        &mut self,
+        [near, real]: [Tuple; 2],
+        (ingress, rule): ([u16; 2], Option<RuleNumber>),
+        proxy: Box<Proxy>,
+        (lookup, buffers): (&Lookup, Allocate<'_, P>),
+        now: Time,
+    ) -> Option<usize> {
+        let (out, flows) = (&mut self.out, own(&mut self.buckets, lookup));
+        if let Some(old) = flows.find(&lookup.key) {
+            out.end_flow(&mut self.inspector, flows.remove(old), FlowEnd::Reused, now);
+        }
+        let is_routed = out.snapshot.port(ingress[0]).peer.is_none();
+        let hop =
+            if is_routed { Some(out.snapshot.network.route_by(&real, ingress[1])?) } else { None };
+        let (direction, ruling) = (Direction::ToServer, Ruling::allowing(rule, false));
+        let plan = Plan { direction, real, ingress, hop, ruling, announced: None };
+        // This SYN is never sent. It is what limits and NAT are asked about.
+        let syn =
+            Transport::Tcp { sequence: 0, acknowledgement: 0, flags: SYN, window: 0, options: &[] };
+        build::frame(&mut out.scratch, &build::ethernet(near.ipv6), &near, syn, &[]);
+        let Ok(Frame::Ip(layout)) = ngfwd_wire::parse(&out.scratch) else { return None };
+        let origin = Origin { port: ingress[0], is_guess: false, clock: now };
+        let arrival = Arrival::new(buffers(0, &out.scratch)?, layout, None, origin);
+        let mut flow =
+            self.furnish(&mut Arrival { is_routed, ..arrival }, lookup, &plan, None).ok()?;
+        let extras = flow.extras();
+        extras.follow_ftp(false);
+        (extras.proxy, extras.is_announced) = (Some(proxy), true);
+        let at = self.insert(lookup, flow, table::second(now));
+        self.out.extend_lease(own(&mut self.buckets, lookup), at, false, table::second(now));
+        Some(at)
     }
 }

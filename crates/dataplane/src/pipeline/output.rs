@@ -7,12 +7,13 @@ use ngfwd_apps::Identifier;
 use ngfwd_config::EventKind;
 use ngfwd_inspect::{Error, Notify, Verdict};
 use ngfwd_protocols::Spares;
+use ngfwd_tls::Desk;
 use ngfwd_wire::{Direction, DropReason, Frame, Packet, Time, Tuple, normalise};
 
 use super::arrival::Arrival;
 use super::report::{self, Context, Findings};
 use super::unscored::Unscored;
-use super::{Origin, VECTOR};
+use super::{Fate, Origin, VECTOR};
 use crate::counters::Tally;
 use crate::flow::{Extras, Splice};
 use crate::reject::{self, End, Problem};
@@ -64,6 +65,8 @@ pub(crate) struct Output<P> {
     pub(crate) sampler: Option<Box<Sampler>>,
     pub(crate) findings: Findings,
     pub(super) identifier: Identifier,
+    /// For proxies, once there has been one. It is away while in use.
+    pub(super) desk: Option<Box<Desk>>,
     pub(super) unscored: Unscored<P>,
     pub(super) spare_extras: Spares<Extras>,
     /// Datagrams being collected, refused ones included.
@@ -90,6 +93,7 @@ impl<P: Packet> Output<P> {
     ) -> Result<Self, Error> {
         Ok(Self {
             identifier: snapshot.new_identifier()?,
+            desk: None,
             unscored: Unscored::new(),
             spare_extras: Spares::default(),
             epoch: snapshot.epoch(),
@@ -206,6 +210,13 @@ impl<P: Packet> Output<P> {
         self.tap
             .iter_mut()
             .for_each(|tap| tap.copy(packet.frame(), port, time, Outcome::Dropped(reason)));
+    }
+
+    #[inline]
+    pub(super) fn consume(&mut self, arrival: &Arrival<P>) -> Fate {
+        self.tally[Counter::Consumed] += arrival.packets();
+        self.show(arrival, Outcome::Consumed);
+        Fate::Consumed
     }
 
     /// Shows an arrival's packets to any capture.

@@ -205,6 +205,23 @@ impl<P: Packet> Output<P> {
         verdict
     }
 
+    /// The same for bytes that no one packet has brought.
+    pub(super) fn inspect_input(
+        &mut self,
+        inspector: &mut Inspector,
+        entry: &mut Entry<Flow>,
+        input: &Input<'_>,
+    ) -> Verdict {
+        let verdict = inspector.inspect(&mut entry.value.inspection, input, &mut self.findings);
+        self.report_on(entry, input.now);
+        verdict
+    }
+
+    fn report_on(&mut self, entry: &mut Entry<Flow>, time: Time) {
+        entry.value.alerted |= self.findings.alerts() > 0;
+        self.report_findings(Some(entry), |way, detail| of_flow(entry, way, time, detail));
+    }
+
     /// Inspects an ICMP error by itself: it is no part of the stream of the flow that it is about.
     pub(super) fn inspect_alone(
         &mut self,
@@ -239,7 +256,7 @@ impl<P: Packet> Output<P> {
         }
     }
 
-    fn report_flow(&mut self, entry: &Entry<Flow>, time: Time, detail: Detail) {
+    pub(super) fn report_flow(&mut self, entry: &Entry<Flow>, time: Time, detail: Detail) {
         let mut event = of_flow(entry, Direction::ToServer, time, detail);
         Context::Flow(entry).describe(&mut event, Direction::ToServer, &self.snapshot);
         self.events.push(event);
@@ -273,15 +290,17 @@ impl<P: Packet> Output<P> {
         self.has_uninspected |= matches!(to, Treatment::Bypass(_) | Treatment::Trust);
         self.end_inspection(inspector, entry);
         entry.value.treatment = to;
+        if to.is_refused() {
+            self.cut_proxy(entry, entry.value.last);
+        }
     }
 
-    fn end_inspection(&mut self, inspector: &mut Inspector, entry: &mut Entry<Flow>) {
+    pub(super) fn end_inspection(&mut self, inspector: &mut Inspector, entry: &mut Entry<Flow>) {
         if entry.value.treatment == Treatment::Inspect {
             let time = entry.value.last;
             let protocol = inspector.end(&mut entry.value.inspection, time, &mut self.findings);
             entry.value.protocol = protocol.or(entry.value.protocol);
-            entry.value.alerted |= self.findings.alerts() > 0;
-            self.report_findings(Some(entry), |way, detail| of_flow(entry, way, time, detail));
+            self.report_on(entry, time);
         }
     }
 
@@ -309,6 +328,10 @@ impl<P: Packet> Output<P> {
         end: FlowEnd,
         now: Time,
     ) {
+        if entry.value.proxy().is_some() {
+            self.cut_proxy(entry, now);
+            entry.value.take_proxy();
+        }
         self.end_inspection(inspector, entry);
         self.stop_identifying(entry);
         self.tally[Counter::FlowsHalfOpen] -= u64::from(entry.value.is_half_open());

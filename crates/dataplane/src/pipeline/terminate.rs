@@ -99,15 +99,12 @@ impl<P: Packet> Pipeline<P> {
 /// For an error that says that ESP or AH was too big: its SPI, and what would have fitted.
 fn narrowing(error: &Datagram<'_>) -> Option<(u32, u16)> {
     let (sent, _) = error.quoted()?;
-    let mtu = match (sent.ipv6, error.transport()) {
-        (false, &[3, 4, .., high, low]) | (true, &[2, _, _, _, 0, 0, high, low]) => [high, low],
-        _ => return None,
-    };
+    let mtu = error.icmp()?.mtu()?;
     let before = match sent.protocol {
         AH => 4,
         UDP => 8,
         _ => 0,
     };
     let spi = error.payload().get(Outline::bare(sent.ipv6) + before..)?.first_chunk()?;
-    Some((u32::from_be_bytes(*spi), u16::from_be_bytes(mtu)))
+    Some((u32::from_be_bytes(*spi), mtu))
 }

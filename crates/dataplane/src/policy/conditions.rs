@@ -47,7 +47,7 @@ pub(super) enum Standing {
 
 impl Facts<'_> {
     /// All but what [needs content](Conditions::needs_content).
-    pub(super) fn has_parties(&self, conditions: &Conditions, flow: &Tuple) -> bool {
+    pub(crate) fn has_parties(&self, conditions: &Conditions, flow: &Tuple) -> bool {
         let Conditions { ends: [source, destination], users, groups, posture, .. } = conditions;
         let user = || self.objects.users.get(&flow.source());
         let has = |wanted: &[String], held: fn(&crate::User) -> &[String]| {

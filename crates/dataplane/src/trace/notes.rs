@@ -27,6 +27,8 @@ pub struct Opening {
     pub blocked: Option<IpAddr>,
     pub limits: Vec<ConnectionLimit>,
     pub source_nat: Option<NatChoice>,
+    /// The first of the rules about decrypting that matches.
+    pub decryption: Option<usize>,
     /// There now is a flow, and an event will tell of its end.
     pub is_open: bool,
     /// Inspection needs no more of the flow than this packet.

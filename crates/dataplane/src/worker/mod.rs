@@ -1,5 +1,6 @@
 //! Joins a pipeline to its ports and rings. The caller owns the thread, the clock and idling.
 
+mod proxies;
 mod resteer;
 mod scheduled;
 mod team;
@@ -180,8 +181,7 @@ impl<T: Port> Worker<T> {
     fn transmit_plain(&mut self) {
         let out = &mut self.member.pipeline.out;
         for (device, frame) in std::mem::take(&mut out.made) {
-            let port = self.ports.get_mut(usize::from(device));
-            out.inject(device, port.and_then(|port| port.queues.allocate(&frame)));
+            out.inject(device, proxies::allocate(&mut self.ports, device, &frame));
         }
         let mut sent = std::mem::take(&mut out.sent);
         for (port, packet) in sent.drain(..) {
@@ -232,6 +232,10 @@ impl<T: Port> Host<T::Packet> for Worker<T> {
         pipeline.tend_neighbours(self.now);
         busy |= !pipeline.expire(self.now, TIMERS_PER_POLL);
         busy |= self.settle();
+        if self.member.pipeline.rota.is_due(self.now) && self.scheduled.is_none() {
+            self.serve_proxies();
+            busy = true;
+        }
         if self.resteer.as_mut().is_some_and(|it| it.tend(&mut self.member, self.now)) {
             self.settle();
             busy = true;

@@ -5,18 +5,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ngfwd_lb::{Depot, Mover, Scheduler, first_owner};
-use ngfwd_wire::{DropReason, Packet, Port, Time};
+use ngfwd_wire::{BURST, DropReason, Packet, Port, Time};
 
+use super::proxies::allocate;
 use super::{TIMERS_PER_POLL, Worker};
 use crate::member::{Host, Member};
-use crate::pipeline::{Addressee, Arrival, Bucket, Output, Pipeline, VECTOR, VISITS};
+use crate::pipeline::{Addressee, Allocate, Arrival, Bucket, Output, Pipeline, VECTOR, VISITS};
 
 /// For each worker: with more than this in the device, packets are left at the ports.
 const IN_FLIGHT: usize = 2 * VECTOR;
 
 /// What an event device carries.
 pub struct Job<P>(
-    /// Without a packet, it is to run the bucket's timers and any survey.
+    /// Without a packet, it is to run the bucket's timers, its proxies and any survey.
     Option<Arrival<P>>,
 );
 
@@ -100,7 +101,7 @@ impl<P: Packet> Scheduled<P> {
     }
 
     /// One bucket at a time, so that what one makes for another always goes by the device.
-    fn serve(&mut self, pipeline: &mut Pipeline<P>, now: Time) {
+    fn serve(&mut self, pipeline: &mut Pipeline<P>, now: Time, buffers: Allocate<'_, P>) {
         // Without lanes, this never has to wait.
         pipeline.catch_up();
         let mut jobs = self.jobs.drain(..).peekable();
@@ -116,6 +117,7 @@ impl<P: Packet> Scheduled<P> {
                 }
             }
             pipeline.complete(now);
+            (0..BURST).find(|_| !pipeline.serve_proxy(bucket, now, buffers));
             if is_here {
                 pipeline.give_back(bucket, &self.depot);
             }
@@ -157,6 +159,9 @@ impl<T: Port> Worker<T> {
         while let Some(scheduled) = &mut self.scheduled {
             // Each burst's packets have left before another worker can have their buckets.
             scheduled.ask_for_timers(self.now, self.member.pipeline.is_surveying());
+            while let Some(bucket) = self.member.pipeline.rota.take_due(self.now) {
+                _ = scheduled.device.submit(bucket, Job(None));
+            }
             scheduled.device.release();
             if served >= VECTOR {
                 break;
@@ -166,7 +171,8 @@ impl<T: Port> Worker<T> {
                 break;
             }
             served += scheduled.jobs.len();
-            scheduled.serve(&mut self.member.pipeline, self.now);
+            let mut buffers = |device, frame: &[u8]| allocate(&mut self.ports, device, frame);
+            scheduled.serve(&mut self.member.pipeline, self.now, &mut buffers);
             self.flush();
         }
         served > 0

@@ -142,13 +142,7 @@ impl Inspector {
         } else if let Some(verdict) = core.refuse(packet) {
             return verdict;
         }
-        let flow = state.flow.get_or_insert_with(|| match self.spare_flows.take() {
-            Some(mut spare) => {
-                spare.renew(&core.engine, packet);
-                spare
-            }
-            None => Box::new(Flow::new(&core.engine, packet)),
-        });
+        let flow = state.flow.get_or_insert_with(|| new_flow(&mut self.spare_flows, core, packet));
         self.has_flows = true;
         if flow.facts.generation != core.engine.generation {
             core.catch_up(flow, moment);
@@ -185,6 +179,22 @@ impl Inspector {
         );
         core.work.journal.deliver(flow.facts.swapped, report);
         verdict.unwrap_or(otherwise)
+    }
+
+    /// Starts on the plaintext of a connection that `syn` would have opened, though no rule is tried
+    /// on that. The first byte of each direction has the number 0.
+    pub fn begin_inside(&mut self, state: &mut FlowState, syn: &Input<'_>) {
+        let flow = state.flow.insert(new_flow(&mut self.spare_flows, &self.core, syn));
+        flow.sides.iter_mut().for_each(|side| _ = side.stream.synchronise(0));
+        flow.facts.has_sent = [true; 2];
+    }
+
+    /// The bytes before the number `end` cannot be sent again, and need not be kept for that.
+    pub fn deliver(&mut self, state: &mut FlowState, direction: Direction, end: u32) {
+        if let Some(flow) = &mut state.flow {
+            let direction = if flow.facts.swapped { direction.reverse() } else { direction };
+            flow.sides[direction.index()].acknowledge(end, &mut self.core.storage);
+        }
     }
 
     /// Tries the rules that need no more than an IP header on one fragment, which is given
@@ -248,5 +258,16 @@ impl Inspector {
     /// Every counter by name, in a fixed order.
     pub fn counters(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
         self.core.work.counters.iter()
+    }
+}
+
+#[inline(always)]
+fn new_flow(spares: &mut Spares<Flow>, core: &Core, first: &Input<'_>) -> Box<Flow> {
+    match spares.take() {
+        Some(mut spare) => {
+            spare.renew(&core.engine, first);
+            spare
+        }
+        None => Box::new(Flow::new(&core.engine, first)),
     }
 }

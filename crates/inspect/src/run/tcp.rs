@@ -62,6 +62,12 @@ impl Side {
         self.floor.max(fresh.saturating_sub(LOOKBACK))
     }
 
+    #[inline]
+    pub(super) fn acknowledge(&mut self, ack: u32, storage: &mut Storage) {
+        self.stream.acknowledge(ack);
+        self.shrink(storage);
+    }
+
     /// A busy stream would only have to grow again, so it gives back none but large buffers.
     fn shrink(&mut self, storage: &mut Storage) {
         let end = self.stream.window.end();
@@ -94,8 +100,7 @@ impl Core {
         }
         if flags & (ACK | RST) == ACK {
             let peer = &mut flow.sides[direction.reverse().index()];
-            peer.stream.acknowledge(ack);
-            peer.shrink(&mut self.storage);
+            peer.acknowledge(ack, &mut self.storage);
             peer.fin_acknowledged |=
                 peer.fin.is_some_and(|fin| peer.stream.offset_of(ack) > fin as i64);
             self.skip_gaps(flow, direction.reverse(), false, moment);

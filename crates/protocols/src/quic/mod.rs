@@ -23,6 +23,11 @@ const MIN_CLIENT_DATAGRAM_LEN: usize = 1200;
 /// Each may cost two derivations of keys. Real datagrams have one.
 const MAX_INITIALS_PER_DATAGRAM: usize = 8;
 
+/// Whether a client's first datagram is of a known version.
+pub fn opens_quic(datagram: &[u8]) -> bool {
+    datagram.len() >= MIN_CLIENT_DATAGRAM_LEN && Packet::read(&mut Reader(datagram)).is_some()
+}
+
 pub(crate) fn recognise(probe: &Probe<'_>) -> Recognition {
     let data = probe.data;
     if probe.transport == Transport::Tcp {

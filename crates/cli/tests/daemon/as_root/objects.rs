@@ -11,9 +11,7 @@ use ngfwd_lab::{CLIENT, Daemon, SERVER, download, highest_byte_model, wait_until
 use serde_json::Value;
 
 use crate::support::events;
-use crate::{Lab, wait_for_log, with_two_workers};
-
-const PATIENCE: Option<Duration> = Some(Duration::from_secs(30));
+use crate::{Lab, look_up, wait_for_log, with_two_workers};
 
 /// The lab's configuration, with its first rule replaced.
 fn with(rule: &str, tables: &str) -> String {
@@ -42,22 +40,6 @@ impl Lab {
         let far = listener.accept().unwrap().0;
         far.set_read_timeout(Some(Duration::from_secs(3))).unwrap();
         Some(Call([near, far]))
-    }
-
-    /// Asks the server about a name, and has it answer so.
-    fn look_up(&self, name: &str, address: Ipv4Addr) {
-        let resolver = self.network.server.enter(|| UdpSocket::bind((SERVER, 53))).unwrap();
-        let client = self.network.client.enter(|| UdpSocket::bind((CLIENT, 0))).unwrap();
-        [&resolver, &client].iter().for_each(|it| it.set_read_timeout(PATIENCE).unwrap());
-        let mut message = b"\0\x07\x01\0\0\x01\0\0\0\0\0\0".to_vec();
-        name.split('.').for_each(|it| message.extend([it.len() as u8].iter().chain(it.as_bytes())));
-        message.extend(b"\0\0\x01\0\x01");
-        client.send_to(&message, (SERVER, 53)).unwrap();
-        let asker = resolver.recv_from(&mut [0; 512]).unwrap().1;
-        (message[2], message[7]) = (0x81, 1);
-        message.extend(b"\xc0\x0c\0\x01\0\x01\0\0\0\x3c\0\x04".iter().chain(&address.octets()));
-        resolver.send_to(&message, asker).unwrap();
-        client.recv(&mut [0; 512]).unwrap();
     }
 }
 
@@ -89,11 +71,11 @@ fn a_wildcard_domain_follows_a_changed_answer() {
     let resolvers = format!("[identify]\nresolvers = \"{SERVER}\"\n");
     let daemon = lab.start_with(|_| with("destination = \"*.games.example\"", &resolvers));
     let reached = |port| hosts.map(|host| lab.call(host, port).is_some());
-    lab.look_up("games.example.org", hosts[0]);
+    look_up(&lab.network, "games.example.org", hosts[0]);
     assert_eq!(reached(1000), [true, true]);
-    lab.look_up("eu.games.example", hosts[0]);
+    look_up(&lab.network, "eu.games.example", hosts[0]);
     assert_eq!(reached(1001), [false, true]);
-    lab.look_up("eu.games.example", hosts[1]);
+    look_up(&lab.network, "eu.games.example", hosts[1]);
     daemon.ask("reload").unwrap();
     // Clients may have kept the earlier answer.
     assert_eq!(reached(1002), [false, false]);

@@ -158,7 +158,7 @@ impl<P: Packet> Waiting<P> {
         let is_ordinary = tuple.has_ports()
             && flow.is_established()
             && flow.epoch == out.snapshot.epoch()
-            && flow.splice().is_none()
+            && flow.is_end_to_end()
             && !flow.is_read_by(&out.snapshot.policy, direction)
             && !entry.is_expired(arrival.second())
             && !tunnel::is_likely(tuple)

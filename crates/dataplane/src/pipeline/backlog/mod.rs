@@ -156,8 +156,9 @@ impl<P: Packet> Pipeline<P> {
         };
         let Some(entry) = flows.find(&lookup.key).map(|at| &*flows.entry(at)) else { return };
         let is_new = !lanes.iter().any(|lane| lane.takes(&entry.key));
-        if is_new && entry.value.treatment == Treatment::Inspect && backlog.roster.len() < MAX_LANES
-        {
+        // A relay's work is done in turns of its own.
+        let may_yield = entry.value.treatment == Treatment::Inspect && !entry.value.is_relayed();
+        if is_new && may_yield && backlog.roster.len() < MAX_LANES {
             *lanes_opened = lanes_opened.wrapping_add(1);
             let (key, queue) = (self.hasher.hash(entry.key), backlog.spare_queues.pop());
             let mut lane = Lane::new(*lanes_opened, key, &entry.value, queue.unwrap_or_default());
