@@ -1,6 +1,7 @@
-//! Keeps a thread on one CPU.
+//! Keeps a thread on one CPU, and tells its time there.
 #![allow(unsafe_code)]
 
+use std::time::Duration;
 use std::{io, mem};
 
 /// The CPUs that this thread may run on.
@@ -20,6 +21,14 @@ pub fn pin(cpu: usize) -> io::Result<()> {
         libc::CPU_SET(cpu, &mut set);
         libc::sched_setaffinity(0, size_of_val(&set), &set)
     })
+}
+
+/// The CPU time that this thread has used.
+pub fn thread_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is valid, and every thread has this clock.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 fn check(status: libc::c_int) -> io::Result<()> {

@@ -39,6 +39,7 @@ pub(crate) const FOR_TESTS: &Needs = &[
     ("wireguard-tools", "wg --version"),
     ("python3-scapy", "/usr/bin/python3 -m scapy.error"),
     ("python3-cryptography", "/usr/bin/python3 -m cryptography.exceptions"),
+    ("ca-certificates", "dpkg --verify ca-certificates"),
     ("chromium", "chromium --version"),
     ("libnss3-tools", "dpkg --verify libnss3-tools"),
     ("flake8", "/usr/bin/python3 -m flake8 --version"),

@@ -45,8 +45,8 @@ fn carry(mut taps: [Tap; 2], link: Impairment, goes_on: impl Fn() -> bool) {
         (fastrand::Rng::with_seed(1), BTreeMap::new(), 0_u64);
     while goes_on() {
         let now = Instant::now();
-        for from in 0..2 {
-            while let Some(frame) = taps[from].receive() {
+        for (from, tap) in taps.iter_mut().enumerate() {
+            while let Some(frame) = tap.receive() {
                 let late =
                     if random.f64() < link.reordering { link.delay / 2 } else { Duration::ZERO };
                 count += 1;

@@ -7,7 +7,7 @@ use aws_lc_rs::rand;
 use ngfwd_crypto::{Secret, read_certificates};
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
-    Issuer, KeyPair, KeyUsagePurpose, PublicKeyData, SanType,
+    Issuer, KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256, PublicKeyData, SanType,
 };
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use rustls::sign::{CertifiedKey, SigningKey, SingleCertAndKey};
@@ -53,7 +53,8 @@ pub struct NewAuthority {
 
 impl Authority {
     pub fn create(name: &str) -> Result<NewAuthority, rcgen::Error> {
-        let (key, now) = (KeyPair::generate()?, OffsetDateTime::now_utc());
+        let (key, now) =
+            (KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?, OffsetDateTime::now_utc());
         let mut params = parameters(now - BACKDATING, now + CA_LIFE)?;
         params.distinguished_name.push(DnType::CommonName, name);
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
@@ -141,7 +142,7 @@ fn parse<'a>(der: &'a CertificateDer<'_>) -> Option<X509Certificate<'a>> {
 }
 
 fn leaf_key() -> Option<(KeyPair, Arc<dyn SigningKey>)> {
-    let pair = KeyPair::generate().ok()?;
+    let pair = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).ok()?;
     let der = PrivatePkcs8KeyDer::from(pair.serialize_der());
     Some((pair, PROVIDER.key_provider.load_private_key(der.into()).ok()?))
 }

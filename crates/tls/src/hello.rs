@@ -12,6 +12,7 @@ use crate::record::{HANDSHAKE, HEADER};
 /// With its records' headers. Chrome's takes 2 KB, and one that resumes a session a few more.
 const LONGEST_HELLO: usize = 16 << 10;
 const TLS_1_2: u16 = 0x0303;
+const TLS_1_3: u16 = 0x0304;
 
 #[derive(Debug)]
 pub enum Opening {
@@ -33,7 +34,8 @@ pub struct ClientHello {
     pub(crate) protocols: Vec<Vec<u8>>,
     /// The server is offered what the client insists on or prefers.
     pub(crate) accepts_tls12: bool,
-    pub(crate) is_post_quantum: bool,
+    /// The place among the provider's of the key exchange to use.
+    pub(crate) group: usize,
     pub(crate) schemes: Vec<SignatureScheme>,
 }
 
@@ -98,13 +100,17 @@ impl ClientHello {
             versions.contains(&suite.version().version.into())
                 && hello.cipher_suites().contains(&suite.suite())
         });
-        let has_group = PROVIDER.kx_groups.iter().any(|group| groups.contains(&group.name()));
+        // A client's share is for the first that it names, though it may have one for a hybrid too.
+        let is_hybrid = |group: &&NamedGroup| group.post_quantum_secure();
+        let hybrids = groups.iter().filter(is_hybrid).filter(|_| versions.contains(&TLS_1_3));
+        let group = (hybrids.chain(groups.iter().filter(|group| !is_hybrid(group))))
+            .find_map(|&group| PROVIDER.kx_groups.iter().position(|own| own.name() == group))?;
         let name = hello.server_name().map(|name| name.trim_end_matches('.').to_ascii_lowercase());
-        (has_suite && has_group).then_some(Self {
+        has_suite.then_some(Self {
             name: name.map(DnsName::try_from).transpose().ok()?,
             protocols: hello.alpn().into_iter().flatten().map(<[u8]>::to_vec).collect(),
             accepts_tls12: versions.contains(&TLS_1_2),
-            is_post_quantum: groups.contains(&NamedGroup::X25519MLKEM768),
+            group,
             schemes: hello.signature_schemes().to_vec(),
         })
     }
@@ -151,7 +157,7 @@ mod tests {
             }
             let Opening::Hello(hello) = Opening::read(&bytes) else { panic!("in {size}") };
             assert_eq!(hello.name(), Some("www.example.com"));
-            assert!(hello.is_post_quantum && !hello.accepts_tls12);
+            assert!(hello.group == 0 && !hello.accepts_tls12);
         }
     }
 

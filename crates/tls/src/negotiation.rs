@@ -18,12 +18,14 @@ use crate::{ClientHello, Desk, Failure, Profile};
 
 const CERTIFICATE: u8 = 11;
 
+#[expect(clippy::large_enum_variant, reason = "one box holds each stage in turn")]
 enum Stage {
     Server(Handshake<UnbufferedClientConnection>),
     Signing(Channel, Digest, Answer),
     Client(Channel, Handshake<UnbufferedServerConnection>),
 }
 
+#[expect(clippy::large_enum_variant, reason = "it is only ever returned")]
 pub(crate) enum Progress {
     Waiting(Box<Negotiation>),
     /// The client's channel and the server's, and the [transcript](Negotiation::transcript).

@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use aws_lc_rs::digest::{Context, SHA256};
 use ngfwd_crypto::{read_certificates, read_private_key};
 use rustls::client::{Resumption, verify_server_name};
+use rustls::crypto::aws_lc_rs::kx_group::{SECP256R1, SECP384R1, X25519, X25519MLKEM768};
 use rustls::crypto::{CryptoProvider, aws_lc_rs as provider};
 use rustls::pki_types::{PrivateKeyDer, ServerName};
 use rustls::server::{
@@ -19,8 +20,11 @@ use rustls::{ClientConfig, Error, InconsistentKeys, ServerConfig, SignatureSchem
 use crate::sessions::{Anonymous, Sessions};
 use crate::{Authority, ClientHello, Trust};
 
-pub(crate) static PROVIDER: LazyLock<Arc<CryptoProvider>> =
-    LazyLock::new(|| Arc::new(provider::default_provider()));
+/// Servers are offered its groups in this order, which is that of browsers.
+pub(crate) static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
+    let kx_groups = vec![X25519MLKEM768, X25519, SECP256R1, SECP384R1];
+    Arc::new(CryptoProvider { kx_groups, ..provider::default_provider() })
+});
 
 pub(crate) type Digest = [u8; 32];
 
@@ -75,7 +79,9 @@ pub struct Profile {
     towards_servers: [[Arc<ClientConfig>; 2]; 2],
     /// It never resumes, so a certificate that it has seen has just been proven.
     pub(crate) for_probes: Arc<ClientConfig>,
-    towards_clients: ServerConfig,
+    /// One for each of the provider's groups. Given several, rustls takes the strongest, though that
+    /// costs a client that has sent a share of another one more round trip.
+    towards_clients: Vec<ServerConfig>,
     /// Its own, so that no session is resumed with a server that another profile has let in.
     tickets: Arc<dyn ProducesTickets>,
     pub(crate) digest: Digest,
@@ -116,17 +122,22 @@ impl Profile {
         };
         let mut for_probes = client(true, true)?;
         for_probes.resumption = Resumption::disabled();
-        let mut towards_clients = ServerConfig::builder_with_provider(PROVIDER.clone())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_cert_resolver(Arc::new(ResolvesServerCertUsingSni::new()));
-        towards_clients.session_storage = Arc::new(NoServerSessionStorage {});
-        towards_clients.enable_secret_extraction = true;
+        let server = |&group| {
+            let provider =
+                CryptoProvider { kx_groups: vec![group], ..CryptoProvider::clone(&PROVIDER) };
+            let mut config = ServerConfig::builder_with_provider(provider.into())
+                .with_safe_default_protocol_versions()?
+                .with_no_client_auth()
+                .with_cert_resolver(Arc::new(ResolvesServerCertUsingSni::new()));
+            config.session_storage = Arc::new(NoServerSessionStorage {});
+            config.enable_secret_extraction = true;
+            Ok::<_, Error>(config)
+        };
         Ok(Self {
             face,
             towards_servers: [pair(false)?, pair(true)?],
             for_probes: Arc::new(for_probes),
-            towards_clients,
+            towards_clients: PROVIDER.kx_groups.iter().map(server).collect::<Result<_, _>>()?,
             tickets: provider::Ticketer::new()?,
             digest,
         })
@@ -152,8 +163,8 @@ impl Profile {
     }
 
     pub(crate) fn towards_server(&self, hello: &ClientHello) -> Arc<ClientConfig> {
-        self.towards_servers[usize::from(hello.accepts_tls12)][usize::from(hello.is_post_quantum)]
-            .clone()
+        let is_post_quantum = PROVIDER.kx_groups[hello.group].name().post_quantum_secure();
+        self.towards_servers[usize::from(hello.accepts_tls12)][usize::from(is_post_quantum)].clone()
     }
 
     pub(crate) fn towards_client(
@@ -162,7 +173,7 @@ impl Profile {
         certificate: Arc<dyn ResolvesServerCert>,
         protocol: Option<Vec<u8>>,
     ) -> Arc<ServerConfig> {
-        let mut config = self.towards_clients.clone();
+        let mut config = self.towards_clients[hello.group].clone();
         (config.cert_resolver, config.alpn_protocols) = (certificate, Vec::from_iter(protocol));
         // A ticket is tied to its name. Without one it would be good for any address.
         if hello.name().is_some() {

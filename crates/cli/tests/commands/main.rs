@@ -5,6 +5,7 @@ mod support;
 
 mod against;
 mod apps;
+mod ca;
 mod captures;
 mod check;
 mod doctor;

@@ -76,7 +76,7 @@ impl Sites {
                 "server {{ listen 443 ssl http2; listen [::]:443 ssl http2; server_name {name};
                  ssl_certificate {:?}; ssl_certificate_key {:?}; {settings}
                  location = /who {{ return 200 $remote_addr; }}
-                 location = /how {{ return 200 '$ssl_protocol $ssl_session_reused'; }}
+                 location = /how {{ return 200 '$ssl_protocol $ssl_session_reused $ssl_curve'; }}
                  location = /echo {{ proxy_pass http://127.0.0.1:9000; proxy_http_version 1.1;
                    proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection upgrade; }} }}",
                 issuer.certificate_of(file),

@@ -47,6 +47,7 @@ impl Look {
     }
 }
 
+#[expect(clippy::large_enum_variant, reason = "every proxy but a probe starts as a watch")]
 pub(crate) enum Role {
     Watch(Watch),
     Relay(Box<Relay>),

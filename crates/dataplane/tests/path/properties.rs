@@ -119,4 +119,8 @@ fn every_drop_reason_is_documented() {
         let row = format!("| `{}` | {} |", reason.name(), reason.description());
         assert!(page.contains(&row), "docs/drops.md lacks: {row}");
     }
+    for failure in ngfwd_dataplane::Failure::ALL {
+        let row = format!("| `{}` | {} |", failure.name(), failure.description());
+        assert!(include_str!("../../../../docs/tls.md").contains(&row), "docs/tls.md lacks: {row}");
+    }
 }

@@ -2,12 +2,20 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read};
+use std::net::TcpListener;
 use std::process::Stdio;
 use std::thread;
 use std::time::Duration;
 
 use ngfwd_lab::{CLIENT, Network, SERVER, SERVER6, download, wait_until};
+use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{
+    ClientConfig, ClientConnection, NamedGroup, RootCertStore, ServerConfig, ServerConnection,
+};
 
+use crate::gateway::connect;
 use crate::secure::{FIREWALL, LARGE, PAGE, ROOT, Secure, WWW, outcome, settings, wire};
 use crate::with_two_workers;
 
@@ -40,12 +48,24 @@ fn curl_openssl_python_and_chromium_load_pages() {
     }
 
     for version in ["-tls1_3", "-tls1_2"] {
-        let flags =
-            format!("{version} -servername {WWW} -verify_hostname {WWW} -x509_strict -ign_eof");
+        let flags = format!(
+            "{version} -groups X25519:P-384:P-256 -servername {WWW} -verify_hostname {WWW} -x509_strict -ign_eof"
+        );
         let first = lab.s_client(&format!("{flags} -sess_out session"), REQUEST);
-        for part in ["New, TLS", "Verify return code: 0 (ok)", FIREWALL, "200 OK"] {
+        for part in [
+            "New, TLS",
+            "Verify return code: 0 (ok)",
+            FIREWALL,
+            "Temp Key: X25519",
+            "key is 256 bit",
+            "200 OK",
+        ] {
             assert!(first.contains(part), "{part}: {first}");
         }
+        assert!(
+            first.contains("TLSv1.3 . X25519") || first.contains("TLSv1.3 r X25519"),
+            "{first}"
+        );
         let again = lab.s_client(&format!("{flags} -sess_in session"), REQUEST);
         assert!(again.contains("Reused, TLS") && again.contains("TLSv1.3 r"), "{again}");
     }
@@ -93,6 +113,39 @@ for _ in range(20):
         "{status}"
     );
     lab.daemon.stop().unwrap();
+}
+
+#[test]
+fn a_post_quantum_client_gets_a_post_quantum_exchange_on_both_sides() {
+    let lab = Secure::new(ALL);
+    let certificates = |name| CertificateDer::from_pem_file(lab.sites.path(name)).unwrap();
+    let key = PrivateKeyDer::from_pem_file(lab.sites.path("root/www.key")).unwrap();
+    let server = ServerConfig::builder_with_provider(default_provider().into());
+    let server = server.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let mut server = server.with_single_cert(vec![certificates("root/www.pem")], key).unwrap();
+    let mut roots = RootCertStore::empty();
+    roots.add(certificates("ca/ca.pem")).unwrap();
+    let client = ClientConfig::builder_with_provider(default_provider().into());
+    let client = client.with_safe_default_protocol_versions().unwrap();
+    let mut client = client.with_root_certificates(roots).with_no_client_auth();
+    (client.alpn_protocols, server.alpn_protocols) =
+        (vec!["h2".into(), "own".into()], vec!["own".into()]);
+
+    let listener = lab.network.server.enter(|| TcpListener::bind((SERVER, 8443))).unwrap();
+    let mut near = connect(&lab.network.client, &SERVER.to_string(), 8443);
+    let mut server = ServerConnection::new(server.into()).unwrap();
+    let server = thread::spawn(move || {
+        let mut far = listener.accept().unwrap().0;
+        server.complete_io(&mut far).map(|_| (server, far)).unwrap()
+    });
+    let mut client = ClientConnection::new(client.into(), WWW.try_into().unwrap()).unwrap();
+    client.complete_io(&mut near).unwrap();
+    let groups = [
+        client.negotiated_key_exchange_group(),
+        server.join().unwrap().0.negotiated_key_exchange_group(),
+    ];
+    assert_eq!(groups.map(|it| it.unwrap().name()), [NamedGroup::X25519MLKEM768; 2]);
+    assert_eq!(client.alpn_protocol(), Some(&b"own"[..]));
 }
 
 #[test]
@@ -263,10 +316,41 @@ fn a_slow_reader_gets_200_megabytes_whole_and_costs_no_memory() {
         assert!(part == expected);
         thread::sleep(Duration::from_millis(300));
         assert!(lab.status()["buffer_bytes"].as_u64().unwrap() < 12 << 20);
-        let status = fs::read_to_string(format!("/proc/{}/status", lab.daemon.id())).unwrap();
-        let size = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
-        sizes.push(size.trim_end_matches("kB").trim().parse::<u64>().unwrap() >> 10);
+        sizes.push(resident_kib(&lab) >> 10);
     }
     assert!(curl.wait().unwrap().success());
     assert!(sizes[sizes.len() - 1] < sizes[1] + 16, "in MiB: {sizes:?}");
+}
+
+#[test]
+fn an_idle_connection_takes_less_than_32_kib() {
+    const BATCH: u64 = 400;
+    let lab = Secure::new(ALL);
+    let script = format!(
+        r"context, held = strict('ca'), []
+for _ in range({BATCH}):
+    held.append(context.wrap_socket(tcp(), server_hostname='{WWW}'))
+    held[-1].sendall(b'GET / HTTP/1.1\r\nHost: a\r\n\r\n')
+    assert b'200' in held[-1].recv(999)
+print('holding')
+sys.stdin.read()"
+    );
+    // The first batch pays for what a worker needs once.
+    let batches = [(); 3].map(|()| {
+        let mut client =
+            lab.python(&script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        BufReader::new(client.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        (resident_kib(&lab), client)
+    });
+    assert_eq!(lab.status()["connections"], 3 * BATCH);
+    let each = (batches[2].0 - batches[0].0) as f64 / (2 * BATCH) as f64;
+    println!("{each:.1} KiB for each idle connection");
+    assert!(each < 32.0);
+    batches.into_iter().for_each(|(_, mut client)| assert!(client.wait().unwrap().success()));
+}
+
+fn resident_kib(lab: &Secure) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{}/status", lab.daemon.id())).unwrap();
+    let size = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+    size.trim_end_matches("kB").trim().parse().unwrap()
 }

@@ -134,7 +134,10 @@ impl<P: Packet> Output<P> {
             return Ok(());
         }
         let (label, failure) = match self.weigh(entry, watch, is_last, desk, now) {
-            Ok(relay) => return Ok(relay.into_iter().for_each(|it| proxy.role = Role::Relay(it))),
+            Ok(relay) => {
+                relay.into_iter().for_each(|it| proxy.role = Role::Relay(it));
+                return Ok(());
+            }
             Err(refusal) => refusal,
         };
         let settings = &self.snapshot.decryption.settings;

@@ -41,7 +41,10 @@ impl<P: Packet> Pipeline<P> {
         });
         let (probe, lookup, port) = match prepared {
             Ok(prepared) => prepared,
-            Err(failure) => return Some(claim.proof = Some(Proof::new(Err(failure).into()))),
+            Err(failure) => {
+                claim.proof = Some(Proof::new(Err(failure).into()));
+                return None;
+            }
         };
         let first = self.hasher.digest((lookup.key.key(), now)) as u32;
         let (prober, proof) = Prober::new(probe, first, segment_size, now);
