@@ -3,7 +3,6 @@
 pub mod cpus;
 pub mod cycles;
 pub mod firewall;
-pub mod html;
 pub mod memory;
 pub mod rules;
 pub mod traffic;

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use fastrand::Rng;
 use ngfwd_inspect::{Engine, Error, RuleOptions, RuleSet, Settings};
 
-use crate::traffic::{NEEDLE, word};
+use ngfwd_tester::html::word;
+
+use crate::traffic::NEEDLE;
 
 /// Names the rule file or folder that benchmarks use in place of [`mixed`].
 const VARIABLE: &str = "NGFWD_BENCH_RULES";

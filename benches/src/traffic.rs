@@ -5,6 +5,7 @@ use std::io::Write;
 use fastrand::Rng;
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use ngfwd_tester::html::word;
 use ngfwd_wire::build::{self, Transport};
 use ngfwd_wire::protocol::TCP;
 use ngfwd_wire::tcp::{ACK, FIN, SYN};
@@ -86,10 +87,6 @@ impl Conversation {
         build::frame(&mut frame, &build::ethernet(tuple.ipv6), &tuple, transport, payload);
         HeapPacket::new(&frame)
     }
-}
-
-pub(crate) fn word(random: &mut Rng, lengths: std::ops::Range<usize>) -> String {
-    (0..random.usize(lengths)).map(|_| random.lowercase()).collect()
 }
 
 /// Words in the same alphabet as the rules' patterns, so that the matcher has to look at them.

@@ -28,6 +28,7 @@ const FUNCTIONS: &[&str] = &[
     "rte_socket_id",
     "rte_strerror",
     "rte_thread_register",
+    "rte_version",
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {

@@ -3,6 +3,7 @@
 mod arm64;
 mod deb;
 mod demo;
+mod nftables;
 mod packages;
 mod process;
 mod test;
@@ -19,6 +20,8 @@ usage: cargo xtask COMMAND
   package [--binary NGFWD]
            build a .deb in target/debian, from a release build or from this ngfwd
   arm64    cross-build against Vectorscan, and run the replay tests under qemu
+  nftables [--binary NGFWD] [FLAG]...
+           as root, run `ngfwd bench` with these flags on Linux nftables, and then on ngfwd
   versus CAPTURE RULES [--binary NGFWD] [--no-floor]
            compare speed, alerts, start-up and memory with Suricata 7, which must be installed
            RULES        a .rules file, or a folder of them
@@ -38,6 +41,7 @@ fn main() -> ExitCode {
             deb::run(Some(rest[1].as_ref()))
         }
         (Some("arm64"), _) if rest.is_empty() => arm64::run(),
+        (Some("nftables"), _) => nftables::run(&rest),
         (Some("versus"), Some(options)) => versus::run(&options),
         (Some("help" | "--help" | "-h"), _) => {
             println!("{USAGE}");

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use fastrand::Rng;
 use flate2::Compression;
-use ngfwd_benches::html::Author;
 use ngfwd_benches::traffic::{self, MSS, NEEDLE};
+use ngfwd_tester::html::Author;
 use ngfwd_wire::protocol::{TCP, UDP};
 use ngfwd_wire::rss::BucketCount;
 

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use ngfwd_benches::html::Author;
 use ngfwd_lab::{Authority, Host, KeyKind, SERVER, Service, download};
+use ngfwd_tester::html::Author;
 use tempfile::TempDir;
 
 /// Names a folder whose files, joined and cut up, are served in place of made-up pages.

@@ -45,7 +45,7 @@ pub struct Entry {
     pub is_built_in: bool,
     pub(crate) is_carrier: bool,
     /// It is somebody's service, and no protocol that anybody may run.
-    pub(crate) has_domains: bool,
+    pub has_domains: bool,
 }
 
 #[derive(Default)]

@@ -2,6 +2,7 @@
 
 mod act;
 mod apps;
+mod bench;
 mod ca;
 mod capture;
 mod change;
@@ -48,6 +49,8 @@ enum Command {
     Replay(replay::Arguments),
     /// Show each decision on an imagined connection, and the line of configuration behind it
     Trace(trace::Arguments),
+    /// Measure ngfwd, or another firewall, by RFC 2544, 3511 and 9411
+    Bench(bench::Arguments),
     /// List the applications that policy can name
     Apps(apps::Arguments),
     /// Learn to recognise applications by the shape of their traffic, from your own captures
@@ -106,6 +109,7 @@ fn main() -> ExitCode {
         Command::Check(arguments) => check::run(&arguments),
         Command::Replay(arguments) => replay::run(&arguments),
         Command::Trace(arguments) => trace::run(&arguments),
+        Command::Bench(arguments) => bench::run(&arguments),
         Command::Apps(arguments) => apps::run(&arguments),
         Command::Train(arguments) => train::run(&arguments),
         Command::Reload(arguments) => change::reload(&arguments),

@@ -12,6 +12,7 @@
 #include <rte_eventdev.h>
 #include <rte_mbuf.h>
 #include <rte_service.h>
+#include <rte_version.h>
 
 /* Offsets let Rust read an mbuf without a call. */
 static const size_t NGFWD_MBUF_BUF_ADDR = offsetof(struct rte_mbuf, buf_addr);

@@ -27,7 +27,8 @@ pub fn attach_worker(core: usize) -> Result<()> {
     }
 }
 
-pub(crate) fn allowed() -> Result<Vec<usize>> {
+/// For the calling thread, as is the next.
+pub fn allowed() -> Result<Vec<usize>> {
     // SAFETY: an all-zero set is valid, its size is passed with it, and indexes stay within it.
     unsafe {
         let mut set: libc::cpu_set_t = mem::zeroed();
@@ -36,7 +37,7 @@ pub(crate) fn allowed() -> Result<Vec<usize>> {
     }
 }
 
-pub(crate) fn pin(cpus: &[usize]) -> Result<()> {
+pub fn pin(cpus: &[usize]) -> Result<()> {
     // SAFETY: an all-zero set is valid, its size is passed with it, and `CPU_SET` checks bounds.
     let result = unsafe {
         let mut set: libc::cpu_set_t = mem::zeroed();

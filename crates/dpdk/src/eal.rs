@@ -73,6 +73,12 @@ impl Eal {
     }
 }
 
+/// Of the library that is loaded, such as `DPDK 22.11.4`.
+pub fn version() -> String {
+    // SAFETY: it needs no EAL, and returns a terminated string that is never freed.
+    unsafe { CStr::from_ptr(sys::rte_version()) }.to_string_lossy().into()
+}
+
 fn is_installed(driver: &str) -> bool {
     let folder = CStr::from_bytes_until_nul(sys::RTE_EAL_PMD_PATH).unwrap_or_default();
     Path::new(&*folder.to_string_lossy()).join(format!("librte_{driver}.so")).exists()
@@ -80,7 +86,9 @@ fn is_installed(driver: &str) -> bool {
 
 fn arguments(pci: &[&str], core: usize, heap: usize, installed: fn(&str) -> bool) -> Vec<String> {
     let mut arguments = vec![format!("--lcores=0@{core}")];
-    arguments.extend(["--no-telemetry", "--log-level=*:warning"].map(String::from));
+    // memif calls it an error, for every port, that there is no second process.
+    let levels = ["--log-level=*:warning", "--log-level=pmd.net.memif:critical"];
+    arguments.extend(["--no-telemetry"].into_iter().chain(levels).map(String::from));
     if pci.is_empty() {
         arguments
             .extend(["--no-pci", "--no-huge", "--no-shconf", "--iova-mode=va"].map(String::from));
@@ -105,8 +113,8 @@ mod tests {
     fn without_a_pci_port_neither_the_bus_nor_hugepages_are_used() {
         assert_eq!(
             arguments(&[], 3, 100 << 20, |_| false).join(" "),
-            "ngfwd --lcores=0@3 --no-telemetry --log-level=*:warning --no-pci --no-huge \
-             --no-shconf --iova-mode=va -m100"
+            "ngfwd --lcores=0@3 --no-telemetry --log-level=*:warning \
+             --log-level=pmd.net.memif:critical --no-pci --no-huge --no-shconf --iova-mode=va -m100"
         );
     }
 
@@ -114,7 +122,7 @@ mod tests {
     fn only_named_devices_are_allowed() {
         let pci = ["0000:3d:00.0", "0000:3d:01.1,proto_xtr=vlan"];
         assert_eq!(
-            arguments(&pci, 2, 0, |driver| driver == "bus_auxiliary")[4..].join(" "),
+            arguments(&pci, 2, 0, |driver| driver == "bus_auxiliary")[5..].join(" "),
             "--in-memory --allow=0000:3d:00.0 --allow=0000:3d:01.1,proto_xtr=vlan --allow=auxiliary:"
         );
     }

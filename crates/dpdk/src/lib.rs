@@ -19,8 +19,9 @@ mod rss;
 mod start;
 mod tags;
 
-pub use cpu::{attach_worker, default_core};
+pub use cpu::{allowed as allowed_cores, attach_worker, default_core, pin as run_on};
 pub use cryptodev::Crypto;
+pub use eal::version;
 pub use error::Error;
 pub use eventdev::EventDevice;
 pub use interface::Doorbell;

@@ -14,6 +14,7 @@ mod server;
 mod service;
 mod strongswan;
 mod tap;
+mod test_bed;
 mod wan;
 
 pub use authority::{Authority, KeyKind};
@@ -29,4 +30,5 @@ pub use server::{Server, download};
 pub use service::Service;
 pub use strongswan::StrongSwan;
 pub use tap::Tap;
+pub use test_bed::TestBed;
 pub use wan::{Impairment, Wan};

@@ -43,4 +43,4 @@ pub use protocol::{Protocol, Transport};
 pub use quic::opens_quic;
 pub use session::{Phase, Session};
 pub use sink::{Announcement, Limit, Sink, Tx};
-pub use tls::hello::tls_versions;
+pub use tls::hello::tls_offer;

@@ -69,6 +69,10 @@ pub struct Socket {
     /// A router has marked a packet as congested, and the peer has yet to slow down (RFC 3168).
     echoes_congestion: bool,
     was_nudged: bool,
+    /// The peer has sent nothing since it was nudged.
+    awaits_answer: bool,
+    /// Set while keep-alives go unanswered: whether any has.
+    silence: Option<bool>,
     last_active: Time,
 }
 
@@ -84,6 +88,8 @@ impl Socket {
             owed_reset: None,
             echoes_congestion: false,
             was_nudged: false,
+            awaits_answer: false,
+            silence: None,
             last_active: now,
         }
     }
@@ -130,7 +136,7 @@ impl Socket {
         if !is_plausible || !is_near && !self.receiver.is_in_window(offset) {
             return Err(DropReason::TcpWindow);
         }
-        self.last_active = now;
+        (self.last_active, self.awaits_answer) = (now, false);
         if let Some(([_, recent], [sent, _])) =
             self.terms.timestamps.as_mut().zip(header.timestamps())
             && offset <= self.receiver.acknowledged.cast_signed()
@@ -152,7 +158,10 @@ impl Socket {
         }
         if behind == 1 && payload.len() <= 1 && !header.has(FIN) {
             self.was_nudged = true;
-            self.receiver.ack_by(now);
+            if self.silence.is_none() {
+                self.receiver.ack_by(now);
+            }
+            self.silence = self.silence.and(Some(true));
         }
         if !is_bare {
             let size = self.sender.segment_size();
@@ -249,14 +258,18 @@ impl Socket {
         self.consume(self.readable(), pool);
     }
 
-    /// Whether the peer has sent a keep-alive since this was last asked.
-    pub fn take_nudge(&mut self) -> bool {
-        std::mem::take(&mut self.was_nudged)
-    }
-
-    /// Sends a keep-alive.
-    pub fn nudge(&mut self) {
-        self.sender.owes_nudge |= self.sender.is_drained();
+    /// Passes its peer's keep-alives on to that of `other`. While that does not answer, neither does
+    /// this, since a keep-alive asks about the whole path.
+    pub fn relay_keep_alives(&mut self, other: &mut Self, now: Time) {
+        if std::mem::take(&mut self.was_nudged) && other.state == State::Open && other.is_drained()
+        {
+            (other.sender.owes_nudge, other.awaits_answer) = (true, true);
+        }
+        if other.awaits_answer && other.state == State::Open {
+            self.silence.get_or_insert(false);
+        } else if self.silence.take() == Some(true) {
+            self.receiver.ack_by(now);
+        }
     }
 
     /// For an ICMP error that quotes `sequence`, and says that no more than `segment_size` fits

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use rustls::SignatureAlgorithm::{ECDSA, RSA};
 use rustls::pki_types::{DnsName, ServerName};
 use rustls::server::Acceptor;
 use rustls::{NamedGroup, SignatureScheme};
@@ -27,7 +28,8 @@ pub enum Opening {
     Hello(ClientHello),
 }
 
-#[derive(Clone, Debug)]
+/// One that is too old to be decrypted has a name, and nothing to sign with.
+#[derive(Clone, Debug, Default)]
 pub struct ClientHello {
     /// In lower case, without a final dot.
     name: Option<DnsName<'static>>,
@@ -36,6 +38,7 @@ pub struct ClientHello {
     pub(crate) accepts_tls12: bool,
     /// The place among the provider's of the key exchange to use.
     pub(crate) group: usize,
+    /// Those that it can verify, under a cipher suite and a version that are ours too.
     pub(crate) schemes: Vec<SignatureScheme>,
 }
 
@@ -46,9 +49,9 @@ impl Opening {
             [HANDSHAKE, 3, _, ..] => {}
             // Lenient servers skip other records before a hello, ignore its record's version, or
             // take it in the form of SSL 2.
-            [20 | 21 | 23, 3, 0..=4, ..]
+            [20 | 21 | 23, 3, _, ..]
             | [HANDSHAKE, _, _, _, _, 1, ..]
-            | [0x80..=0xbf, _, 1, 3, 0..=4, ..] => return Self::Unsupported,
+            | [0x80..=0xbf, _, 1, 3, _, ..] => return Self::Unsupported,
             [] | [20..=23] | [20..=23, 3] | [0x80..=0xbf] | [0x80..=0xbf, _] => {
                 return Self::Unclear;
             }
@@ -86,7 +89,16 @@ impl Opening {
 }
 
 impl ClientHello {
-    fn read(mut records: &[u8], body: &[u8]) -> Option<Self> {
+    fn read(records: &[u8], body: &[u8]) -> Option<Self> {
+        let (versions, name) = ngfwd_protocols::tls_offer(body)?;
+        let old = || {
+            let name = dns_name(name.map(str::from_utf8).transpose().ok()?)?;
+            Some(Self { name, ..Self::default() })
+        };
+        Self::read_modern(records, &versions).or_else(old)
+    }
+
+    fn read_modern(mut records: &[u8], versions: &[u16]) -> Option<Self> {
         let mut acceptor = Acceptor::default();
         let accepted = loop {
             acceptor.read_tls(&mut records).ok().filter(|&count| count > 0)?;
@@ -94,9 +106,9 @@ impl ClientHello {
                 break accepted;
             }
         };
-        let (hello, versions) = (accepted.client_hello(), ngfwd_protocols::tls_versions(body)?);
+        let hello = accepted.client_hello();
         let groups = hello.named_groups()?;
-        let has_suite = PROVIDER.cipher_suites.iter().any(|suite| {
+        let suites = PROVIDER.cipher_suites.iter().filter(|suite| {
             versions.contains(&suite.version().version.into())
                 && hello.cipher_suites().contains(&suite.suite())
         });
@@ -105,13 +117,27 @@ impl ClientHello {
         let hybrids = groups.iter().filter(is_hybrid).filter(|_| versions.contains(&TLS_1_3));
         let group = (hybrids.chain(groups.iter().filter(|group| !is_hybrid(group))))
             .find_map(|&group| PROVIDER.kx_groups.iter().position(|own| own.name() == group))?;
-        let name = hello.server_name().map(|name| name.trim_end_matches('.').to_ascii_lowercase());
-        has_suite.then_some(Self {
-            name: name.map(DnsName::try_from).transpose().ok()?,
+        let is_usable = |&scheme: &SignatureScheme| {
+            // In TLS 1.2 the suite names the kind of key, and the groups name its curve too.
+            let (algorithm, curve) = match scheme {
+                SignatureScheme::ECDSA_NISTP256_SHA256 => (ECDSA, Some(NamedGroup::secp256r1)),
+                SignatureScheme::ECDSA_NISTP384_SHA384 => (ECDSA, Some(NamedGroup::secp384r1)),
+                SignatureScheme::ECDSA_NISTP521_SHA512 => (ECDSA, Some(NamedGroup::secp521r1)),
+                SignatureScheme::ED25519 => (ECDSA, None),
+                _ => (RSA, None),
+            };
+            suites.clone().any(|suite| {
+                suite.tls13().is_some()
+                    || suite.usable_for_signature_algorithm(algorithm)
+                        && curve.is_none_or(|curve| groups.contains(&curve))
+            })
+        };
+        Some(Self {
+            name: dns_name(hello.server_name())?,
             protocols: hello.alpn().into_iter().flatten().map(<[u8]>::to_vec).collect(),
             accepts_tls12: versions.contains(&TLS_1_2),
             group,
-            schemes: hello.signature_schemes().to_vec(),
+            schemes: hello.signature_schemes().iter().copied().filter(is_usable).collect(),
         })
     }
 
@@ -123,6 +149,12 @@ impl ClientHello {
     pub(crate) fn server(&self, address: IpAddr) -> ServerName<'static> {
         self.name.clone().map_or_else(|| address.into(), ServerName::DnsName)
     }
+}
+
+/// `None` for one that is given, and is no name.
+fn dns_name(given: Option<&str>) -> Option<Option<DnsName<'static>>> {
+    let name = given.map(|name| name.trim_end_matches('.').to_ascii_lowercase());
+    name.map(DnsName::try_from).transpose().ok()
 }
 
 #[cfg(test)]
@@ -164,7 +196,7 @@ mod tests {
     #[test]
     fn what_a_lenient_server_would_take_is_never_called_foreign() {
         let unsupported: [&[u8]; 5] = [
-            b"\x15\x03\x01\x00\x02\x01\x5a",
+            b"\x15\x03\x05\x00\x02\x01\x5a",
             b"\x16\x03\x01\x00\x00\x16",
             b"\x16\x02\x00\x01\x00\x01",
             b"\x80\x2e\x01\x03\x03",

@@ -3,7 +3,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use crate::protocol::{TCP, UDP};
 
 /// Who sent a packet to whom.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Tuple {
     /// Source and destination as integers; IPv4 uses the low 32 bits.
     pub addresses: [u128; 2],

@@ -40,7 +40,7 @@ impl Ending {
         self.failure.is_none()
     }
 
-    pub(super) fn outcome(self, file: &Path) -> Result<()> {
+    pub(crate) fn outcome(self, file: &Path) -> Result<()> {
         let context = format!("cannot read all of {}", file.display());
         self.failure.map_or(Ok(()), |failure| Err(failure.context(context)))
     }

@@ -128,8 +128,12 @@ fn start_logging(verbose: bool) {
         // Reporting that the log is full, to the log, would panic.
         .log_internal_errors(false)
         .finish()
-        // That library runs on the workers, which must never wait for the log.
-        .with(Targets::new().with_default(level).with_target("boringtun", LevelFilter::OFF))
+        // These libraries run on the workers, which must never wait for the log.
+        .with(
+            Targets::new()
+                .with_default(level)
+                .with_targets(["boringtun", "rustls"].map(|it| (it, LevelFilter::OFF))),
+        )
         .init();
 }
 

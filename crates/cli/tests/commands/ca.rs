@@ -49,6 +49,8 @@ fn what_it_prints_is_a_configuration_and_mistakes_in_that_are_named() {
     assert!(!with(&good, "trace a tcp 10.0.0.1 10.0.0.2:80").unwrap().contains("decrypt"));
     let shadowed = format!("{good}[[tls.decrypt]]\nfrom = 'inside'\nservice = 'tcp/443'");
     assert!(with(&shadowed, "check").unwrap().contains("never matches"));
+    let warned = with(&format!("{good}except_categories = ['finance', 'video']"), "check").unwrap();
+    assert_eq!(warned.matches("has no domains").count(), 1, "{warned}");
     for (config, complaint) in [
         (good.replace("own/ca.key", "other/ca.key"), "not the certificate's"),
         (format!("{WIRE}[[tls.decrypt]]"), "ngfwd ca init"),

@@ -11,6 +11,7 @@ mod sites;
 mod as_root {
     mod acting;
     mod balancing;
+    mod benchmark;
     mod bonds;
     mod capture;
     mod changes;

@@ -106,6 +106,10 @@ impl<'a> Vocabulary<'a> {
         if apps.is_empty() { Err(value.fault(unknown("category", name, known))) } else { Ok(apps) }
     }
 
+    pub(crate) fn has_domains(&self, app: App) -> bool {
+        self.catalog.entry(app).is_some_and(|entry| entry.has_domains)
+    }
+
     fn threshold(&self, value: Value<'_>) -> Checked<Threshold> {
         let parts = value.text()?.split_once(">=").and_then(|(name, percent)| {
             let percent = percent.trim().strip_suffix('%')?.trim_end().parse().ok();

@@ -88,7 +88,7 @@ pub(crate) fn read<'a>(
             selector,
             conditions,
             profile: decrypts.then(|| credentials.profile(&rule, entry)).transpose()?,
-            except: excepted_names(&rule, vocabulary)?,
+            except: excepted_names(&rule, vocabulary, warnings)?,
             rejects_quic: rule.optional("reject_quic", Value::flag)?.unwrap_or(false),
         });
     }
@@ -99,7 +99,11 @@ pub(crate) fn read<'a>(
     Ok(tls)
 }
 
-fn excepted_names(rule: &Table<'_>, vocabulary: &Vocabulary<'_>) -> Checked<ExceptedNames> {
+fn excepted_names(
+    rule: &Table<'_>,
+    vocabulary: &Vocabulary<'_>,
+    warnings: &mut Vec<Fault>,
+) -> Checked<ExceptedNames> {
     let items = |key| rule.get(key).map(Value::items).unwrap_or_default();
     let (mut names, mut apps) = (ExceptedNames::default(), BTreeSet::new());
     for item in items("except_domains") {
@@ -110,11 +114,17 @@ fn excepted_names(rule: &Table<'_>, vocabulary: &Vocabulary<'_>) -> Checked<Exce
         }
         names.domains[kind].insert(name.as_bytes().into());
     }
-    for item in items("except_apps") {
-        apps.insert(vocabulary.app(item)?);
-    }
-    for item in items("except_categories") {
-        apps.extend(vocabulary.category(item)?);
+    let named =
+        items("except_apps").into_iter().map(|it| (it, vocabulary.app(it).map(|app| vec![app])));
+    let grouped = items("except_categories").into_iter().map(|it| (it, vocabulary.category(it)));
+    for (item, found) in named.chain(grouped) {
+        let found = found?;
+        if !found.iter().any(|&app| vocabulary.has_domains(app)) {
+            let why =
+                "has no domains, so it exempts nothing; put them in a list, for \"except_lists\"";
+            warnings.push(item.fault(format!("{:?} {why}", item.text()?)));
+        }
+        apps.extend(found);
     }
     let lists = items("except_lists").into_iter().map(|item| vocabulary.list_of_names(item));
     Ok(ExceptedNames { apps: Vec::from_iter(apps), lists: lists.collect::<Checked<_>>()?, ..names })

@@ -128,11 +128,12 @@ impl<'a> Hello<'a> {
     }
 }
 
-/// The versions that a ClientHello offers, given its body. `None` if it is at all odd.
-pub fn tls_versions(client_hello: &[u8]) -> Option<Vec<u16>> {
+/// The versions that a ClientHello offers and the name that it asks for, given its body. `None` if
+/// it is at all odd.
+pub fn tls_offer(client_hello: &[u8]) -> Option<(Vec<u16>, Option<&[u8]>)> {
     let hello = Hello::read(CLIENT_HELLO, client_hello).filter(|it| it.anomaly.is_none())?;
     let implied = hello.versions.is_empty().then_some(hello.legacy_version.min(0x0303));
-    Some(hello.versions.u16s().chain(implied).collect())
+    Some((hello.versions.u16s().chain(implied).collect(), hello.server_name))
 }
 
 /// TLS 1.3 or one of its drafts.

@@ -1,6 +1,8 @@
 //! Decrypted connections over routes, translations and bad links, against Linux's TCP.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
 use std::time::Duration;
 
 use ngfwd_lab::{Impairment, Network, Office, download};
@@ -80,4 +82,21 @@ fn it_works_after_a_syn_cookie_and_under_each_way_of_balancing() {
         assert!(lab.daemon.ask("show drops").unwrap().contains("syn_cookie"));
         lab.daemon.stop().unwrap();
     }
+}
+
+#[test]
+fn keep_alives_are_answered_only_while_the_far_end_answers() {
+    let lab = Secure::new(RULE);
+    let script = "stream = tls()
+stream.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+for option, value in [(socket.TCP_KEEPIDLE, 1), (socket.TCP_KEEPINTVL, 1), (socket.TCP_KEEPCNT, 2)]:
+    stream.setsockopt(socket.IPPROTO_TCP, option, value)
+def fault(): return stream.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+time.sleep(5)
+print(fault())
+assert any(time.sleep(1) or fault() for _ in range(20))";
+    let mut client = lab.python(script).stdout(Stdio::piped()).spawn().unwrap();
+    assert_eq!(BufReader::new(client.stdout.take().unwrap()).lines().next().unwrap().unwrap(), "0");
+    lab.network.server.run("ip address flush dev eth0").unwrap();
+    assert!(client.wait().unwrap().success());
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use ngfwd_lab::{CLIENT, Network, SERVER, download};
 
 use crate::gateway::connect;
-use crate::secure::{LARGE, PAGE, ROOT, Secure, wire};
+use crate::secure::{LARGE, PAGE, ROOT, Secure, WWW, settings, wire};
 use crate::support::events;
 
 const BANKS: &str = "[[tls.decrypt]]\nexcept_domains = ['Bank.example.test.', 'misnamed.example.test', '*.cdn.example.test']";
@@ -136,4 +136,21 @@ fn at_the_limit_connections_are_blocked_or_passed_as_configured() {
         holder.wait().unwrap();
         ngfwd_lab::wait_until("there is room", || lab.get("www", "").is_ok()).unwrap();
     }
+}
+
+#[test]
+fn a_client_that_cannot_be_decrypted_is_still_exempt_by_name_or_passed() {
+    let lab = Secure::new("[[tls.decrypt]]\nexcept_domains = 'old.example.test'");
+    let rsa_only = "--tls-max 1.2 --ciphers ECDHE-RSA-AES128-GCM-SHA256";
+    let cbc_only = "--tls-max 1.2 --ciphers ECDHE-RSA-AES128-SHA";
+    for flags in [rsa_only, cbc_only] {
+        assert_eq!(lab.get_trusting("root", "old", flags).unwrap(), PAGE.as_bytes());
+    }
+    lab.get("www", cbc_only).unwrap_err();
+    assert_eq!(lab.event("/decryption/reason", "unsupported")["decryption"]["sni"], WWW);
+    lab.daemon.edit(&(wire() + &settings("unsupported = 'pass'\n[[tls.decrypt]]"))).unwrap();
+    lab.daemon.ask("reload").unwrap();
+    assert_eq!(lab.get_trusting("root", "old", rsa_only).unwrap(), PAGE.as_bytes());
+    lab.s_client("-servername 192.0.2.80", "");
+    assert!(!lab.daemon.log().contains("SNI"));
 }

@@ -143,7 +143,8 @@ impl<P: Packet> Output<P> {
         let settings = &self.snapshot.decryption.settings;
         let fallback = match failure {
             Failure::Limit => settings.at_limit,
-            Failure::Unsupported => settings.unsupported,
+            // The second is of a server with which a probe has nothing in common.
+            Failure::Unsupported | Failure::Server => settings.unsupported,
             _ => Fallback::Block,
         };
         self.tally[failure] += 1;

@@ -132,13 +132,10 @@ impl<P: Packet> Output<P> {
             self.tally[Counter::TlsCut] += 1;
             self.tell(entry, label, Undecrypted::Cut(reason), now);
         }
-        // An end that tests an idle connection means the whole path.
-        for (from, to) in [(0, 1), (1, 0)] {
-            if connection.sockets[from].take_nudge() {
-                connection.sockets[to].nudge();
-            }
-            self.tally[Counter::TlsRepeated] += connection.sockets[from].take_repeats();
-        }
+        let [client, server] = &mut connection.sockets;
+        client.relay_keep_alives(server, now);
+        server.relay_keep_alives(client, now);
+        self.tally[Counter::TlsRepeated] += client.take_repeats() + server.take_repeats();
         turn.failure.into_iter().for_each(|failure| self.fail(entry, relay, failure, now));
         turn.again
     }

@@ -2,8 +2,6 @@
 
 use fastrand::Rng;
 
-use crate::traffic::word;
-
 const COMMON: &str = "the of and to in is for that with on as by at from this are was it be or \
     new more about home page news search data content time user contact login account update";
 const VOCABULARY: usize = 5000;
@@ -28,6 +26,10 @@ const BLOCKS: [&str; 8] = [
      <button type=\"submit\" class=\"btn btn-primary\">@</button></form>\n",
     "<section id=\"@\" class=\"content-section\">\n  <h2 class=\"heading\">@ @ @</h2>\n  <p>~.</p>\n</section>\n",
 ];
+
+pub fn word(random: &mut Rng, lengths: std::ops::Range<usize>) -> String {
+    (0..random.usize(lengths)).map(|_| random.lowercase()).collect()
+}
 
 pub struct Author {
     random: Rng,
