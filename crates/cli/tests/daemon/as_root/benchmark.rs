@@ -76,14 +76,9 @@ fn it_finds_the_rate_limit_and_the_leak_of_another_device() {
     for it in results["throughput"].as_array().unwrap() {
         assert!((1500.0..2300.0).contains(&it["packets"].as_f64().unwrap()), "{it}");
     }
-    let sum = |field: &str| {
-        results["goodput"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|it| it[field].as_f64().unwrap())
-            .sum::<f64>()
-    };
+    // With NAT, those from the servers' side are for the device itself, and meet no rule.
+    let plain = results["goodput"].as_array().unwrap().iter().filter(|it| it["nat"] == false);
+    let sum = |field: &str| plain.clone().map(|it| it[field].as_f64().unwrap()).sum::<f64>();
     assert!(
         (0.015..0.025).contains(&(sum("illegal_forwarded") / sum("illegal_sent"))),
         "{results:#}"
