@@ -20,6 +20,8 @@ const CONTENTS: &[(&str, &str)] = &[
     // As in the repository, so that their links hold.
     ("README.md", "usr/share/doc/ngfwd/README.md"),
     ("packaging/grafana", "usr/share/ngfwd/grafana"),
+    ("packaging/keepalived", "usr/share/ngfwd/keepalived"),
+    ("packaging/frr", "usr/share/ngfwd/frr"),
     ("docs", "usr/share/doc/ngfwd/docs"),
     ("configs", "usr/share/doc/ngfwd/configs"),
     ("LICENSE", "usr/share/doc/ngfwd/copyright"),

@@ -70,14 +70,11 @@ pub(crate) fn install(needs: &[&Needs]) -> Result<()> {
         return Ok(());
     }
     eprintln!("Installing missing system packages: {missing}");
-    let sudo = if ngfwd_lab::is_root() { "" } else { "sudo " };
-    let apt =
-        format!("{sudo}env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300");
     // One broken source fails the update, though the others may well have what is needed.
-    if let Err(error) = run(&mut command(&format!("{apt} update"))) {
+    if let Err(error) = run(&mut apt("update")) {
         eprintln!("warning: {error:#}");
     }
-    run(&mut command(&format!("{apt} install -y --no-install-recommends {missing}")))
+    run(&mut apt(&format!("install -y --no-install-recommends {missing}")))
         .with_context(|| format!("as root, run `apt-get install {missing}`, then try again"))?;
     Ok(())
 }
@@ -110,6 +107,25 @@ pub(crate) fn unpack_nginx() -> Result<()> {
     }
     unpack("nginx", "nginx", "usr/sbin/nginx")
         .context("run `apt-get update`, or put nginx on the PATH")
+}
+
+/// Installing them would also start their daemons, so only their libraries are installed.
+pub(crate) fn unpack_routing() -> Result<()> {
+    if workspace().join("target/routing/usr/sbin/keepalived").exists() {
+        return Ok(());
+    }
+    let script =
+        "apt-cache depends --important frr keepalived | awk '/^  Depends: lib/ { print $2 }'";
+    let libraries = String::from_utf8(command("sh -c").arg(script).output()?.stdout)?;
+    run(apt("install -y --no-install-recommends").args(libraries.split_whitespace()))?;
+    unpack("routing", "frr keepalived", "usr/sbin/keepalived").context("run `apt-get update`")
+}
+
+fn apt(words: &str) -> Command {
+    let sudo = if ngfwd_lab::is_root() { "" } else { "sudo " };
+    command(&format!(
+        "{sudo}env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300 {words}"
+    ))
 }
 
 /// Into `target/NAME`, unless that has `last_file`.

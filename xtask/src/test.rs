@@ -13,6 +13,7 @@ pub(crate) fn run() -> Result<()> {
     packages::unpack_prometheus()?;
     packages::unpack_strongswan()?;
     packages::unpack_nginx()?;
+    packages::unpack_routing()?;
     packages::install_lints()?;
     process::run(&mut cargo("fmt --all --check"))?;
     process::run(&mut cargo("clippy --workspace --all-targets --locked -- -D warnings"))?;
@@ -50,7 +51,9 @@ fn check_package() -> Result<()> {
     }
     let scripts = workspace().join("packaging/debian");
     process::run(
-        Command::new("shellcheck").args(["postinst", "prerm", "postrm"]).current_dir(scripts),
+        Command::new("shellcheck")
+            .args(["postinst", "prerm", "postrm", "../keepalived/ngfwd-role"])
+            .current_dir(scripts),
     )?;
     let binary = process::target_folder()?.join("debug/ngfwd");
     deb::build(&binary, tempfile::tempdir()?.path()).map(drop)

@@ -8,6 +8,7 @@ pub mod capture;
 pub mod change;
 mod escape;
 pub mod flows;
+pub mod ha;
 mod limit;
 pub mod network;
 pub mod objects;

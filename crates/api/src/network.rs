@@ -34,7 +34,7 @@ pub struct Routes {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Route {
     pub to: String,
-    /// `connected`, `static`, `tunnel` or `drop`.
+    /// `connected`, `static`, `learned` (from Linux), `tunnel` or `drop`.
     pub kind: String,
     pub gateway: Option<String>,
     /// The firewall's port.

@@ -57,6 +57,18 @@ pub enum How {
 }
 
 impl How {
+    pub const ALL: [Self; 9] = [
+        Self::Protocol,
+        Self::Signature,
+        Self::Sni,
+        Self::Host,
+        Self::Certificate,
+        Self::Dns,
+        Self::Address,
+        Self::Announced,
+        Self::Model,
+    ];
+
     pub const fn name(self) -> &'static str {
         match self {
             Self::Protocol => "protocol",

@@ -93,6 +93,14 @@ impl Identifier {
         evidence
     }
 
+    /// For a flow that made this request while another process carried it.
+    pub fn resume(&mut self, flow: &Tuple, name: &[u8], path: &[u8]) -> Box<Evidence> {
+        let mut evidence = self.begin(flow, false);
+        evidence.clues.visit.set_name(name);
+        evidence.clues.visit.path = path.try_into().unwrap_or_default();
+        evidence
+    }
+
     /// Takes back the parser, and leaves what it has found.
     pub fn stop(&mut self, evidence: &mut Evidence) {
         evidence.session.release(&mut self.pools);

@@ -9,6 +9,7 @@ mod change;
 mod check;
 mod client;
 mod doctor;
+mod ha;
 mod init;
 mod ips;
 mod manuals;
@@ -83,6 +84,8 @@ enum Command {
     Bind(act::Arguments<act::Claim>),
     /// Forget who is at an address
     Unbind(act::Arguments<ngfwd_api::objects::Unbind>),
+    /// Change this node's role; keepalived calls it
+    Ha(ha::Arguments),
     /// Print the control API's OpenAPI description
     Openapi,
     /// Write the man pages, and completions for bash, fish and zsh, under a folder
@@ -126,6 +129,7 @@ fn main() -> ExitCode {
         Command::Unblock(arguments) => act::unblock(&arguments),
         Command::Bind(arguments) => act::bind(&arguments),
         Command::Unbind(arguments) => act::unbind(&arguments),
+        Command::Ha(arguments) => ha::run(&arguments),
         Command::Openapi => terminal::print(&ngfwd_control::description()).map_err(Into::into),
         Command::Manuals(arguments) => manuals::run(&arguments, Command::command()),
         Command::Ca(command) => ca::run(&command),

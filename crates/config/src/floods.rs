@@ -12,10 +12,12 @@ const LIMIT_KEYS: &[&str] =
 const SCOPES: &[(&str, Scope)] = &[("source", Scope::Source), ("zone", Scope::Zone)];
 
 pub(crate) fn read(value: Value<'_>, flows: &Flows, warnings: &mut Vec<Fault>) -> Checked<Floods> {
-    let table = value.table(&["syn_cookies", "syn_cookie_threshold", "error_rate"], &[])?;
+    let table =
+        value.table(&["syn_cookies", "syn_cookie_threshold", "error_rate", "host_rate"], &[])?;
     let mut floods = Floods::default();
     table.set("syn_cookies", &mut floods.syn_cookies, Value::flag)?;
     table.set("error_rate", &mut floods.error_rate, |rate| rate.number(1..=MAX_RATE))?;
+    table.set("host_rate", &mut floods.host_rate, |rate| rate.number(10..=MAX_RATE))?;
     floods.syn_cookie_threshold = table.optional("syn_cookie_threshold", |value| {
         let threshold = value.number(0..=1 << 28)?;
         if threshold >= flows.max {

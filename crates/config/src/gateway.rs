@@ -16,6 +16,10 @@ pub struct Routed {
     pub addresses: Vec<IpNet>,
     /// `None` is the device's own.
     pub mac: Option<Mac>,
+    /// Those at the start of `addresses` that only the active node has.
+    pub shared: Vec<IpNet>,
+    /// The name of its tap in Linux.
+    pub twin: Option<String>,
     pub reverse_path: ReversePath,
     /// Lower the MSS of connections that cross this port to what its MTU allows.
     pub clamp_mss: bool,
@@ -37,6 +41,7 @@ pub enum ReversePath {
 /// The networks of ports' own addresses are routed without being listed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Route {
+    /// Zero for one that Linux has learned.
     pub line: usize,
     /// Without host bits.
     pub to: Vec<IpNet>,
@@ -127,11 +132,13 @@ pub struct Floods {
     pub syn_cookie_threshold: Option<usize>,
     /// ICMP errors and resets made each second, by each worker.
     pub error_rate: u32,
+    /// Packets of known conversations that each worker passes to Linux each second.
+    pub host_rate: u32,
 }
 
 impl Default for Floods {
     fn default() -> Self {
-        Self { syn_cookies: true, syn_cookie_threshold: None, error_rate: 1000 }
+        Self { syn_cookies: true, syn_cookie_threshold: None, error_rate: 1000, host_rate: 20_000 }
     }
 }
 

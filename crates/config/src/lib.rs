@@ -7,6 +7,7 @@ mod error;
 mod floods;
 mod forward;
 mod gateway;
+mod ha;
 mod ips;
 mod ipsec;
 mod key_files;
@@ -17,6 +18,7 @@ mod names;
 mod nat;
 mod neighbors;
 mod objects;
+mod overlay;
 mod parts;
 mod policy;
 mod ports;
@@ -43,6 +45,7 @@ pub use gateway::{
     ConnectionLimit, Floods, ForwardPort, Gateway, Nat, NatRule, Neighbor, Probe, ReversePath,
     Route, Routed, Scope, Sharing,
 };
+pub use ha::{Ha, HaMode};
 pub use ips::{Dialect, Exception, Ips, Limit, Origin, Profile, RuleSource, Selection, Verb};
 pub use literals::prefix;
 pub use model::{
@@ -51,6 +54,7 @@ pub use model::{
     ZoneId,
 };
 pub use objects::{Conditions, Feed, Hosts, Identify, Radius, ScoreModel, Threshold};
+pub use overlay::{Learned, LearnedRoutes, Overlay};
 pub use spelling::{protocol_name, protocol_number, range_text};
 pub use tls::{DecryptRule, ExceptedNames, Fallback, Tls};
 pub use vpn::{Authentication, Ike, Ipsec, IpsecMode, Keys, Peer, Sizing, Tunnel, TunnelKind};

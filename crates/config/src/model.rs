@@ -45,6 +45,7 @@ pub struct Config {
     pub ips: Ips,
     pub log: Log,
     pub control: Control,
+    pub ha: Option<crate::Ha>,
     /// What is allowed but probably not meant.
     pub warnings: Vec<Diagnostic>,
 }

@@ -49,7 +49,9 @@ pub(crate) fn read<'a>(
                 table.refuse(routed::KEYS, &why)?;
                 Mode::Wire(peer)
             }
-            None if table.get("addresses").is_none() && !parents.contains(&Some(index)) => {
+            None if ["addresses", "shared", "host"].iter().all(|key| table.get(key).is_none())
+                && !parents.contains(&Some(index)) =>
+            {
                 return Err(entry.key_fault(unconnected(entry.key, &device)));
             }
             None => Mode::Routed(routed::read(entry.key, table, mtu, parent, &mut addresses)?),

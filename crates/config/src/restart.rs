@@ -25,6 +25,13 @@ impl Config {
         note(self.control.socket == written.control.socket, "control.socket");
         note(self.control.state_dir == written.control.state_dir, "control.state_dir");
         note(self.control.metrics == written.control.metrics, "control.metrics");
+        let nodes =
+            |config: &Self| config.ha.as_ref().map(|it| (it.mode, it.listen, it.peers.clone()));
+        let has_same_nodes = nodes(self) == nodes(written);
+        note(has_same_nodes, "ha");
+        if !has_same_nodes {
+            self.ha.clone_from(&started.ha);
+        }
         for ((port, written), started) in
             self.ports.iter_mut().zip(written.links()).zip(&started.ports)
         {
@@ -32,10 +39,12 @@ impl Config {
             let mac = |port: &Port| port.routed().and_then(|routed| routed.mac);
             note(port.mtu == written.mtu, &key("mtu"));
             note(mac(port) == mac(written), &key("mac"));
+            let twin = |port: &Port| port.routed().and_then(|routed| routed.twin.clone());
+            note(twin(port) == twin(written), &key("host"));
             note(new.cores != old.cores || port.workers == written.workers, &key("cores"));
             (port.mtu, port.workers) = (started.mtu, started.workers.clone());
             if let Mode::Routed(routed) = &mut port.mode {
-                routed.mac = mac(started);
+                (routed.mac, routed.twin) = (mac(started), twin(started));
             }
         }
         let verify_checksums = new.verify_checksums;

@@ -11,8 +11,8 @@ use crate::links::Links;
 use crate::objects::{Vocabulary, identify, lists, radius, scores};
 use crate::tunnels::Tunnels;
 use crate::{
-    Config, Control, ElephantAction, Error, EventKind, floods, ips, ipsec, nat, neighbors, policy,
-    ports, routes, settings, text_file, tls, wireguard,
+    Config, Control, ElephantAction, Error, EventKind, floods, ha, ips, ipsec, nat, neighbors,
+    policy, ports, routes, settings, text_file, tls, wireguard,
 };
 
 const MAX_FILE_MIB: u64 = 64;
@@ -42,6 +42,7 @@ const KEYS: &[&str] = &[
     "ips",
     "log",
     "control",
+    "ha",
 ];
 
 impl Config {
@@ -126,6 +127,7 @@ fn read(text: &str, path: &Path, warnings: &mut Vec<Fault>) -> Checked<Config> {
     config.nat = nat::read(&root, &objects, &config.ports, warnings)?;
     config.limits = floods::limits(&root, &objects)?;
     root.set("control", &mut config.control, |table| settings::control(table, folder))?;
+    config.ha = ha::read(&root, &config, folder, warnings)?;
     config.identify = identify(&root, folder)?;
     let state_dir = &config.control.state_dir;
     root.set("lists", &mut config.lists, |all| lists(all, folder, state_dir, warnings))?;

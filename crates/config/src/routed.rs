@@ -1,6 +1,6 @@
 //! The keys of a routed port.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -9,7 +9,8 @@ use crate::document::{Table, Value};
 use crate::error::Checked;
 use crate::{Port, ReversePath, Routed, literals};
 
-pub(crate) const KEYS: &[&str] = &["addresses", "mac", "reverse_path", "clamp_mss"];
+pub(crate) const KEYS: &[&str] =
+    &["addresses", "shared", "host", "mac", "reverse_path", "clamp_mss"];
 pub(crate) const MIN_IPV6_MTU: u16 = 1280;
 
 const REVERSE_PATHS: &[(&str, ReversePath)] =
@@ -25,7 +26,10 @@ pub(crate) fn read<'a>(
 ) -> Checked<Routed> {
     let mut routed = Routed { clamp_mss: true, ..Routed::default() };
     let mtu = mtu.or(parent.and_then(|parent| parent.mtu));
-    for item in table.optional("addresses", Value::some_items)?.unwrap_or_default() {
+    let [shared, fixed] = ["shared", "addresses"].map(|key| table.optional(key, Value::some_items));
+    let (shared, fixed) = (shared?.unwrap_or_default(), fixed?.unwrap_or_default());
+    // Shared ones come first, and so are the ones to masquerade as.
+    for &item in shared.iter().chain(&fixed) {
         let address = item.parsed(own_address)?;
         if let Some(mtu) = mtu.filter(|&mtu| address.addr().is_ipv6() && mtu < MIN_IPV6_MTU) {
             return Err(item.fault(too_narrow(name, mtu)));
@@ -33,6 +37,8 @@ pub(crate) fn read<'a>(
         own.add(address, name, item)?;
         routed.addresses.push(address);
     }
+    routed.shared = routed.addresses[..shared.len()].into();
+    routed.twin = table.optional("host", |value| own.add_twin(value))?;
     let inherited = parent.and_then(Port::routed).and_then(|parent| parent.mac);
     routed.mac = table.optional("mac", literals::mac)?.or(inherited);
     table.set("reverse_path", &mut routed.reverse_path, |check| {
@@ -71,6 +77,7 @@ fn own_address(text: &str) -> Result<IpNet, String> {
 pub(crate) struct OwnAddresses<'a> {
     owners: HashMap<IpAddr, &'a str>,
     networks: Vec<Network<'a>>,
+    twins: HashSet<&'a str>,
 }
 
 struct Network<'a> {
@@ -86,6 +93,19 @@ impl<'a> OwnAddresses<'a> {
         }
         self.networks.push(Network { prefix: own.trunc(), port, place });
         Ok(())
+    }
+
+    fn add_twin(&mut self, value: Value<'a>) -> Checked<String> {
+        let name = value.text()?;
+        let is_plain = |it: char| it.is_ascii_alphanumeric() || "-_.".contains(it);
+        if !(1..16).contains(&name.len()) || !name.chars().all(is_plain) || name.starts_with('.') {
+            return Err(value.expected(
+                r#"a new interface's name of up to 15 letters and digits, such as "fw-wan""#,
+            ));
+        } else if !self.twins.insert(name) {
+            return Err(value.fault(format!("another port's twin is {name:?}")));
+        }
+        Ok(name.into())
     }
 
     pub(crate) fn check_overlaps(mut self) -> Checked<()> {

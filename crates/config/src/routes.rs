@@ -13,7 +13,7 @@ use crate::literals::{self, family};
 use crate::tunnels::Tunnels;
 use crate::{Gateway, Probe, Route, text_file, units};
 
-const MAX_GATEWAYS: usize = 256;
+pub(crate) const MAX_GATEWAYS: usize = 256;
 const MAX_SHARING_TUNNELS: usize = 64;
 const MAX_FILE_MIB: u64 = 256;
 const KEYS: &[&str] = &["to", "to_file", "via", "port", "metric", "drop", "probe", "tunnel"];

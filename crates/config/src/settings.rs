@@ -158,7 +158,7 @@ fn syslog_socket(value: Value<'_>, folder: &Path) -> Checked<Option<PathBuf>> {
     }
 }
 
-fn listening_address(value: Value<'_>) -> Checked<SocketAddr> {
+pub(crate) fn listening_address(value: Value<'_>) -> Checked<SocketAddr> {
     let address = value.text().ok().and_then(|text| text.parse::<SocketAddr>().ok());
     address.filter(|address| address.port() != 0).ok_or_else(|| {
         value.expected(r#"an IP address and a port, such as "127.0.0.1:9464" or "[::1]:9464""#)

@@ -19,10 +19,13 @@ use tracing::{info, warn};
 use crate::daemon::lock;
 use crate::ports::PortWatch;
 use crate::supervisor::Supervisor;
-use crate::{Daemon, Journal, MetricsPort, RadiusPort, Socket, api, objects, vpn};
+use crate::{Daemon, HostSide, Journal, MetricsPort, PeerPort, RadiusPort, Socket};
+use crate::{api, ha, objects, state, vpn};
 
 /// For reloads, and for requests that wait for the workers.
 const SLOW_JOBS: usize = 16;
+/// A worker that is stuck must not keep the daemon from stopping.
+const LONGEST_HANDOVER: Duration = Duration::from_secs(30);
 
 pub struct Controller {
     runtime: Runtime,
@@ -37,6 +40,8 @@ pub struct Duties<'a, P> {
     pub socket: Option<Socket>,
     pub metrics: Option<MetricsPort>,
     pub radius: Option<RadiusPort>,
+    pub host: Option<HostSide>,
+    pub peers: Option<PeerPort>,
     /// One for each of the config's devices.
     pub ports: &'a mut [P],
     pub events: Events,
@@ -110,8 +115,19 @@ impl Controller {
 
     /// Returns once every worker has ended, after a signal or after one of them failed.
     pub fn run<P: Link + Losses>(mut self, duties: Duties<'_, P>) -> io::Result<Outcome> {
-        let Duties { daemon, socket, metrics, radius, ports, mut events, steer, running, stop } =
-            duties;
+        let Duties {
+            daemon,
+            socket,
+            metrics,
+            radius,
+            host,
+            mut peers,
+            ports,
+            mut events,
+            steer,
+            running,
+            stop,
+        } = duties;
         let [mut terminate, mut interrupt] =
             self.stops.ok_or(io::Error::other("stops are not caught"))?;
         let (clock, counters) = (daemon.clock, &daemon.counters);
@@ -131,6 +147,9 @@ impl Controller {
                 task::spawn(port.serve(daemon.clone()));
             }
             objects::start(daemon)?;
+            host.map(|host| host.start(daemon)).transpose()?;
+            let mut handing_over = Chore::default();
+            handing_over.start(daemon, state::restore);
             let (mut reloading, mut expiring) = (Chore::default(), Chore::default());
             let mut supervisor = Supervisor::new(counters);
             let (mut unblocking, mut block_ends) = (Chore::default(), every(1000));
@@ -149,6 +168,10 @@ impl Controller {
                     _ = draining.tick() => {
                         steer();
                         drain();
+                        // Other nodes are told that they have all, so that must include what was saved.
+                        if let Some(port) = peers.take_if(|_| handing_over.is_idle()) {
+                            ha::start(daemon, port)?;
+                        }
                     }
                     () = &mut tunnels => {
                         tunnels.as_mut().reset(time::Instant::now() + vpn::tick(daemon));
@@ -176,6 +199,21 @@ impl Controller {
             }
             info!("stopping");
             supervisor.announce_stop();
+            // Restoring may still be under way. After a worker's failure, neither could finish.
+            for job in [Some(state::save as fn(&Daemon)), None] {
+                let start = Instant::now();
+                while !handing_over.is_idle()
+                    && running() == workers
+                    && start.elapsed() < LONGEST_HANDOVER
+                {
+                    steer();
+                    drain();
+                    time::sleep(Duration::from_millis(1)).await;
+                }
+                if let Some(job) = job.filter(|_| handing_over.is_idle() && running() == workers) {
+                    handing_over.start(daemon, job);
+                }
+            }
             daemon.workers.dismiss();
             take_leave_of_peers(daemon).await;
             stop();

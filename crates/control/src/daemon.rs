@@ -6,19 +6,20 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use ngfwd_api::change::{Applied, Reload};
-use ngfwd_config::Config;
+use ngfwd_config::{Config, Overlay};
 use ngfwd_dataplane::{Counters, Event, Remote, Snapshot};
 use tracing::warn;
 
 use crate::blocks::Blocklist;
 use crate::commit::{Boot, Committer, Rules, Running};
 use crate::eve::Stats;
+use crate::ha::Peers;
 use crate::incidents::Incidents;
 use crate::objects::{Bindings, Feeds};
 use crate::readings::Readings;
 use crate::vpn::{Tunnelling, Vpn};
 use crate::workers::Workers;
-use crate::{Clock, Journal, Outcome, RuleLoader};
+use crate::{Clock, Journal, Outcome, RuleLoader, overlay};
 
 pub struct Daemon {
     pub(crate) clock: Clock,
@@ -40,19 +41,25 @@ pub struct Daemon {
     /// The control thread takes it at every tick, so nobody may block while holding it.
     pub(crate) vpn: Mutex<Vpn>,
     pub(crate) running: Mutex<Arc<Running>>,
+    /// Held while the workers take a new configuration, so never taken on the control thread.
+    pub(crate) overlay: Mutex<Overlay>,
+    pub(crate) peers: Mutex<Peers>,
 }
 
 impl Daemon {
-    /// `config` is the boot's, completed by the devices.
+    /// `config` is the boot's, completed by the devices. The workers have it under `overlay`, and are
+    /// held until their sessions have been restored.
     pub fn new(
         boot: Boot,
-        config: Config,
+        (config, overlay): (Config, Overlay),
         (rules, load_rules): (Rules, RuleLoader),
         journal: Journal,
         (remote, tunnels): (Remote, Tunnelling),
         counters: Counters,
     ) -> Arc<Self> {
-        let (committer, running) = Committer::start(boot, config, rules, load_rules);
+        let (committer, mut running) = Committer::start(boot, config, rules, load_rules);
+        running.config = overlay::in_force(&overlay, &running.base);
+        remote.sessions().hold(true);
         let vpn = Vpn::new(tunnels, running.config.clone(), remote.snapshot().health().clone());
         Arc::new(Self {
             clock: Clock::start(),
@@ -70,6 +77,8 @@ impl Daemon {
             incidents: Mutex::default(),
             reloads_refused: AtomicU64::new(0),
             vpn: Mutex::new(vpn),
+            overlay: Mutex::new(overlay),
+            peers: Mutex::new(Peers::new(&running.config)),
             running: Mutex::new(Arc::new(running)),
         })
     }
@@ -80,6 +89,14 @@ impl Daemon {
 
     pub fn running(&self) -> Arc<Running> {
         lock(&self.running).clone()
+    }
+
+    pub(crate) fn amend_running(&self, amend: impl FnOnce(&mut Running)) {
+        let mut running = lock(&self.running);
+        let old = running.clone();
+        amend(Arc::make_mut(&mut running));
+        // Freeing a large table of routes takes a while.
+        drop((running, old));
     }
 
     /// During a reload it is ahead of [`running`](Self::running) for a moment.

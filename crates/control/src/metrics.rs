@@ -91,6 +91,19 @@ fn service(page: &Page, daemon: &Daemon) -> Result<()> {
     ] {
         page.single(name, help, value)?;
     }
+    if running.config.ha.is_some() {
+        let is_safe = crate::ha::describe(daemon).safe_to_fail_over;
+        page.single(
+            "ha_active",
+            "1 unless this node is a standby.",
+            (!running.config.is_standby()).into(),
+        )?;
+        page.single(
+            "ha_safe_to_fail_over",
+            "1 while a failover would keep sessions.",
+            is_safe.into(),
+        )?;
+    }
     let snapshot = daemon.snapshot();
     let hits = snapshot.policy_hits().filter_map(|(name, count)| Some(([name?], count)));
     let about = ("policy_hits_total", "New flows that a policy rule has decided.");

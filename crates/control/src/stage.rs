@@ -18,7 +18,7 @@ pub(crate) fn of(reason: DropReason) -> &'static str {
         ReversePath => "spoofing",
         AddressBlocked => "block",
         PolicyDefault | PolicyDrop | PolicyReject | AppUndecided => "policy",
-        SynCookie | ConnectionLimit | RateLimit => "limit",
+        SynCookie | ConnectionLimit | RateLimit | HostLimit => "limit",
         NatExhausted | NatNoMapping | NatConflict | UplinkLost | FtpRefused => "nat",
         NoRoute | RouteDrop | Martian | TtlExceeded | TooBig | NoListener => "route",
         BadNeighbourMessage | NeighbourUnreachable | NeighbourQueueFull => "neighbors",

@@ -8,10 +8,14 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use ngfwd_dataplane::{
-    Capture, Change, FlowFilter, FlowRecord, FrameFilter, Remote, Snapshot, Survey,
+    Capture, Change, Exports, FlowFilter, FlowRecord, FrameFilter, Remote, Session, Sessions,
+    Snapshot, Survey, Twins, Weight,
 };
+use ngfwd_wire::Time;
 
 use crate::daemon::lock;
+
+const PAUSE: Duration = Duration::from_micros(500);
 
 /// [`Remote::list`] or [`Remote::kill`].
 pub(crate) type Search = fn(&mut Remote, FlowFilter, usize) -> Arc<Survey>;
@@ -22,12 +26,21 @@ pub(crate) struct Workers {
     /// The remote's, for those who must not wait for an order.
     snapshot: Mutex<Arc<Snapshot>>,
     is_stopping: AtomicBool,
+    pub(crate) sessions: Arc<Sessions>,
+    pub(crate) twins: Option<Arc<Twins>>,
 }
 
 impl Workers {
     pub(crate) fn new(remote: Remote) -> Self {
         let snapshot = Mutex::new(remote.snapshot().clone());
-        Self { remote: Mutex::new(remote), snapshot, is_stopping: AtomicBool::new(false) }
+        let (sessions, twins) = (remote.sessions().clone(), remote.twins().cloned());
+        Self {
+            remote: Mutex::new(remote),
+            snapshot,
+            is_stopping: AtomicBool::new(false),
+            sessions,
+            twins,
+        }
     }
 
     /// Does not block.
@@ -65,11 +78,44 @@ impl Workers {
         while !survey.is_done() {
             self.ensure_present()?;
             if survey.flows().map(&mut take).count() == 0 {
-                thread::sleep(Duration::from_micros(500));
+                thread::sleep(PAUSE);
             }
         }
         survey.flows().for_each(take);
         self.finish(remote)
+    }
+
+    /// Returns once every flow, or each that has been active `since` a time, has been put `into` a
+    /// queue. Unless another thread empties that, `take` must, and say whether it found any.
+    pub(crate) fn export(
+        &self,
+        since: Option<Time>,
+        into: &Arc<Exports>,
+        mut take: impl FnMut() -> Result<bool>,
+    ) -> Result<()> {
+        let mut remote = self.turn()?;
+        remote.export(since, into.clone());
+        while !remote.is_idle() {
+            self.ensure_present()?;
+            if !take()? {
+                thread::sleep(PAUSE);
+            }
+        }
+        take().and(self.finish(remote))
+    }
+
+    /// Waits while many that were offered before have yet to be taken.
+    pub(crate) fn offer(&self, session: Session, weight: Weight) -> Result<()> {
+        const MOST_WAITING: usize = 16_384;
+        self.wait_for_offers(MOST_WAITING).map(|()| self.sessions.offer(session, weight))
+    }
+
+    pub(crate) fn wait_for_offers(&self, most_left: usize) -> Result<()> {
+        while self.sessions.waiting() > most_left {
+            self.ensure_present()?;
+            thread::sleep(PAUSE);
+        }
+        Ok(())
     }
 
     /// Fails every order from now on, since nobody will obey it.
@@ -90,7 +136,7 @@ impl Workers {
     fn finish(&self, mut remote: MutexGuard<'_, Remote>) -> Result<()> {
         while !remote.is_idle() {
             self.ensure_present()?;
-            thread::sleep(Duration::from_micros(500));
+            thread::sleep(PAUSE);
         }
         drop(remote.take_retired());
         Ok(())

@@ -24,9 +24,11 @@ mod remote;
 mod replay;
 mod routing;
 mod sampler;
+mod session;
 mod snapshot;
 mod table;
 mod trace;
+mod twins;
 mod vpn;
 mod wireguard;
 mod worker;
@@ -43,15 +45,18 @@ pub use meter::Stopwatch;
 pub use neighbours::{Neighbour, NeighbourKind};
 pub use ngfwd_tls::Failure;
 pub use objects::{Domains, Objects, User, Users};
-pub use pipeline::MAX_HELD_FRAGMENTS;
+pub use pipeline::{MAX_HELD_FRAGMENTS, REFRESH};
 pub use remote::{
-    Capture, Captured, Change, FlowFilter, FlowRecord, FrameFilter, Outcome, Remote, Survey,
+    Capture, Captured, Change, Export, Exports, FlowFilter, FlowRecord, FrameFilter, Outcome,
+    Remote, Sessions, Survey, Weight,
 };
 pub use replay::{Entry, Replay, Sink};
 pub use routing::{Destination, Health, NextHop};
+pub use session::Session;
 pub use snapshot::Snapshot;
 pub use table::{Hashed, Hint, KeyHasher, Table, Value};
 pub use trace::{NatChoice, Opening, Passage, Ruled, Tracer};
+pub use twins::{TwinFrame, Twins};
 pub use vpn::{Inbound, Message, Notice, Outbound, Path, Selectors, TunnelControl, Usage};
 pub use wireguard::{Peer, PeerStatus, WireGuards};
 pub use worker::{HANDOFF_PACKETS, Job, Options, Team, Worker, most_held};

@@ -90,6 +90,9 @@ pub struct Snapshot {
     /// `None` if cookies are off.
     pub(crate) cookie_threshold: Option<usize>,
     pub(crate) error_rate: u32,
+    pub(crate) host_rate: u32,
+    /// Other nodes are told of its flows.
+    pub(crate) has_peers: bool,
     pub(crate) tracking: Tracking,
     pub(crate) verify_checksums: bool,
     pub(crate) ethertypes: Vec<u16>,
@@ -100,19 +103,17 @@ pub struct Snapshot {
     events: Vec<EventKind>,
 }
 
-impl Snapshot {
-    /// Workers raise only the kinds of event in `events`.
-    pub fn new(config: &Config, engine: Arc<Engine>, events: &[EventKind]) -> Arc<Self> {
-        Arc::new(Self::compile(config, engine, events, None))
-    }
+/// The part of a snapshot that hangs on addresses and routes.
+struct Paths {
+    ports: Vec<PortPlan>,
+    neighbours: Arc<Neighbours>,
+    nat: Arc<Nat>,
+    network: Arc<Network>,
+}
 
-    fn compile(
-        config: &Config,
-        engine: Arc<Engine>,
-        events: &[EventKind],
-        earlier: Option<&Self>,
-    ) -> Self {
-        let (mut network, floods) = (Network::new(config), &config.floods);
+impl Paths {
+    fn new(config: &Config, earlier: Option<&Snapshot>) -> Self {
+        let mut network = Network::new(config);
         let same_links = earlier
             .filter(|it| network.has_links_of(&it.network) && it.statics == config.neighbors);
         match same_links {
@@ -129,11 +130,35 @@ impl Snapshot {
             }
             None => PortPlan::on_wire(index, port.zone, port.peer().map_or(index, |it| it as u16)),
         });
+        Self {
+            ports: ports.collect(),
+            neighbours: same_links
+                .map_or_else(|| Arc::new(Neighbours::new(config)), |it| it.neighbours.clone()),
+            nat: Arc::new(Nat::new(config, &network, earlier.map(|it| &*it.nat))),
+            network: Arc::new(network),
+        }
+    }
+}
+
+impl Snapshot {
+    /// Workers raise only the kinds of event in `events`.
+    pub fn new(config: &Config, engine: Arc<Engine>, events: &[EventKind]) -> Arc<Self> {
+        Arc::new(Self::compile(config, engine, events, None))
+    }
+
+    fn compile(
+        config: &Config,
+        engine: Arc<Engine>,
+        events: &[EventKind],
+        earlier: Option<&Self>,
+    ) -> Self {
+        let (Paths { ports, neighbours, nat, network }, floods) =
+            (Paths::new(config, earlier), &config.floods);
         let cookie_threshold =
             floods.syn_cookie_threshold.unwrap_or_else(|| default_threshold(config));
         Self {
             revision: earlier.map_or(0, |it| it.revision.wrapping_add(1)),
-            ports: ports.collect(),
+            ports,
             buckets: config.dataplane.buckets(),
             balance: config.dataplane.balance,
             elephants: config.elephants,
@@ -146,18 +171,19 @@ impl Snapshot {
             objects: Objects::new(config, earlier.map(|it| &it.objects)),
             blocks: earlier.map(|it| it.blocks.clone()).unwrap_or_default(),
             engine,
-            neighbours: same_links
-                .map_or_else(|| Arc::new(Neighbours::new(config)), |it| it.neighbours.clone()),
+            neighbours,
             listeners: Arc::new(Listeners::new(config)),
             wireguard: Arc::new(WireGuards::new(config, earlier.map(|it| &*it.wireguard))),
             statics: config.neighbors.clone(),
-            nat: Arc::new(Nat::new(config, &network, earlier.map(|it| &*it.nat))),
-            network: Arc::new(network),
+            nat,
+            network,
             pinholes: earlier.map_or_else(|| Arc::new(Pinholes::new()), |it| it.pinholes.clone()),
             limits: Arc::new(Limits::new(config, earlier.map(|it| &*it.limits))),
             cookies: earlier.map(|it| it.cookies.clone()).unwrap_or_default(),
             cookie_threshold: floods.syn_cookies.then_some(cookie_threshold),
             error_rate: floods.error_rate,
+            host_rate: floods.host_rate,
+            has_peers: config.ha.is_some(),
             tracking: if config.flows.midstream { Tracking::Midstream } else { Tracking::Strict },
             verify_checksums: config.dataplane.verify_checksums,
             ethertypes: config.wires.allow_ethertypes.clone(),
@@ -207,6 +233,18 @@ impl Snapshot {
         assert_eq!(shape(&next), shape(self), "that change needs a restart");
         assert!(next.ports.len() >= self.ports.len(), "flows may still name a port");
         Arc::new(next)
+    }
+
+    /// The next epoch, for the same configuration under another [overlay](ngfwd_config::Overlay).
+    pub fn rerouted(&self, config: &Config) -> Arc<Self> {
+        let Paths { ports, neighbours, nat, network } = Paths::new(config, Some(self));
+        let revision = self.revision.wrapping_add(1);
+        Arc::new(Self { revision, ports, neighbours, nat, network, ..self.clone() })
+    }
+
+    /// Each change raises it, wrapping.
+    pub fn revision(&self) -> u16 {
+        self.revision
     }
 
     /// The next epoch, in which these networks and no others are blocked.

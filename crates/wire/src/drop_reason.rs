@@ -74,6 +74,7 @@ drop_reasons! {
     NeighbourUnreachable "neighbor_unreachable" "The next hop did not answer ARP or neighbour discovery.",
     NeighbourQueueFull "neighbor_queue_full" "Too many packets, or too many next hops, are waiting to be resolved.",
     NoListener "no_listener" "Policy allows the packet to the firewall itself, where nothing listens.",
+    HostLimit "host_limit" "Packets for Linux come faster than `[floods] host_rate`, or than it takes them.",
     NatExhausted "nat_exhausted" "NAT has no free port, or no address of this family.",
     NatNoMapping "nat_no_mapping" "The packet is for a NAT address but belongs to no flow or port forward.",
     NatConflict "nat_conflict" "The packet's addresses and ports are taken by a translated flow.",

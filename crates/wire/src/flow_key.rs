@@ -94,6 +94,10 @@ impl FlowKey {
         select_unpredictable(reversed, quad.reverse(), quad)
     }
 
+    pub fn tunnel(&self) -> u32 {
+        (self.rest >> 96) as u32
+    }
+
     pub fn vlans(&self) -> Vlans {
         [60, 72, 84].map(|shift| (self.rest >> shift) as u16 & 0xfff)
     }

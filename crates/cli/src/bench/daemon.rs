@@ -92,6 +92,15 @@ impl Device for Daemon {
         self.links.wait_until(true).map(|()| true)
     }
 
+    fn check(&mut self) -> Result<()> {
+        let Some(status) = self.process.as_mut().map(Child::try_wait).transpose()?.flatten() else {
+            return Ok(());
+        };
+        let log = fs::read_to_string(self.folder.join("ngfwd.log"))?;
+        let last = Vec::from_iter(log.lines().rev().take(5));
+        bail!("ngfwd ended under test, with {status}. Its last words, latest first: {last:?}")
+    }
+
     fn memory(&self) -> Option<u64> {
         facts::kibibytes(&format!("/proc/{}/status", self.process.as_ref()?.id()), "RssAnon")
     }

@@ -17,7 +17,7 @@ use anyhow::{Context, Result, bail, ensure};
 use ngfwd_tester::results::{FORMAT, Results};
 use ngfwd_tester::{Bench, Device, Meters, Plan, Rig, Setup, render};
 use ngfwd_wire::Time;
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 pub(crate) use self::arguments::Arguments;
 use self::daemon::Daemon;
@@ -52,6 +52,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         facts: facts::gather(arguments, template.as_ref(), &cores),
         ..Results::default()
     };
+    if template.as_ref().is_some_and(|it| it.config.ips.rules.is_empty()) {
+        let note = "No rules were given, so \"rules on\" is only the one for the planted match.";
+        terminal::warnings([note]);
+        results.departures.push(note.into());
+    }
     fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
     let save = |results: &Results| {
         let json = serde_json::to_string_pretty(results)? + "\n";
@@ -74,8 +79,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         }
     };
     drop(ticker);
-    // Nothing measured is no reason to lose an earlier run's files.
-    if results.proofs.len() + results.failures.len() > 0 {
+    if is_worth_saving(&results) {
         save(&results)?;
         terminal::print(&terminal::lines([format!(
             "Wrote {}",
@@ -87,6 +91,12 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
+/// Nothing measured is no reason to lose an earlier run's files.
+fn is_worth_saving(results: &Results) -> bool {
+    results.is_complete
+        || results.throughput.len() + results.transfers.len() + results.failures.len() > 0
+}
+
 fn measure(
     ports: [[Spread; 2]; 2],
     device: impl Device,
@@ -96,7 +106,7 @@ fn measure(
     save: impl Fn(&Results) -> Result<()>,
 ) -> Result<()> {
     let (is_stopped, start) = (Arc::new(AtomicBool::new(false)), Instant::now());
-    for signal in [SIGINT, SIGTERM] {
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
         signal_hook::flag::register(signal, is_stopped.clone())?;
     }
     let clock = move || Time::from_secs(1) + start.elapsed();
@@ -104,7 +114,7 @@ fn measure(
     let mut bench = Bench { rig, loopback, device, meters: Meters::find(Path::new("/sys")) };
     bench.run(plan, results, |progress| {
         // A run takes hours. If this fails, the last attempt will say so.
-        if !progress.results.proofs.is_empty() {
+        if is_worth_saving(progress.results) {
             _ = save(progress.results);
         }
         ticker.show(progress.test, progress.remaining);

@@ -11,7 +11,8 @@ use std::thread::{self, ScopedJoinHandle};
 use anyhow::{Context, Result, bail};
 use ngfwd_config::{Balance, Config};
 use ngfwd_control::{
-    Boot, Controller, Daemon, Duties, Journal, Outcome, RuleLoader, Rules, Tunnelling,
+    Boot, Controller, Daemon, Duties, HostSide, Journal, Outcome, PeerPort, RuleLoader, Rules,
+    Tunnelling,
 };
 use ngfwd_dataplane::{Counter, Counters, Options, Snapshot, Team};
 use ngfwd_dpdk::{EventDevice, Nic, Ports};
@@ -59,6 +60,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let Ports { mut nics, workers, mut rss, event_device, crypto, tags } =
         devices::start(&mut config, &cores)?;
     config.dataplane.cores.clone_from(&cores);
+    let (host, overlay) = HostSide::open(&config)?;
+    let peers = config.ha.as_ref().map(|ha| PeerPort::bind(ha.listen)).transpose()?;
     let journal = Journal::open(&config)?;
     let (queues, doorbells): (Vec<_>, Vec<_>) = workers.into_iter().unzip();
     let schedulers = event_device.map(EventDevice::schedulers).transpose()?.unwrap_or_default();
@@ -66,14 +69,24 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let accelerators = accelerators.unwrap_or_default();
     // No snapshot is kept here, where it would keep its rules after every reload.
     let Team { workers, events, counters, remote, steering, tunnels } = Team::with(
-        &Snapshot::new(&config, engine.clone(), &Journal::wanted(&config)),
+        &Snapshot::new(
+            overlay.onto(&config).as_ref().unwrap_or(&config),
+            engine.clone(),
+            &Journal::wanted(&config),
+        ),
         queues,
         Options { schedulers, accelerators, samples_drops: true, ..Options::default() },
     )?;
     let rules = (census.with_engine(engine), rules::load_after as RuleLoader);
     let tunnels = Tunnelling { workers: tunnels, crypto_device, nics: Box::new(tags) };
-    let daemon =
-        Daemon::new(boot, config.clone(), rules, journal, (remote, tunnels), counters.clone());
+    let daemon = Daemon::new(
+        boot,
+        (config.clone(), overlay),
+        rules,
+        journal,
+        (remote, tunnels),
+        counters.clone(),
+    );
 
     let crew = Crew::new(&config, daemon.clock());
     let outcome = thread::scope(|scope| {
@@ -97,6 +110,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
             socket,
             metrics,
             radius,
+            host,
+            peers,
             ports: &mut nics,
             events,
             steer: &mut || steering.serve(|moves| rss.rewrite(moves)),

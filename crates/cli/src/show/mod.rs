@@ -21,9 +21,9 @@ use ngfwd_api::tls::TlsQuery;
 use ngfwd_api::tunnels::TunnelQuery;
 use ngfwd_api::workers::DropQuery;
 
-use crate::act;
 use crate::client::Target;
 use crate::terminal::Style;
+use crate::{act, ha};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -67,6 +67,8 @@ enum Subject {
     Lists,
     /// What is decrypted, what has failed, and what is exempted automatically
     Tls(TlsQuery),
+    /// This node's role, its peers, and whether it is safe to fail over
+    Ha,
 }
 
 #[derive(clap::Args, serde::Serialize)]
@@ -99,6 +101,7 @@ pub(crate) fn run(Arguments { subject, target, style }: &Arguments) -> Result<()
         Subject::Users(query) => style.print(&daemon.get("/v1/users", query)?, objects::users),
         Subject::Lists => style.print(&daemon.get("/v1/lists", &())?, objects::lists),
         Subject::Tls(query) => style.print(&daemon.get("/v1/tls", query)?, tls::tls),
+        Subject::Ha => style.print(&daemon.get("/v1/ha", &())?, ha::describe),
         Subject::Blocks(query) => style.print(&daemon.get("/v1/blocks", query)?, act::blocks),
     }
 }

@@ -5,6 +5,7 @@ mod support;
 
 mod foreign;
 mod gateway;
+mod nodes;
 mod secure;
 mod sites;
 
@@ -19,6 +20,7 @@ mod as_root {
     mod decrypting_paths;
     mod esp;
     mod exempting;
+    mod failover;
     mod filtering;
     mod floods;
     mod forwarding;
@@ -27,6 +29,7 @@ mod as_root {
     mod metrics;
     mod objects;
     mod operation;
+    mod restarting;
     mod routed_ports;
     mod service;
     mod setting_up;
@@ -34,6 +37,7 @@ mod as_root {
     mod tracing;
     mod translation;
     mod tunnels;
+    mod twins;
     mod uplinks;
     mod watching;
     mod why;

@@ -22,7 +22,7 @@ async fn blocks(State(daemon): Shared, Query(query): Query<BlockQuery>) -> Listi
 
 /// Drop all traffic from and to some addresses for a time, whatever policy says.
 ///
-/// It answers when live flows are stopped too. Blocks outlast reloads but not a restart, and there
+/// It answers when live flows are stopped too. Blocks outlast reloads and restarts, and there
 /// can be 10,000. On any error, nothing has changed.
 #[utoipa::path(post, path = "/v1/block", request_body = BlockRequest,
     responses((status = OK, body = Blocks), (status = "4XX", body = Problem)))]

@@ -1,16 +1,16 @@
-//! Metrics: on the socket, and alone on a TCP address.
+//! Metrics: on the socket, and with the probes on a TCP address.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use axum::Json;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::serve::Listener;
-use axum::{Json, Router};
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
@@ -61,7 +61,7 @@ impl MetricsPort {
     }
 
     pub(crate) async fn serve(mut self, daemon: Arc<Daemon>) {
-        let router = Router::new().route(USUAL_PATH, get(metrics)).with_state(daemon);
+        let router = super::probes::router().route(USUAL_PATH, get(metrics)).with_state(daemon);
         let room = Arc::new(Semaphore::new(MOST_CLIENTS));
         while let Ok(place) = room.clone().acquire_owned().await {
             let (stream, _) = Listener::accept(&mut self.0).await;

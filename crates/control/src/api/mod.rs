@@ -5,10 +5,12 @@ mod blocks;
 mod capture;
 mod change;
 mod flows;
+mod ha;
 mod listing;
 mod metrics;
 mod objects;
 mod ports;
+mod probes;
 mod problem;
 mod socket;
 mod status;
@@ -47,6 +49,7 @@ fn routes() -> Routes {
         .merge(blocks::routes())
         .merge(objects::routes())
         .merge(tls::routes())
+        .merge(ha::routes())
 }
 
 pub(crate) fn router(daemon: Arc<Daemon>) -> Router {

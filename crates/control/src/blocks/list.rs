@@ -9,6 +9,7 @@ use ngfwd_api::Limit;
 use ngfwd_api::blocks::{Block, BlockRequest, Blocks, Unblocked};
 use ngfwd_config::range_text;
 
+use crate::state::tables::{SavedBlock, end_after, seconds_until};
 use crate::views::terms;
 
 const MOST_BLOCKS: usize = 10_000;
@@ -67,6 +68,31 @@ impl Blocklist {
         self.0.extract_if(.., |_, term| term.until <= now).map(|(it, _)| text(it)).collect()
     }
 
+    pub(crate) fn save(&self, now: Instant) -> Vec<SavedBlock> {
+        let save = |(network, term): (&IpNet, &Term)| SavedBlock {
+            address: network.addr(),
+            length: network.prefix_len(),
+            left: seconds_until(term.until, now),
+            note: term.note.clone(),
+        };
+        self.0.iter().map(save).collect()
+    }
+
+    /// With those that were saved `age` seconds ago. True if other networks are now blocked.
+    pub(crate) fn replace(&mut self, saved: Vec<SavedBlock>, age: u32, now: Instant) -> bool {
+        let block = |SavedBlock { address, length, left, note }| {
+            Some((
+                IpNet::new(address, length).ok()?.trunc(),
+                Term { until: end_after(left, age, now)?, note },
+            ))
+        };
+        let old = std::mem::replace(
+            &mut self.0,
+            saved.into_iter().filter_map(block).take(MOST_BLOCKS).collect(),
+        );
+        old.keys().ne(self.0.keys())
+    }
+
     pub(super) fn networks(&self) -> Vec<IpNet> {
         self.0.keys().copied().collect()
     }
@@ -84,7 +110,7 @@ impl Blocklist {
 
     fn describe(&self, network: IpNet, now: Instant) -> Block {
         let Term { until, note } = &self.0[&network];
-        let seconds_left = until.duration_since(now).as_secs_f64().ceil() as u64;
+        let seconds_left = seconds_until(*until, now).into();
         Block { address: text(network), seconds_left, note: note.clone() }
     }
 }

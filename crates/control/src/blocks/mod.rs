@@ -49,7 +49,7 @@ pub(crate) fn list(daemon: &Daemon, query: &BlockQuery) -> Result<Blocks> {
 }
 
 /// The list is read only once it is this change's turn, so the last of several has the latest.
-fn enforce(daemon: &Daemon) -> Result<()> {
+pub(crate) fn enforce(daemon: &Daemon) -> Result<()> {
     daemon.workers.change(|snapshot| {
         let networks = lock(&daemon.blocks).networks();
         snapshot.blocking(&networks)

@@ -20,7 +20,7 @@ use self::history::{Detour, Entry, History};
 pub use self::running::{RuleLoader, Rules, Running};
 use self::running::{Source, Trial};
 use crate::daemon::lock;
-use crate::{Daemon, Journal};
+use crate::{Daemon, Journal, overlay};
 
 const LONGEST_TRIAL: u32 = 86_400;
 const RULE_FILES_STAY: &str = "rule files have changed, and the history does not keep them: the old \
@@ -69,6 +69,7 @@ impl Committer {
             committer.record(&source, latest)
         });
         let running = Running {
+            base: config.clone(),
             config,
             source: Arc::new(source),
             revision: revision
@@ -152,7 +153,7 @@ impl Committer {
         let running = daemon.running();
         ensure!(running.trial.is_some(), "no change awaits confirmation");
         self.history()?.settle(running.revision, None)?;
-        *lock(&daemon.running) = Arc::new(Running { trial: None, ..Running::clone(&running) });
+        daemon.amend_running(|running| running.trial = None);
         self.changed_rules_alone = false;
         info!(revision = running.revision, "confirmed");
         Ok(running.revision)
@@ -228,6 +229,7 @@ impl Committer {
         let warnings = warnings.chain(rules.warnings.iter().cloned()).collect();
         let (config, source, rules) = (Arc::new(config), Arc::new(source), Arc::new(rules));
         let next = Running {
+            base: config.clone(),
             config,
             source,
             revision: None,
@@ -264,8 +266,10 @@ fn fall_back(old: &Running, fallback: &Running) -> Ready {
 }
 
 fn apply(daemon: &Daemon, Ready { mut next, mut journal, warnings }: Ready) -> Result<Applied> {
-    Arc::make_mut(&mut next.config).renumber_after(&daemon.running().config);
-    crate::objects::carry_downloads(daemon, Arc::make_mut(&mut next.config));
+    let (overlay, earlier) = (lock(&daemon.overlay), daemon.running().base.clone());
+    Arc::make_mut(&mut next.base).renumber_after(&earlier);
+    crate::objects::carry_downloads(daemon, Arc::make_mut(&mut next.base));
+    next.config = overlay::in_force(&overlay, &next.base);
     journal.iter_mut().for_each(|journal| journal.rename_ports(&next.config));
     lock(&daemon.journal).rename_ports(&next.config);
     let (engine, events) = (next.rules.engine.clone(), Journal::wanted(&next.config));
@@ -280,7 +284,11 @@ fn apply(daemon: &Daemon, Ready { mut next, mut journal, warnings }: Ready) -> R
     swapped?;
     let next = Arc::new(next);
     let old = std::mem::replace(&mut *lock(&daemon.running), next.clone());
+    let lost = &overlay.addresses(&earlier) - &overlay.addresses(&next.base);
+    drop(overlay);
     lock(&daemon.feeds).start_anew();
+    // It fails only if the daemon is stopping, and the change is in force all the same.
+    _ = overlay::end_flows_of(daemon, lost);
     if let Some(journal) = journal {
         daemon.replace_journal(journal);
     }

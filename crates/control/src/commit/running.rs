@@ -36,7 +36,9 @@ pub type RuleLoader = fn(&Config, &Engine) -> Result<Rules>;
 
 #[derive(Clone)]
 pub struct Running {
-    /// As in force: with what the devices know, and the old value of whatever needs a restart.
+    /// With what the devices know, and the old value of whatever needs a restart.
+    pub(crate) base: Arc<Config>,
+    /// As in force: that, under the [overlay](ngfwd_config::Overlay).
     pub(crate) config: Arc<Config>,
     pub(crate) source: Arc<Source>,
     /// `None` if the history does not have it.

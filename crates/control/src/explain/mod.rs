@@ -34,8 +34,9 @@ pub struct Citation<'a> {
 
 impl From<Citation<'_>> for TraceBasis {
     fn from(Citation { rule, sid, file, line }: Citation<'_>) -> Self {
-        let file = Some(file.display().to_string());
-        Self { rule: rule.map(String::from), sid, file, line: Some(line) }
+        // A route that Linux has learned is on no line.
+        let file = (line > 0).then(|| file.display().to_string());
+        Self { rule: rule.map(String::from), sid, line: file.is_some().then_some(line), file }
     }
 }
 

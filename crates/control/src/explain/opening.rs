@@ -158,7 +158,10 @@ impl Story<'_> {
             (None, _) => format!("no live route leads to {address}"),
         };
         if let Some(better) = offers.passed_over(taken) {
-            text += &format!("; the one on line {} is down", better.line);
+            text += &match better.line {
+                0 => "; a better one from Linux is down".into(),
+                line => format!("; the one on line {line} is down"),
+            };
         }
         self.tell("route", text, taken.map(|offer| explainer.at(offer.line)));
     }

@@ -10,6 +10,8 @@ use anyhow::{Result, ensure};
 use ngfwd_api::objects::Binding;
 use ngfwd_dataplane::{User, Users};
 
+use crate::state::tables::{SavedUser, end_after, seconds_until};
+
 const MOST: usize = 1 << 18;
 const MOST_TAGS: usize = 64;
 const LONGEST_NAME: usize = 253;
@@ -154,6 +156,30 @@ impl Bindings {
             self.next_end = self.entries.values().flat_map(|entry| entry.ends).flatten().min();
         }
         self.has_changed
+    }
+
+    pub(crate) fn save(&self, now: Instant) -> Vec<SavedUser> {
+        let save = |(&address, entry): (&IpAddr, &Entry)| {
+            let User { name, groups, posture } = User::clone(&entry.user);
+            let left = entry.ends.map(|end| end.map(|end| seconds_until(end, now)));
+            let session = entry.session.clone().map(|it| [it.server, it.id]);
+            SavedUser { address, name, groups, posture, left, session }
+        };
+        self.entries.iter().map(save).collect()
+    }
+
+    /// With those that were saved `age` seconds ago.
+    pub(crate) fn replace(&mut self, saved: Vec<SavedUser>, age: u32, now: Instant) {
+        let entry = |SavedUser { address, name, groups, posture, left, session }| {
+            let ends = left.map(|left| left.map(|left| end_after(left, age, now).unwrap_or(now)));
+            let session = session.map(|[server, id]| Session { server, id });
+            (address, Entry { user: Arc::new(User { name, groups, posture }), ends, session })
+        };
+        let entries = BTreeMap::from_iter(saved.into_iter().take(MOST).map(entry));
+        let [old, new] =
+            [&self.entries, &entries].map(|all| all.iter().map(|(at, it)| (at, &it.user)));
+        self.has_changed |= old.ne(new);
+        (self.entries, self.next_end) = (entries, Some(now));
     }
 
     pub(super) fn publish(&mut self) -> Users {

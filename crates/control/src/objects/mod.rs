@@ -11,12 +11,11 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use tracing::warn;
-
 pub(crate) use self::bindings::Bindings;
 pub(crate) use self::feeds::{Feeds, carry_downloads, list};
 pub use self::radius::RadiusPort;
 use crate::Daemon;
+use crate::threads::repeat;
 
 /// How long it may take to notice that a reload has added the first model, or rule that decrypts.
 const FIRST_SCORE: Duration = Duration::from_millis(20);
@@ -61,22 +60,4 @@ fn sign(daemon: &Daemon) -> anyhow::Result<()> {
     }
     daemon.snapshot().decryption().tidy(daemon.clock.now());
     Ok(())
-}
-
-fn repeat(
-    name: &'static str,
-    pause: Duration,
-    daemon: &Arc<Daemon>,
-    mut job: impl FnMut(&Daemon) -> anyhow::Result<()> + Send + 'static,
-) -> std::io::Result<()> {
-    let daemon = daemon.clone();
-    let work = move || {
-        while daemon.workers.ensure_present().is_ok() {
-            if let Err(error) = job(&daemon) {
-                warn!("{name}: {error:#}");
-            }
-            thread::sleep(pause);
-        }
-    };
-    thread::Builder::new().name(name.into()).spawn(work).map(drop)
 }

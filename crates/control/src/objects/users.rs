@@ -36,7 +36,7 @@ pub(crate) fn unbind(daemon: &Daemon, request: &Unbind) -> Result<Binding> {
 }
 
 /// Passes on what has expired, and what RADIUS has said.
-pub(super) fn enforce(daemon: &Daemon) -> Result<()> {
+pub(crate) fn enforce(daemon: &Daemon) -> Result<()> {
     let is_behind = lock(&daemon.bindings).expire(Instant::now());
     if is_behind { publish(daemon) } else { Ok(()) }
 }

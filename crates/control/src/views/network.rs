@@ -21,6 +21,7 @@ struct Way {
     /// `None` if the traffic is dropped.
     port: Option<usize>,
     gateway: Option<IpAddr>,
+    is_learned: bool,
 }
 
 pub(crate) fn routes(daemon: &Daemon, query: &NetworkQuery) -> Result<Routes> {
@@ -38,7 +39,13 @@ pub(crate) fn routes(daemon: &Daemon, query: &NetworkQuery) -> Result<Routes> {
 fn ways(config: &Config) -> impl Iterator<Item = Way> {
     let connected = config.ports.iter().enumerate().flat_map(|(port, it)| {
         let own = it.routed().into_iter().flat_map(|routed| &routed.addresses);
-        own.map(move |own| Way { to: own.trunc(), metric: None, port: Some(port), gateway: None })
+        own.map(move |own| Way {
+            to: own.trunc(),
+            metric: None,
+            port: Some(port),
+            gateway: None,
+            is_learned: false,
+        })
     });
     let configured = config.routes.iter().flat_map(|route| {
         let gateways = route.via.iter().map(|&index| &config.gateways[index]);
@@ -46,17 +53,28 @@ fn ways(config: &Config) -> impl Iterator<Item = Way> {
         let tunnels = route.tunnels.iter().map(|&port| (Some(port), None));
         let drop = route.drops().then_some((None, None));
         gateways.chain(tunnels).chain(drop).flat_map(move |(port, gateway)| {
-            route.to.iter().map(move |&to| Way { to, metric: Some(route.metric), port, gateway })
+            route.to.iter().map(move |&to| Way {
+                to,
+                metric: Some(route.metric),
+                port,
+                gateway,
+                is_learned: route.line == 0,
+            })
         })
     });
     connected.chain(configured)
 }
 
-fn describe(Way { to, metric, port, gateway }: Way, config: &Config, snapshot: &Snapshot) -> Route {
+fn describe(
+    Way { to, metric, port, gateway, is_learned }: Way,
+    config: &Config,
+    snapshot: &Snapshot,
+) -> Route {
     let kind = match (port, metric, gateway) {
         (None, ..) => "drop",
         (_, None, _) => "connected",
         (.., None) => "tunnel",
+        _ if is_learned => "learned",
         _ => "static",
     };
     let carrier = |port: usize| match config.ports[port].device {

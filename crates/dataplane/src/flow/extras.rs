@@ -16,6 +16,8 @@ pub(crate) struct Extras {
     pub(crate) is_mapped: bool,
     /// Another flow announced it, and policy has had its say about that one.
     pub(crate) is_announced: bool,
+    /// Another node has told of it, and none of its packets has come here.
+    pub(crate) is_copy: bool,
     pub(crate) tickets: Tickets,
     pub(crate) splice: Option<Splice>,
     /// It is an FTP control connection. It then has a splice too.
@@ -30,7 +32,7 @@ pub(crate) struct Extras {
 
 impl Extras {
     pub(crate) fn is_empty(&self) -> bool {
-        matches!(self, Self { far: None, is_mapped: false, is_announced: false, tickets, splice: None, ftp: None, evidence: None, is_decrypted: false, proxy: None } if *tickets == Tickets::default())
+        matches!(self, Self { far: None, is_mapped: false, is_announced: false, is_copy: false, tickets, splice: None, ftp: None, evidence: None, is_decrypted: false, proxy: None } if *tickets == Tickets::default())
     }
 
     /// Starts afresh on a connection's bytes.
@@ -43,7 +45,9 @@ impl Flow {
     /// Whether its packets can pass with no more than tracking and translation.
     #[inline(always)]
     pub(crate) fn is_end_to_end(&self) -> bool {
-        self.extras.as_ref().is_none_or(|it| it.splice.is_none() && it.proxy.is_none())
+        self.extras
+            .as_ref()
+            .is_none_or(|it| it.splice.is_none() && it.proxy.is_none() && !it.is_copy)
     }
 
     #[inline]

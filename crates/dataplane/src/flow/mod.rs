@@ -3,6 +3,7 @@
 mod content;
 mod extras;
 mod identity;
+mod saved;
 mod side;
 mod splice;
 mod tcp;
@@ -24,6 +25,7 @@ use crate::table::Entry;
 use crate::{FlowPhase, FlowSummary, Snapshot};
 pub(crate) use content::Stage;
 pub(crate) use extras::Extras;
+pub(crate) use saved::{Stamp, treatment_of};
 pub(crate) use splice::{Proxied, Splice};
 use tcp::Tcp;
 

@@ -7,6 +7,7 @@
 use ngfwd_wire::{Direction, tcp};
 
 use crate::floods::{ANNOUNCED_SCALE, Cookie};
+use crate::session::Seam;
 
 /// What is added to one side's sequence numbers.
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,6 +46,20 @@ pub(crate) struct Splice {
 impl Splice {
     pub(crate) fn after(proxied: Proxied) -> Self {
         Self { proxied: Some(proxied), ..Self::default() }
+    }
+
+    /// `None` until the server has answered.
+    pub(crate) fn seam(&self) -> Option<Seam> {
+        let side = |at: usize| {
+            let Shift { edited, up_to, beyond } = self.shifts[at];
+            (edited, up_to, beyond, self.windows[at])
+        };
+        self.proxied.is_none_or(|it| it.is_answered).then(|| [0, 1].map(side))
+    }
+
+    pub(crate) fn of_seam(seam: Seam) -> Self {
+        let shifts = seam.map(|(edited, up_to, beyond, _)| Shift { edited, up_to, beyond });
+        Self { shifts, windows: seam.map(|it| it.3.clamp(-14, 14)), proxied: None }
     }
 
     /// A sender's sequence number as its receiver knows it.

@@ -8,7 +8,19 @@ use ngfwd_wire::tcp::{ACK, FIN, Header, RST, SYN};
 use super::Step;
 use super::side::{Side, within};
 use crate::FlowPhase;
+use crate::session::Phase;
 use crate::snapshot::Tracking;
+
+/// How much of a connection has been in view, and so what can be asked of its numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum View {
+    #[default]
+    Whole,
+    /// Another process has carried it until now, so an end may acknowledge what was not seen here.
+    Resumed,
+    /// Another node carries a part of it, so no window is known.
+    Partial,
+}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Tcp {
@@ -19,6 +31,7 @@ pub(crate) struct Tcp {
     established: bool,
     /// The client's SYN was not seen, so the windows start as guesses.
     picked_up: bool,
+    view: View,
     pub(crate) server_spoke_last: bool,
 }
 
@@ -35,6 +48,26 @@ impl Tcp {
         let mut tcp = Self { picked_up: header.has(ACK), ..Self::default() };
         tcp.record(direction, header, payload, true);
         tcp
+    }
+
+    pub(crate) fn resume(phase: Phase) -> Self {
+        let mut tcp = Self { picked_up: true, ..Self::default() };
+        tcp.share(phase);
+        Self { view: View::Resumed, ..tcp }
+    }
+
+    /// Another node has carried some of its segments, and found it in this phase.
+    pub(crate) fn share(&mut self, phase: Phase) {
+        self.view = View::Partial;
+        self.established |= phase != Phase::Opening;
+        if phase == Phase::Closed {
+            self.close();
+        }
+    }
+
+    /// Both ends have spoken here, and neither is known to have done so elsewhere.
+    pub(crate) fn has_seen_all(&self) -> bool {
+        self.view != View::Partial && self.sides.iter().all(|side| side.flags != 0)
     }
 
     pub(crate) fn is_picked_up(&self) -> bool {
@@ -89,7 +122,7 @@ impl Tcp {
         self.established = true;
     }
 
-    /// The proxy has finished.
+    /// It has ended out of view, or its proxy has finished.
     pub(crate) fn close(&mut self) {
         self.reset_by = Some(Direction::ToServer);
     }
@@ -97,7 +130,10 @@ impl Tcp {
     /// Whether an ICMP error could honestly quote this sequence number (RFC 5927).
     pub(crate) fn is_in_flight(&self, direction: Direction, sequence: u32) -> bool {
         let side = &self.sides[direction.index()];
-        side.flags != 0 && within(side.acknowledged, sequence, side.end)
+        match (self.view, side.flags) {
+            (View::Partial, _) | (View::Resumed, 0) => true,
+            (_, flags) => flags != 0 && within(side.acknowledged, sequence, side.end),
+        }
     }
 
     /// Whether this is the SYN of another connection than the one tracked.
@@ -179,6 +215,8 @@ impl Tcp {
                 Ok(Step::Reopen)
             } else if receiver.flags == 0 && repeated {
                 Ok(Step::Stray)
+            } else if receiver.flags == 0 && self.view != View::Whole {
+                Ok(if self.established || sender.flags != 0 { Step::Stray } else { Step::Accept })
             } else if receiver.flags == 0 {
                 // With only this side in view, a new sequence number is a new connection.
                 if tolerant { Ok(Step::Reopen) } else { Err(TcpState) }
@@ -218,11 +256,18 @@ impl Tcp {
             let answers =
                 header.has(ACK) && within(first_ack, header.acknowledgement(), receiver.end);
             let expected = self.picked_up && sequence == sender.acknowledged;
-            return if answers || expected { Ok(Step::Accept) } else { Err(TcpWindow) };
+            return match self.view {
+                _ if answers || expected => Ok(Step::Accept),
+                View::Whole => Err(TcpWindow),
+                _ => Ok(Step::Stray),
+            };
         }
         if sequence == sender.end || sequence == sender.acknowledged {
             Ok(Step::Accept)
-        } else if receiver.flags == 0 || sender.is_in_window(receiver, sequence, 0) {
+        } else if receiver.flags == 0
+            || self.view == View::Partial
+            || sender.is_in_window(receiver, sequence, 0)
+        {
             Ok(Step::Stray)
         } else {
             Err(TcpWindow)
@@ -237,7 +282,10 @@ impl Tcp {
         payload: usize,
     ) -> Result<Step, DropReason> {
         let (sender, receiver) = self.pair(direction);
-        if sender.flags == 0 || receiver.flags == 0 {
+        let is_one_sided = sender.flags == 0 || receiver.flags == 0;
+        if self.view == View::Partial || self.view == View::Resumed && is_one_sided {
+            return Ok(Step::Accept);
+        } else if is_one_sided {
             return match (self.established, sender.flags) {
                 (true, _) => Ok(Step::Accept),
                 // The flow was opened by a SYN-ACK, which this must answer.
@@ -249,7 +297,9 @@ impl Tcp {
                 (false, _) => Err(TcpState),
             };
         }
-        let fits = if self.established {
+        let fits = if self.view == View::Resumed {
+            sender.is_in_window(receiver, header.sequence(), header.sequence_length(payload))
+        } else if self.established {
             sender.may_send(receiver, header, payload)
         } else {
             // Nothing from before the SYN can be acknowledged.
@@ -279,7 +329,8 @@ impl Tcp {
         sender.send(receiver, header, payload);
         if !self.established && header.has(ACK) {
             let answered = [sender, receiver].iter().all(|side| side.acknowledged != side.first);
-            self.established = if lenient || self.picked_up { !header.has(SYN) } else { answered };
+            let is_lenient = lenient || self.picked_up || self.view == View::Partial;
+            self.established = if is_lenient { !header.has(SYN) } else { answered };
         }
     }
 }

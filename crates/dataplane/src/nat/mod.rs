@@ -170,6 +170,11 @@ impl Nat {
         sharing.ports.choose(from(address), real, &self.aim, applicant, claim).map(plain)
     }
 
+    /// For a translation that another process has chosen. It must be [released](Self::release).
+    pub(crate) fn claim_again(&self, near: &Tuple, far: &Tuple, applicant: &Applicant<'_>) -> bool {
+        far == near || self.is_on && self.claim(far, applicant)
+    }
+
     fn claim(&self, far: &Tuple, applicant: &Applicant<'_>) -> bool {
         let (key, home) = (far_key(far), applicant.bucket as u32 + 1);
         let claim = self.claim_key(&key);

@@ -1,9 +1,10 @@
 //! The NAT rules of one address family, sorted into those that change a destination and a source.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use ipnet::IpNet;
-use ngfwd_config::{AddressRange, Config, ForwardPort, Nat, Selector, Set, ZoneId};
+use ngfwd_config::{AddressRange, Config, ForwardPort, Ha, Nat, Selector, Set, ZoneId};
 use ngfwd_wire::Tuple;
 
 use super::forwards;
@@ -89,7 +90,8 @@ impl Rules {
                     continue;
                 }
                 other => {
-                    sources.extend(new_source(other, ipv6).map(|source| (selector, source, index)));
+                    let source = new_source(other, ipv6, config.ha.as_ref().and_then(Ha::place));
+                    sources.extend(source.map(|source| (selector, source, index)));
                     continue;
                 }
             };
@@ -126,7 +128,13 @@ impl Rules {
     }
 }
 
-fn new_source(action: &Nat, is_ipv6: bool) -> Option<NewSource> {
+/// Of `count` things, the run that belongs to one node among several.
+fn share(count: usize, (rank, nodes): (usize, usize)) -> Range<usize> {
+    count * rank / nodes..count * (rank + 1) / nodes
+}
+
+/// In a cluster, `place` is this node's rank and the number of nodes.
+fn new_source(action: &Nat, is_ipv6: bool, place: Option<(usize, usize)>) -> Option<NewSource> {
     let compiled = |it: &ngfwd_config::Sharing| Sharing {
         ports: PortSet(it.ports.clone()),
         is_endpoint_independent: it.endpoint_independent,
@@ -138,7 +146,21 @@ fn new_source(action: &Nat, is_ipv6: bool) -> Option<NewSource> {
         Nat::Pool { addresses, sharing } if addresses.first()?.start().is_ipv6() == is_ipv6 => {
             let each =
                 addresses.iter().flat_map(|it| Tuple::bits(*it.start())..=Tuple::bits(*it.end()));
-            Some(NewSource::Pool(Pool(each.collect()), compiled(sharing)))
+            let (mut pool, mut sharing) = (Vec::from_iter(each), compiled(sharing));
+            match place {
+                Some(place) if pool.len() >= place.1 => {
+                    pool = pool[share(pool.len(), place)].into()
+                }
+                Some(place) => {
+                    let (first, own) =
+                        (*sharing.ports.0.start(), share(sharing.ports.0.len(), place));
+                    let last =
+                        (first + own.end.saturating_sub(1) as u16).max(first + own.start as u16);
+                    sharing.ports = PortSet(first + own.start as u16..=last);
+                }
+                None => {}
+            }
+            Some(NewSource::Pool(Pool(pool), sharing))
         }
         Nat::Exempt => Some(NewSource::Own),
         _ => None,

@@ -15,7 +15,7 @@ use super::pending::Pending;
 use super::probes::{self, Prober};
 use super::station::Station;
 use super::table::Kind;
-use super::{Hop, Neighbours, Outlet, TICK, arp, discovery};
+use super::{Hop, Neighbour, Neighbours, Outlet, TICK, arp, discovery};
 use crate::routing::{Health, Interface};
 
 /// Over all ports.
@@ -132,6 +132,18 @@ impl<T> Keeper<T> {
             Message::Request(_) | Message::Ignored => {}
         }
         Ok(())
+    }
+
+    /// Takes a neighbour that an earlier process knew. It is checked like any other when in use.
+    pub(crate) fn remember(&mut self, known: Neighbour, now: Time, out: &mut impl Outlet<T>) {
+        if let Some(station) = self.links.station(known.port as u16) {
+            let (target, sender_mac) =
+                (known.address, Some(known.mac).filter(|&it| station.is_peer(it)));
+            if station.table.peek(station.hop(target)).is_none() {
+                let request = Request { target, sender: target, sender_mac };
+                self.known.learn_requester(station, &request, now, out);
+            }
+        }
     }
 
     /// Gives `item` to `out`, now or later, after those held earlier for the same hop.

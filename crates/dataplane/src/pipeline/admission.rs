@@ -135,7 +135,7 @@ pub(super) fn admit<P: Packet>(
 /// Where no rule names the firewall, a ping is answered by the addresses of the sender's own zone,
 /// and by those of the zones to which it may send one.
 #[cold]
-fn judge_local<P: Packet>(arrival: &Arrival<P>, snapshot: &Snapshot) -> Ruling {
+pub(super) fn judge_local<P: Packet>(arrival: &Arrival<P>, snapshot: &Snapshot) -> Ruling {
     let (tuple, from) = (&arrival.layout.tuple, snapshot.port(arrival.port).zone);
     let judge = |to| judge(arrival, tuple, [from, to], snapshot);
     let is_visible = || {
@@ -150,6 +150,12 @@ fn judge_local<P: Packet>(arrival: &Arrival<P>, snapshot: &Snapshot) -> Ruling {
         }
         ruling => ruling,
     }
+}
+
+/// Whether NAT would give a new flow another destination.
+pub(super) fn is_forwarded<P: Packet>(arrival: &Arrival<P>, snapshot: &Snapshot) -> bool {
+    let (tuple, zone) = (&arrival.layout.tuple, snapshot.port(arrival.port).zone);
+    snapshot.nat.destination(&ask(arrival, tuple, [zone; 2])) != Ok(*tuple)
 }
 
 fn is_link_local(tuple: &Tuple) -> bool {

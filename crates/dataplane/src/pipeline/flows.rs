@@ -9,7 +9,7 @@ use super::output::Dropped;
 use super::report::Context;
 use super::tunnels::Cargo;
 use super::{Arrival, Fate, Lookup, Output, Pipeline, own};
-use crate::flow::{Flow, Step, Transport, Treatment};
+use crate::flow::{Flow, Stamp, Step, Transport, Treatment};
 use crate::table::{self, Entry, Second, Table};
 use crate::{Counter, FlowEnd, Snapshot, decryption};
 
@@ -19,6 +19,8 @@ pub(super) struct Before {
     /// To go back to if inspection drops that packet alone, so that its receiver never sees it.
     pub(super) transport: Option<Transport>,
     was_half_open: bool,
+    /// Only with peers.
+    stamp: Option<Stamp>,
 }
 
 impl Before {
@@ -26,7 +28,11 @@ impl Before {
     pub(super) fn of(flow: &Flow, snapshot: &Snapshot) -> Self {
         // In a capture, the ends go on as if they had received what inspection drops.
         let revocable = flow.treatment == Treatment::Inspect && !snapshot.is_tolerant();
-        Self { transport: revocable.then_some(flow.transport), was_half_open: flow.is_half_open() }
+        Self {
+            transport: revocable.then_some(flow.transport),
+            was_half_open: flow.is_half_open(),
+            stamp: snapshot.has_peers.then(|| flow.stamp()),
+        }
     }
 }
 
@@ -213,6 +219,9 @@ impl<P: Packet> Pipeline<P> {
             .filter(|_| !waits)
             .map(|it| out.refuse(arrival, Some((Context::Flow(entry), direction)), it));
         out.extend_lease(flows, at, before.was_half_open, arrival.second());
+        if out.snapshot.has_peers {
+            out.announce_change(flows.entry(at), before.stamp, arrival.clock);
+        }
         let fate = match cargo {
             _ if is_held => self.hold(arrival, lookup, at),
             _ if waits => Fate::Unscored,

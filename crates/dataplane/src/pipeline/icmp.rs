@@ -43,6 +43,9 @@ impl<P: Packet> Pipeline<P> {
                 return Ok(Fate::Terminate);
             }
             let elsewhere = quoted.and_then(|_| self.redirect(arrival, lookup, Self::judge_error));
+            let has_twin = self.out.has_twin(arrival.port);
+            let elsewhere =
+                elsewhere.or_else(|| has_twin.then(|| self.out.offer_to_host(arrival))?);
             return elsewhere
                 .unwrap_or_else(|| Err(self.out.refuse(arrival, None, DropReason::IcmpUnrelated)));
         };

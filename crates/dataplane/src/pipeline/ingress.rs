@@ -49,7 +49,10 @@ impl<P: Packet> Pipeline<P> {
     fn admit_routed(&mut self, packet: P, origin: Origin) {
         let sorted = sort(packet.frame(), origin.port, &self.out.snapshot, self.out.is_live());
         let (port, frame, is_for_keeper) = match sorted {
-            Ok(sorted) => sorted,
+            Ok((port, frame, Reader::Group)) => {
+                return self.admit_for_group(packet, frame, Origin { port, ..origin });
+            }
+            Ok((port, frame, reader)) => (port, frame, reader == Reader::Keeper),
             Err(reason) => {
                 return self.out.count_raw_drop(&packet, origin.port, origin.clock, reason);
             }
@@ -100,14 +103,23 @@ impl<P: Packet> Pipeline<P> {
     }
 }
 
-/// The port that a frame is for, what it holds, and whether that is about neighbours.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reader {
+    Router,
+    /// It is about neighbours.
+    Keeper,
+    /// It is sent to a group, to which the port's twin may belong.
+    Group,
+}
+
+/// The port that a frame is for, what it holds, and who is to read that.
 #[inline(always)]
 fn sort(
     bytes: &[u8],
     port: u16,
     snapshot: &Snapshot,
     is_live: bool,
-) -> Result<(u16, Frame, bool), DropReason> {
+) -> Result<(u16, Frame, Reader), DropReason> {
     let (ether_type, [vlan, inner, _], _) = ngfwd_wire::ethernet(bytes)?;
     let network = &snapshot.network;
     let device = network.interface(port).map_or(port, |it| it.device);
@@ -129,8 +141,11 @@ fn sort(
         _ if ether_type == ether_type::ARP => true,
         _ => return Err(DropReason::NotIp),
     };
-    if addressee.is_group() && !is_for_keeper {
-        return Err(DropReason::NotForUs);
-    }
-    Ok((port, frame, is_for_keeper))
+    let reader = match (is_for_keeper, addressee.is_group()) {
+        (true, _) => Reader::Keeper,
+        (_, false) => Reader::Router,
+        _ if is_live && network.interface(port).is_some_and(|it| it.has_twin) => Reader::Group,
+        _ => return Err(DropReason::NotForUs),
+    };
+    Ok((port, frame, reader))
 }

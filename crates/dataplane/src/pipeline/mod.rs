@@ -13,7 +13,9 @@ mod express;
 mod flows;
 mod fragments;
 mod ftp;
+mod handover;
 mod hop;
+mod host;
 mod icmp;
 mod identify;
 mod ingress;
@@ -48,7 +50,7 @@ use crate::decryption::{Alarms, Rota};
 use crate::flow::Flow;
 use crate::meter::{Meter, Stopwatch};
 use crate::neighbours::Keeper;
-use crate::remote::{Inbox, Progress, Survey};
+use crate::remote::{Inbox, Progress, Sessions, Survey};
 use crate::table::{Hashed, KeyHasher, Table};
 use crate::vpn::Vpn;
 use crate::{Counter, Snapshot};
@@ -60,6 +62,7 @@ pub(crate) use backlog::{MAX_BACKLOG, Turn};
 pub(crate) use decrypt::Allocate;
 use defrag::Partial;
 pub use fragments::MAX_HELD_FRAGMENTS;
+pub use handover::REFRESH;
 pub(crate) use ingress::Origin;
 use moving::STOCK;
 pub(crate) use orders::VISITS;
@@ -137,7 +140,8 @@ pub(crate) struct Pipeline<P> {
     /// Only one worker has it.
     keeper: Option<Box<Keeper<Arrival<P>>>>,
     backlog: Backlog<P>,
-    /// Replay has neither.
+    /// Replay has none of these three.
+    pub(crate) sessions: Option<Arc<Sessions>>,
     pub(crate) inbox: Option<Inbox>,
     pub(crate) vpn: Option<Box<Vpn<P>>>,
     survey: Option<Arc<Survey>>,
@@ -179,6 +183,7 @@ impl<P: Packet> Pipeline<P> {
                 keeper: keeper(snapshot, worker),
                 backlog: Backlog::new(second, stopwatch, errands),
                 meter: Meter::new(stopwatch, snapshot.buckets.get()),
+                sessions: None,
                 inbox: None,
                 vpn: None,
                 survey: None,

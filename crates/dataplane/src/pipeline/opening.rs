@@ -36,6 +36,12 @@ impl<P: Packet> Pipeline<P> {
         if out.is_for_tunnel(arrival) && !out.snapshot.blocks.cover(&arrival.layout.tuple) {
             return Ok(Fate::Terminate);
         }
+        if out.has_twin(arrival.port)
+            && arrival.redirect.is_none()
+            && let Some(outcome) = out.offer_to_host(arrival)
+        {
+            return outcome;
+        }
         let is_own = |it: &crate::routing::Interface| it.owns(datagram.layout.tuple.destination());
         if datagram.icmp().is_some_and(|it| matches!(it.role(), icmp::Role::Reply(_)))
             && arrival.is_routed
@@ -183,7 +189,7 @@ impl<P: Packet> Pipeline<P> {
         let question = plan.question(arrival, &self.out.snapshot);
         arrival.note(|it| it.limits = self.out.snapshot.limits.matching(&question));
         let tickets = self.out.snapshot.limits.admit(&question, arrival.second())?;
-        let room = self.make_room_for_flow(arrival, lookup);
+        let room = self.make_room_for_flow(lookup.bucket, arrival.time());
         let (out, flows) = (&self.out, &*own(&mut self.buckets, lookup));
         let snapshot = &*out.snapshot;
         let near = if plan.hop.is_some() { arrival.layout.tuple } else { plan.real };
@@ -204,6 +210,7 @@ impl<P: Packet> Pipeline<P> {
             let is_taken = |key| {
                 flows.find(&self.hasher.hash(key)).is_some()
                     || !snapshot.listeners.is_empty() && is_heard(key)
+                    || out.is_hosts(key, arrival.clock)
             };
             let applicant =
                 Applicant { bucket: lookup.bucket, salt: out.salt, is_taken: &is_taken };
@@ -238,17 +245,18 @@ impl<P: Packet> Pipeline<P> {
         Ok(flow)
     }
 
-    fn make_room_for_flow(
+    #[inline]
+    pub(super) fn make_room_for_flow(
         &mut self,
-        arrival: &Arrival<P>,
-        lookup: &Lookup,
+        bucket: usize,
+        now: Time,
     ) -> Result<(), DropReason> {
         if self.out.tally[Counter::FlowsActive] >= self.share_of(self.out.snapshot.max_flows) {
             // Its own bucket pays first, so that a flood aimed at one bucket spares the others.
-            let mut buckets = self.buckets.owned_from(lookup.bucket);
+            let mut buckets = self.buckets.owned_from(bucket);
             let victim =
                 buckets.find_map(|bucket| bucket.flows.evict()).ok_or(DropReason::FlowTableFull)?;
-            self.out.end_flow(&mut self.inspector, victim, FlowEnd::Evicted, arrival.time());
+            self.out.end_flow(&mut self.inspector, victim, FlowEnd::Evicted, now);
         }
         Ok(())
     }

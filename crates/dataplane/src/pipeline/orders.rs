@@ -10,7 +10,7 @@ use super::report;
 use super::{Bucket, Output, Pipeline};
 use crate::flow::{Flow, Stage, Treatment};
 use crate::policy::{Request, Ruling};
-use crate::remote::{Kit, Order, Task};
+use crate::remote::{Export, Kit, Order, Task};
 use crate::table::{self, Entry, Table};
 use crate::{FlowEnd, Snapshot};
 
@@ -96,6 +96,13 @@ impl<P: Packet> Pipeline<P> {
             if let Task::Renew = survey.task {
                 out.renew(inspector, entry);
                 inspector.migrate(&mut entry.value.inspection);
+            } else if let Task::Export(since, exports) = &survey.task {
+                let is_recent = |since| entry.value.last >= since && !entry.value.is_copy();
+                let is_wanted = entry.deadline() > now && since.is_none_or(is_recent);
+                let catalog = &out.snapshot.identify.catalog;
+                if let Some(session) = is_wanted.then(|| entry.session(catalog, now)).flatten() {
+                    exports.put(Export { session, is_news: since.is_some() });
+                }
             } else if entry.deadline() > now
                 && entry.value.treatment != Treatment::Killed
                 && survey.consider(report::record(entry, &out.snapshot, out.worker))
@@ -116,6 +123,7 @@ impl<P: Packet> Output<P> {
     fn kill(&mut self, inspector: &mut Inspector, flows: &mut Table<Flow>, at: usize, now: Time) {
         let entry = flows.entry(at);
         if entry.value.tcp().is_none() {
+            self.announce(entry, true, now);
             return self.end_flow(inspector, flows.remove(at), FlowEnd::Killed, now);
         }
         self.treat(inspector, entry, Treatment::Killed);
@@ -123,6 +131,7 @@ impl<P: Packet> Output<P> {
         self.report_end(entry, FlowEnd::Killed, now);
         let (timeout, evictable) = entry.value.lease(&self.snapshot);
         flows.reschedule(at, table::deadline(table::second(now), timeout), evictable);
+        self.announce(flows.entry(at), false, now);
     }
 
     /// Moves a flow to the current epoch, in which it must find its next hops anew. If the policy

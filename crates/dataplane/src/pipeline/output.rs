@@ -11,16 +11,17 @@ use ngfwd_tls::Desk;
 use ngfwd_wire::{Direction, DropReason, Frame, Packet, Time, Tuple, normalise};
 
 use super::arrival::Arrival;
+use super::host::Allowance;
 use super::report::{self, Context, Findings};
 use super::unscored::Unscored;
 use super::{Fate, Origin, VECTOR};
 use crate::counters::Tally;
 use crate::flow::{Extras, Splice};
 use crate::reject::{self, End, Problem};
-use crate::remote::Tap;
+use crate::remote::{Exports, Tap};
 use crate::sampler::Sampler;
 use crate::table::{KeyHasher, Second};
-use crate::{Counter, Detail, Event, Outcome, PacketSummary, Snapshot};
+use crate::{Counter, Detail, Event, Outcome, PacketSummary, Snapshot, Twins};
 
 /// Proof that a packet's drop has been counted and reported.
 pub(crate) struct Dropped(());
@@ -83,6 +84,10 @@ pub(crate) struct Output<P> {
     /// count apart, since connections stall without them.
     rejects: (Second, [u32; 2]),
     pub(super) scratch: Vec<u8>,
+    /// For other nodes, if there are any.
+    pub(crate) news: Option<Arc<Exports>>,
+    pub(crate) twins: Option<Arc<Twins>>,
+    pub(super) allowance: Allowance,
 }
 
 impl<P: Packet> Output<P> {
@@ -121,6 +126,9 @@ impl<P: Packet> Output<P> {
             has_uninspected: false,
             rejects: (0, [0; 2]),
             scratch: Vec::new(),
+            news: None,
+            twins: None,
+            allowance: Allowance::default(),
         })
     }
 

@@ -343,7 +343,7 @@ impl<P: Packet> Output<P> {
     }
 
     pub(super) fn report_end(&mut self, entry: &Entry<Flow>, end: FlowEnd, now: Time) {
-        if self.snapshot.logs(EventKind::Flow) {
+        if self.snapshot.logs(EventKind::Flow) && !entry.value.is_copy() {
             // When a timeout is noticed depends on load; when it fell due does not.
             let time = if end == FlowEnd::Timeout { entry.deadline() } else { now };
             self.report_flow(entry, time, Detail::Flow { end });

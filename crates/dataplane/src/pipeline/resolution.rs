@@ -3,7 +3,7 @@
 use ngfwd_wire::{DropReason, Mac, Packet, Time};
 
 use super::hop::Neighbour;
-use super::{Addressee, Arrival, Output, Pipeline};
+use super::{Addressee, Arrival, Output, Pipeline, VISITS};
 use crate::neighbours::{Keeper, Outlet};
 use crate::reject::Problem;
 use crate::{Counter, Outcome, Snapshot};
@@ -39,6 +39,9 @@ impl<P: Packet> Pipeline<P> {
             Ok(()) => {
                 out.tally[Counter::Consumed] += 1;
                 out.show(&arrival, Outcome::Consumed);
+                if out.has_twin(arrival.port) {
+                    out.copy_to_host(&arrival);
+                }
             }
             Err(reason) => _ = out.count_drop(&arrival, reason),
         }
@@ -52,6 +55,8 @@ impl<P: Packet> Pipeline<P> {
     #[inline]
     pub(crate) fn tend_neighbours(&mut self, now: Time) {
         if let Some(keeper) = &mut self.keeper {
+            let saved = std::iter::from_fn(|| self.sessions.as_ref()?.take_neighbour());
+            saved.take(VISITS).for_each(|known| keeper.remember(known, now, &mut self.out));
             keeper.tick(now, &mut self.out);
         }
     }

@@ -2,6 +2,7 @@
 //! number, which they look at in every poll. Nobody waits for anybody.
 
 mod change;
+mod sessions;
 mod survey;
 mod tap;
 
@@ -10,10 +11,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crossbeam_queue::ArrayQueue;
+use ngfwd_wire::Time;
 
-use crate::Snapshot;
+use crate::{Snapshot, Twins};
 pub use change::Change;
 pub(crate) use change::Kit;
+pub use sessions::{Export, Exports, Sessions, Weight};
 pub use survey::{FlowFilter, FlowRecord, Survey};
 pub(crate) use survey::{Found, Progress, Task};
 pub(crate) use tap::Tap;
@@ -67,6 +70,8 @@ pub struct Remote {
     /// Orders that have not come back.
     outstanding: usize,
     retired: Vec<Box<Order>>,
+    sessions: Arc<Sessions>,
+    twins: Option<Arc<Twins>>,
 }
 
 impl Remote {
@@ -83,6 +88,8 @@ impl Remote {
                 survey: None,
                 outstanding: 0,
                 retired: Vec::new(),
+                sessions: Arc::new(Sessions::new(snapshot.buckets, snapshot.has_peers)),
+                twins: snapshot.network.has_twins().then(|| Arc::new(Twins::new())),
             },
             inboxes,
         )
@@ -91,6 +98,15 @@ impl Remote {
     /// The last that was applied.
     pub fn snapshot(&self) -> &Arc<Snapshot> {
         &self.snapshot
+    }
+
+    pub fn sessions(&self) -> &Arc<Sessions> {
+        &self.sessions
+    }
+
+    /// Only if some port has one.
+    pub fn twins(&self) -> Option<&Arc<Twins>> {
+        self.twins.as_ref()
     }
 
     pub fn workers(&self) -> usize {
@@ -129,6 +145,11 @@ impl Remote {
     /// The same, and ends all that it finds.
     pub fn kill(&mut self, filter: FlowFilter, room: usize) -> Arc<Survey> {
         self.begin(Task::Kill(filter, Found::new(room, self.workers())), || None)
+    }
+
+    /// Makes a session of every flow, or else of those whose packets have come here `since` a time.
+    pub fn export(&mut self, since: Option<Time>, into: Arc<Exports>) {
+        self.begin(Task::Export(since, into), || None);
     }
 
     /// Has workers copy the frames that `filter` picks, in place of any earlier capture, until the

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use crossbeam_queue::ArrayQueue;
 use ngfwd_wire::{Time, Tuple, Vlans};
 
+use super::Exports;
 use crate::FlowSummary;
 
 /// It runs on the workers, for every flow, so it must be quick and take no lock.
@@ -39,6 +40,7 @@ pub(crate) enum Task {
     Renew,
     List(FlowFilter, Found),
     Kill(FlowFilter, Found),
+    Export(Option<Time>, Arc<Exports>),
 }
 
 /// Picked flows on their way to the control thread.
@@ -85,7 +87,10 @@ impl Survey {
     }
 
     pub(crate) fn is_paused(&self) -> bool {
-        self.search().is_some_and(|(_, found)| found.records.len() >= found.room)
+        match &self.task {
+            Task::Export(_, exports) => exports.is_half_full(),
+            _ => self.search().is_some_and(|(_, found)| found.records.len() >= found.room),
+        }
     }
 
     /// Whether the filter picks the flow.
@@ -100,7 +105,7 @@ impl Survey {
 
     fn search(&self) -> Option<(&FlowFilter, &Found)> {
         match &self.task {
-            Task::Renew => None,
+            Task::Renew | Task::Export(..) => None,
             Task::List(filter, found) | Task::Kill(filter, found) => Some((filter, found)),
         }
     }

@@ -25,6 +25,7 @@ pub(crate) struct Interface {
     pub(crate) reverse_path: ReversePath,
     /// The largest MSS that may cross it, in IPv4 and in IPv6.
     pub(crate) mss: [u16; 2],
+    pub(crate) has_twin: bool,
 }
 
 impl Interface {
@@ -42,7 +43,8 @@ impl Interface {
         let mac = if is_tunnel { crate::vpn::MAC } else { mac };
         let mtu = config.ports[port].mtu.or(parent.mtu).unwrap_or(DEFAULT_MTU);
         let mut addresses = own.addresses.clone();
-        if !is_tunnel && addresses.iter().any(|address| address.addr().is_ipv6()) {
+        let has_twin = own.twin.is_some();
+        if has_twin || !is_tunnel && addresses.iter().any(|address| address.addr().is_ipv6()) {
             addresses.push(IpNet::new_assert(link_local(mac).into(), 64));
         }
         let on_link = |(range, net): (&AddressRange, &IpNet)| {
@@ -56,7 +58,8 @@ impl Interface {
             vlan,
             mac,
             mtu,
-            proxied: pairs.filter_map(on_link).collect(),
+            proxied: pairs.filter_map(on_link).filter(|_| !config.is_standby()).collect(),
+            has_twin,
             addresses,
             reverse_path: own.reverse_path,
             mss: [40, 60].map(|headers| fitting(headers).min(own.max_mss.unwrap_or(u16::MAX))),

@@ -43,6 +43,8 @@ pub(crate) struct Network {
     vlans: Vec<([u16; 2], u16)>,
     zones: Vec<ZoneId>,
     routes: Routes,
+    /// Its tunnels are silent, or they would take their peers from the active node.
+    is_standby: bool,
 }
 
 impl Network {
@@ -72,6 +74,7 @@ impl Network {
             gateways: config.gateways.clone(),
             health: Arc::new(Health::new(config.gateways.len())),
             zones: config.ports.iter().map(|port| port.zone).collect(),
+            is_standby: config.is_standby(),
             vlans,
             interfaces,
             links,
@@ -81,6 +84,10 @@ impl Network {
     /// Whether its keeper of neighbours would serve `other` as well.
     pub(crate) fn has_links_of(&self, other: &Self) -> bool {
         (&self.links, &self.gateways) == (&other.links, &other.gateways)
+    }
+
+    pub(crate) fn has_twins(&self) -> bool {
+        self.links.iter().flatten().any(|it| it.has_twin)
     }
 
     /// What was down stays down. A gateway that is no longer probed is up.
@@ -122,6 +129,7 @@ impl Network {
     /// For a tunnel's own packets, as if no route led into a tunnel.
     pub(crate) fn route_outside(&self, tuple: &Tuple) -> Result<NextHop, DropReason> {
         match self.choose::<false>(tuple, |port| !self.is_tunnel(port))? {
+            _ if self.is_standby => Err(DropReason::TunnelDown),
             Destination::Beyond(hop) => Ok(hop),
             Destination::Local => Err(DropReason::Martian),
         }

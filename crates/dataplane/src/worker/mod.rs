@@ -72,7 +72,9 @@ impl<T: Port> Worker<T> {
         if has_retried {
             self.flush();
         }
-        let busy = has_retried | self.work() | self.member.pipeline.go_on_surveying(now);
+        // An answer that has come to this node may be only just behind the news of its flow.
+        let busy = has_retried | self.member.pipeline.take_up_sessions(now) | self.work();
+        let busy = busy | self.member.pipeline.go_on_surveying(now);
         if self.member.review()
             && let Some(resteer) = &mut self.resteer
         {
@@ -128,7 +130,10 @@ impl<T: Port> Worker<T> {
         } else if is_waiting && self.member.exchange.delivered() != self.progress.1 {
             self.progress = (self.now, self.member.exchange.delivered());
         }
-        !is_waiting && !self.member.pipeline.is_backlog_full()
+        let pipeline = &self.member.pipeline;
+        !is_waiting
+            && !pipeline.is_backlog_full()
+            && !pipeline.sessions.as_ref().is_some_and(|it| it.is_held())
     }
 
     #[inline]
@@ -230,6 +235,7 @@ impl<T: Port> Host<T::Packet> for Worker<T> {
         busy |= pipeline.tend_offload(self.now);
         pipeline.run();
         pipeline.tend_neighbours(self.now);
+        busy |= pipeline.send_for_host(self.now);
         busy |= !pipeline.expire(self.now, TIMERS_PER_POLL);
         busy |= self.settle();
         if self.member.pipeline.rota.is_due(self.now) && self.scheduled.is_none() {

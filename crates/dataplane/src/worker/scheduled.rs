@@ -17,7 +17,7 @@ const IN_FLIGHT: usize = 2 * VECTOR;
 
 /// What an event device carries.
 pub struct Job<P>(
-    /// Without a packet, it is to run the bucket's timers, its proxies and any survey.
+    /// Without a packet, it is to run the bucket's timers, its proxies and any survey, and take up sessions.
     Option<Arrival<P>>,
 );
 
@@ -88,8 +88,8 @@ impl<P: Packet> Scheduled<P> {
         self.device.in_flight() == 0
     }
 
-    fn ask_for_timers(&mut self, now: Time, is_surveying: bool) {
-        let interval = Duration::from_millis(if is_surveying { 20 } else { 1000 });
+    fn ask_for_timers(&mut self, now: Time, is_urgent: bool) {
+        let interval = Duration::from_millis(if is_urgent { 20 } else { 1000 });
         if self.asked.0 == self.wards.len() && now.since(self.asked.1) >= interval {
             self.asked = (0, now);
         }
@@ -111,6 +111,7 @@ impl<P: Packet> Scheduled<P> {
                 match job {
                     Some(arrival) => pipeline.accept(arrival),
                     None if pipeline.expire_bucket(bucket, now, &mut { TIMERS_PER_POLL })
+                        && pipeline.take_up_bucket(bucket, now, &mut { VISITS })
                         && pipeline.survey_bucket(bucket, now, &mut { VISITS }) => {}
                     // If the device is full, the rest waits for the next round.
                     None => _ = self.device.submit(bucket, Job(None)),
@@ -158,7 +159,11 @@ impl<T: Port> Worker<T> {
         let mut served = 0;
         while let Some(scheduled) = &mut self.scheduled {
             // Each burst's packets have left before another worker can have their buckets.
-            scheduled.ask_for_timers(self.now, self.member.pipeline.is_surveying());
+            let pipeline = &mut self.member.pipeline;
+            scheduled.ask_for_timers(
+                self.now,
+                pipeline.is_surveying() || pipeline.is_offered_sessions(),
+            );
             while let Some(bucket) = self.member.pipeline.rota.take_due(self.now) {
                 _ = scheduled.device.submit(bucket, Job(None));
             }

@@ -96,7 +96,11 @@ impl<T: Port> Team<T> {
             vpn.offload = Some(Box::new(Offload::new(device)));
         }
         for ((member, inbox), vpn) in members.iter_mut().zip(inboxes).zip(vpns) {
-            (member.pipeline.inbox, member.pipeline.vpn) = (Some(inbox), Some(Box::new(vpn)));
+            let (pipeline, sessions) = (&mut member.pipeline, remote.sessions());
+            (pipeline.inbox, pipeline.vpn) = (Some(inbox), Some(Box::new(vpn)));
+            pipeline.sessions = Some(sessions.clone());
+            (pipeline.out.news, pipeline.out.twins) =
+                (sessions.news().cloned(), remote.twins().cloned());
         }
         let (senders, events) = Events::from_workers(count);
         let worker = |((member, queues), events): ((_, Vec<T>), _)| {

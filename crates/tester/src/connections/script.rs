@@ -44,9 +44,9 @@ impl Site {
         all.chunks_exact(transactions).map(script).collect()
     }
 
-    /// Its match ends a page that takes several segments.
+    /// Its match ends a page that takes several segments, and lies within any useful depth.
     pub(crate) fn planted(&mut self) -> Script {
-        Script { port: 80, steps: self.transaction(OBJECTS, 16 << 10, PLANTED).into() }
+        Script { port: 80, steps: self.transaction(OBJECTS, 3 << 10, PLANTED).into() }
     }
 
     fn transaction(&mut self, number: usize, size: usize, ending: &str) -> [(usize, Rc<[u8]>); 2] {

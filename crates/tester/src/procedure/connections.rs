@@ -137,8 +137,9 @@ impl<T: Port, D: Device> Run<'_, T, D> {
         }
         ensure!(
             works,
-            "in {}, only {completed} of {PROVING_CONNECTIONS} connections cross the device, and it decrypts {decrypted}",
-            carrier.name()
+            "in {}, only {completed} of {PROVING_CONNECTIONS} connections cross the device{}; its policy and rules must allow HTTP to www.example.test",
+            carrier.name(),
+            if decrypts { format!(", and it decrypts {decrypted}") } else { String::new() }
         );
         let planting = Load { planted: Some(&session.planted), total: 0, ..clean };
         let Tally { planted, leaked, .. } = play(rig, planting, &mut self.serial, PLANTING_TIME)?;
@@ -148,7 +149,7 @@ impl<T: Port, D: Device> Run<'_, T, D> {
             carrier.name()
         );
         if !is_ours {
-            session.conditions.rules = leaked == 0;
+            session.conditions.rules = leaked < planted;
         }
         let told = format!(
             "In {session}: connections cross whole, and {leaked} of {planted} planted matches do."
@@ -214,6 +215,9 @@ impl<T: Port, D: Device> Run<'_, T, D> {
         let (gentle, ..) = self.sustain(Load { rate, ..load }, false)?;
         let test = format!("{objects}, {session}");
         [&tally, &gentle].into_iter().for_each(|tally| self.check(tally, &test));
+        if tally.content_bytes + gentle.content_bytes == 0 {
+            self.results.failures.push(format!("With {test}: nothing crossed the device."));
+        }
         let list = match objects {
             _ if session.workers.is_some() => &mut self.results.scaling,
             Objects::OneEach => &mut self.results.connection_rates,

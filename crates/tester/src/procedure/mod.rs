@@ -86,15 +86,21 @@ impl<T: Port, D: Device> Bench<T, D> {
             let remaining = jobs[done..].iter().map(|it| it.estimate(plan)).sum::<Duration>();
             tell(Progress { test, remaining: remaining.mul_f64(pace), results: run.results });
             expected += job.estimate(plan);
-            match job {
-                Job::ProveFrames { nat } => run.prove_frames(nat)?,
-                Job::Frames(size) => run.measure_frames(size)?,
+            let outcome = match job {
+                Job::ProveFrames { nat } => run.prove_frames(nat),
+                Job::Frames(size) => run.measure_frames(size),
                 Job::ProveConnections { carrier, rules, workers } => {
-                    run.prove_connections(carrier, rules, workers)?
+                    run.prove_connections(carrier, rules, workers)
                 }
-                Job::Concurrency => run.measure_concurrency()?,
-                Job::Transfer(objects) => run.measure_transfer(objects)?,
-            }
+                Job::Concurrency => run.measure_concurrency(),
+                Job::Transfer(objects) => run.measure_transfer(objects),
+            };
+            // An interrupt reaches the device too, and is no failure of its own.
+            run.bench.rig.now()?;
+            let alive = run.bench.device.check();
+            alive
+                .inspect_err(|error| run.results.failures.push(format!("{error:#}")))
+                .and(outcome)?;
         }
         results.is_complete = true;
         Ok(())

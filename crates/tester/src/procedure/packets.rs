@@ -117,6 +117,9 @@ impl<T: Port, D: Device> Run<'_, T, D> {
                 && (found.is_unbeaten || found.throughput >= NEAR_LOOPBACK * alone),
             usage,
         };
+        if found.most_forwarded == 0.0 {
+            self.results.failures.push(format!("The device forwarded no frame of {}.", offer.size));
+        }
         self.results.throughput.push(throughput.clone());
         Ok(throughput)
     }

@@ -49,6 +49,11 @@ pub trait Device {
 
     /// In bytes, if that can be known.
     fn memory(&self) -> Option<u64>;
+
+    /// Fails if it is known to have stopped.
+    fn check(&mut self) -> Result<()> {
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
