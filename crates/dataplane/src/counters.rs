@@ -42,7 +42,7 @@ counters! {
     Injected "packets.injected" "Packets made here: resets, ICMP errors, cookies, ARP, neighbour discovery, probes, key exchange, fragments, and the segments of decrypted connections.",
     Sent "packets.sent" "Packets that a port accepted.",
     Held "packets.held" "Fragments waiting for the rest of their datagram, now.",
-    Awaiting "packets.awaiting" "Packets waiting for their next hop to be resolved, or for a model's score, now.",
+    Awaiting "packets.awaiting" "Packets waiting for their next hop to be resolved, for a model's score, or for news from another node, now.",
     Backlog "packets.backlog" "Packets of yielded flows that wait for their turn, now.",
     ReadAhead "packets.read_ahead" "Packets of heavy flows that were parsed, inflated and scanned ahead, by a worker with time to spare.",
     Consumed "packets.consumed" "ARP, neighbour discovery, answers to probes, key exchange, packets that were sent on as new fragments, held hellos, and the segments of decrypted connections.",

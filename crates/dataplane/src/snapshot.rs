@@ -93,6 +93,8 @@ pub struct Snapshot {
     pub(crate) host_rate: u32,
     /// Other nodes are told of its flows.
     pub(crate) has_peers: bool,
+    /// And they forward at the same time.
+    pub(crate) is_cluster: bool,
     pub(crate) tracking: Tracking,
     pub(crate) verify_checksums: bool,
     pub(crate) ethertypes: Vec<u16>,
@@ -184,6 +186,7 @@ impl Snapshot {
             error_rate: floods.error_rate,
             host_rate: floods.host_rate,
             has_peers: config.ha.is_some(),
+            is_cluster: config.ha.as_ref().is_some_and(|ha| ha.place().is_some()),
             tracking: if config.flows.midstream { Tracking::Midstream } else { Tracking::Strict },
             verify_checksums: config.dataplane.verify_checksums,
             ethertypes: config.wires.allow_ethertypes.clone(),

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::{Host, download, wait_until};
 
@@ -35,7 +35,14 @@ impl Trickle {
         let mut near = client.enter(|| TcpStream::connect_timeout(&target, PATIENCE))?;
         near.set_read_timeout(Some(PATIENCE))?;
         near.write_all(b"GET /trickle HTTP/1.1\r\nHost: files.example\r\n\r\n")?;
-        let (mut far, seen) = listener.accept()?;
+        listener.set_nonblocking(true)?;
+        let mut accepted = None;
+        wait_until("the server accepts", || {
+            accepted = listener.accept().ok();
+            accepted.is_some()
+        })?;
+        let (mut far, seen) = accepted.context("nobody called")?;
+        far.set_write_timeout(Some(PATIENCE))?;
         far.set_read_timeout(Some(PATIENCE))?;
         ensure!(far.read(&mut [0; 100])? > 0, "no request came");
         let (is_over, received) = (Arc::<AtomicBool>::default(), Arc::<AtomicUsize>::default());

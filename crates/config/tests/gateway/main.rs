@@ -2,6 +2,7 @@
 
 mod floods;
 mod nat;
+mod nodes;
 mod ports;
 mod routes;
 mod tunnels;

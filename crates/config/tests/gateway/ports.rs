@@ -16,6 +16,8 @@ fn one_routed_port_is_enough() {
     let expected = Routed {
         addresses: vec![value("10.0.0.1/24")],
         mac: None,
+        shared: Vec::new(),
+        twin: None,
         reverse_path: ReversePath::Strict,
         clamp_mss: true,
         max_mss: None,

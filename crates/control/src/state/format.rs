@@ -65,7 +65,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<(Head, impl Iterator<Item = Result<Se
 mod tests {
     use super::*;
 
-    /// Written by the first release that saved state, after a download through NAT.
+    /// Two downloads through NAT, a user and a block, as the first release saved them.
     const FORMAT_1: &[u8] = include_bytes!("format-1.bin");
 
     #[test]

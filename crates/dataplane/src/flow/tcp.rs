@@ -235,6 +235,9 @@ impl Tcp {
         let over = self.reset_by.is_some() || fins == [true; 2] || tolerant && fins != [false; 2];
         if repeated {
             Ok(if over && self.established { Step::Reopen } else { Step::Accept })
+        } else if self.view != View::Whole && sender.flags == 0 && !over && !self.established {
+            // It repeats one that went by another node, and must keep that one's translation.
+            Ok(Step::Accept)
         } else if over || receiver.flags == 0 && (tolerant || !self.established) {
             Ok(Step::Reopen)
         } else if sender.flags == 0 && !self.established {

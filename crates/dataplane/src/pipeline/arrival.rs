@@ -52,6 +52,8 @@ pub(crate) struct Arrival<P> {
     pub(super) is_own: bool,
     /// It is on its way to the worker of a WireGuard peer.
     pub(super) leg: Option<Leg>,
+    /// How often it has waited for news from another node.
+    pub(super) tries: u8,
 }
 
 impl<P> Arrival<P> {
@@ -115,6 +117,7 @@ impl<P: Packet> Arrival<P> {
             is_sealed: false,
             is_own: false,
             leg: None,
+            tries: 0,
         }
     }
 

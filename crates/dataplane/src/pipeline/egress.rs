@@ -35,7 +35,7 @@ impl<P: Packet> Output<P> {
                 Fate::Open => self.tunnelled.extend(arrivals.next()),
                 Fate::Keep => self.for_keeper.extend(arrivals.next()),
                 Fate::Terminate => self.terminated.extend(arrivals.next()),
-                Fate::Unscored => arrivals.next().into_iter().for_each(|it| self.await_score(it)),
+                Fate::Later => arrivals.next().into_iter().for_each(|it| self.postpone(it)),
                 Fate::Drop | Fate::Consumed => drop(arrivals.next()),
                 Fate::HandOff { bucket } => {
                     let addressee = Addressee::Bucket(bucket);

@@ -89,6 +89,12 @@ impl<P: Packet> Pipeline<P> {
             }
             Ok(Step::Accept | Step::Stray) => self.pass(arrival, lookup, at, direction, before),
             Ok(Step::Reopen) => self.reopen(arrival, lookup, at, direction),
+            // The server's answer may have gone by another node.
+            Err(DropReason::TcpState)
+                if before.was_half_open && flow.splice().is_none() && out.awaits_news(arrival) =>
+            {
+                Ok(Fate::Later)
+            }
             Err(reason) => {
                 Err(out.refuse(arrival, Some((Context::Flow(entry), direction)), reason))
             }
@@ -224,7 +230,7 @@ impl<P: Packet> Pipeline<P> {
         }
         let fate = match cargo {
             _ if is_held => self.hold(arrival, lookup, at),
-            _ if waits => Fate::Unscored,
+            _ if waits => Fate::Later,
             Ok(Cargo::Plain) => Fate::Forward,
             _ => Fate::Open,
         };

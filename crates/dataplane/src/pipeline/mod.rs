@@ -19,6 +19,7 @@ mod host;
 mod icmp;
 mod identify;
 mod ingress;
+mod later;
 mod local;
 mod moving;
 mod notes;
@@ -33,7 +34,7 @@ mod seal;
 mod terminate;
 mod timers;
 mod tunnels;
-mod unscored;
+
 mod unseal;
 mod vector;
 mod wireguard;
@@ -123,8 +124,8 @@ enum Fate {
     Keep,
     /// It is for the firewall's end of a tunnel.
     Terminate,
-    /// Policy is waiting for a model.
-    Unscored,
+    /// Policy is waiting for a model, or another node may be about to tell of its flow.
+    Later,
 }
 
 pub(crate) struct Pipeline<P> {

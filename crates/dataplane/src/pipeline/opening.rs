@@ -59,6 +59,7 @@ impl<P: Packet> Pipeline<P> {
             .and_then(|it| Flow::may_open(&arrival.datagram(), out.snapshot.tracking).map(|()| it))
         {
             Ok(proxied) => self.open(arrival, lookup, proxied),
+            Err(DropReason::NoFlow) if out.awaits_news(arrival) => Ok(Fate::Later),
             Err(reason) => Err(out.refuse(arrival, None, reason)),
         }
     }
@@ -128,6 +129,7 @@ impl<P: Packet> Pipeline<P> {
             }
             Ok(Admission::Through(plan)) => plan,
             Ok(Admission::Local(ruling)) => return out.deliver_locally(arrival, ruling),
+            Err(DropReason::NatNoMapping) if out.awaits_news(arrival) => return Ok(Fate::Later),
             Err(reason) => {
                 if reason == DropReason::NoRoute {
                     out.complain(arrival, Problem::NoRoute);

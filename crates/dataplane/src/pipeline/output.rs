@@ -12,8 +12,8 @@ use ngfwd_wire::{Direction, DropReason, Frame, Packet, Time, Tuple, normalise};
 
 use super::arrival::Arrival;
 use super::host::Allowance;
+use super::later::Postponed;
 use super::report::{self, Context, Findings};
-use super::unscored::Unscored;
 use super::{Fate, Origin, VECTOR};
 use crate::counters::Tally;
 use crate::flow::{Extras, Splice};
@@ -68,7 +68,7 @@ pub(crate) struct Output<P> {
     pub(super) identifier: Identifier,
     /// For proxies, once there has been one. It is away while in use.
     pub(super) desk: Option<Box<Desk>>,
-    pub(super) unscored: Unscored<P>,
+    pub(super) postponed: Postponed<P>,
     pub(super) spare_extras: Spares<Extras>,
     /// Datagrams being collected, refused ones included.
     pub(super) partials: u64,
@@ -99,7 +99,7 @@ impl<P: Packet> Output<P> {
         Ok(Self {
             identifier: snapshot.new_identifier()?,
             desk: None,
-            unscored: Unscored::new(),
+            postponed: Postponed::new(),
             spare_extras: Spares::default(),
             epoch: snapshot.epoch(),
             snapshot,

@@ -68,7 +68,7 @@ impl<T: Port> Worker<T> {
     /// nothing to do.
     pub fn poll(&mut self, now: Time) -> bool {
         self.now = now;
-        let has_retried = self.member.pipeline.retry_unscored(now);
+        let has_retried = self.member.pipeline.retry_postponed(now);
         if has_retried {
             self.flush();
         }
@@ -97,7 +97,7 @@ impl<T: Port> Worker<T> {
         exchange.close(pipeline, |arrival| abandoned += arrival.packets());
         let is_drained = self.scheduled.as_mut().is_none_or(|it| it.close(pipeline));
         pipeline.abandon_backlog();
-        pipeline.abandon_unscored();
+        pipeline.abandon_postponed();
         // Ending a flow can raise alerts as well as its own event.
         let done = pipeline.end_all(now, self.events.room() / 4);
         pipeline.abandon_neighbours();

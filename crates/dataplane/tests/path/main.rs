@@ -17,6 +17,7 @@ mod policy;
 mod properties;
 mod records;
 mod scores;
+mod sessions;
 mod tcp;
 mod tunnels;
 mod wire;

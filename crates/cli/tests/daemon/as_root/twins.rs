@@ -99,9 +99,11 @@ fn a_changed_address_ends_the_flows_that_were_translated_to_it_and_no_others() {
 
     lease("203.0.113.60");
     wait_for_log(&daemon, "203.0.113.50 went away, which ended 1 translated flows", 1);
+    wait_until("the routes are back", || routes(&daemon) == 4).unwrap();
     let fresh = nodes.download();
     assert_eq!(fresh.client.ip().to_string(), "203.0.113.60");
-    tied.say("anybody there?").unwrap();
+    // It may have been reset already, for an acknowledgement.
+    _ = tied.say("anybody there?");
     wait_until("the client is reset", || tied.has_ended()).unwrap();
 
     daemon.ask("reload").unwrap();
