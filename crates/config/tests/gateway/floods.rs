@@ -5,7 +5,12 @@ use crate::{load, refused, warned};
 #[test]
 fn floods_take_their_settings() {
     let config = load("[floods]\nsyn_cookies = false\nsyn_cookie_threshold = 0\nerror_rate = 5");
-    let expected = Floods { syn_cookies: false, syn_cookie_threshold: Some(0), error_rate: 5 };
+    let expected = Floods {
+        syn_cookies: false,
+        syn_cookie_threshold: Some(0),
+        error_rate: 5,
+        host_rate: 20_000,
+    };
     assert_eq!(config.floods, expected);
     warned("[floods]\nsyn_cookie_threshold = 2048\n[flows]\nmax = 2048", "max is 2048");
 }
