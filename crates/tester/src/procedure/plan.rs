@@ -179,7 +179,7 @@ impl Plan {
             (has_connections && self.scaling.is_empty(), "Scaling with workers was not measured: it needs a device that the tester starts, and two cores beside the tester's."),
         ]
         .into_iter()
-        .filter_map(|(applies, text)| applies.then(|| text.into()))
+        .filter(|&(applies, _)| applies).map(|(_, text)| text.into())
         .collect()
     }
 }
