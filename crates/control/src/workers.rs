@@ -104,6 +104,14 @@ impl Workers {
         take().and(self.finish(remote))
     }
 
+    /// Removes the flows that nothing has been seen or heard of `since` a time.
+    pub(crate) fn forget(&self, since: Time) -> Result<()> {
+        self.wait_for_offers(0)?;
+        let mut remote = self.turn()?;
+        remote.forget(since);
+        self.finish(remote)
+    }
+
     /// Waits while many that were offered before have yet to be taken.
     pub(crate) fn offer(&self, session: Session, weight: Weight) -> Result<()> {
         const MOST_WAITING: usize = 16_384;

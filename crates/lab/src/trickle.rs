@@ -22,8 +22,10 @@ pub struct Trickle {
     pub client: SocketAddr,
     is_over: Arc<AtomicBool>,
     received: Arc<AtomicUsize>,
-    /// For the server to say more than the content.
+    /// For the client to say more than the content.
     writer: TcpStream,
+    /// A server goes on listening.
+    _listener: TcpListener,
     sender: JoinHandle<io::Result<usize>>,
     receiver: JoinHandle<Result<Duration>>,
 }
@@ -64,7 +66,8 @@ impl Trickle {
             }
             Ok(longest)
         });
-        let trickle = Self { client: seen, is_over, received, writer, sender, receiver };
+        let trickle =
+            Self { client: seen, is_over, received, writer, _listener: listener, sender, receiver };
         trickle.wait_for_more().map(|()| trickle)
     }
 

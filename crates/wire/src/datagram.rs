@@ -155,6 +155,12 @@ impl<'a> Datagram<'a> {
         }
     }
 
+    /// For a first fragment, whose layout has no ports: the tuple of its whole datagram.
+    pub fn tuple_of_whole(&self) -> Option<Tuple> {
+        let tuple = self.layout.tuple;
+        Some(Tuple { ports: transport_ports(&tuple, self.payload().first_chunk()?), ..tuple })
+    }
+
     /// For an ICMP error: the tuple of the packet that it quotes, and the first 8 bytes after
     /// that packet's IP header, which are all that an error is sure to carry.
     #[inline]

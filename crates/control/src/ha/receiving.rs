@@ -7,6 +7,7 @@ use std::{io, thread};
 
 use anyhow::{Context, Result, ensure};
 use ngfwd_dataplane::{Counter, Export, Weight};
+use ngfwd_wire::Time;
 
 use super::link::{self, Inbound};
 use super::messages::{Message, Pulse, explain};
@@ -18,6 +19,8 @@ use crate::threads::repeat;
 
 /// From one peer's address, proven or not.
 const MOST_CALLS: usize = 8;
+/// For so long after its start, a node takes what its peers only know from others.
+const NEWCOMER: Duration = Duration::from_secs(60);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(1);
 
 pub struct PeerPort(TcpListener);
@@ -54,6 +57,8 @@ impl PeerPort {
 fn hear(daemon: &Daemon, peer: usize, socket: TcpStream) {
     let address = lock(&daemon.peers).0[peer].address.ip();
     let ha = daemon.running().config.ha.clone().context("there is no [ha]");
+    // Before the peer can know of the link, and begin to send.
+    let opened = Some(daemon.clock.now());
     let mut link = match ha.and_then(|ha| link::answer(&ha, socket, address)) {
         Ok(link) => link,
         // An impostor's failure says nothing of a link that is up.
@@ -65,8 +70,16 @@ fn hear(daemon: &Daemon, peer: usize, socket: TcpStream) {
         (known.calls, known.pulse) = (known.calls + 1, None);
         known.calls
     };
-    let mut hearing =
-        Hearing { daemon, peer, call, legend: Legend::default(), start: None, received: 0 };
+    let mut hearing = Hearing {
+        daemon,
+        peer,
+        call,
+        legend: Legend::default(),
+        is_from_standby: false,
+        opened,
+        start: None,
+        received: 0,
+    };
     let error = loop {
         if let Err(error) = hearing.take(&mut link) {
             break error;
@@ -84,6 +97,9 @@ struct Hearing<'a> {
     peer: usize,
     call: u64,
     legend: Legend,
+    is_from_standby: bool,
+    /// When the link opened, until the active node has sent all of its flows.
+    opened: Option<Time>,
     /// When it last began to send all: `received`, and how many sessions workers had refused.
     start: Option<[u64; 2]>,
     received: u64,
@@ -98,9 +114,13 @@ impl Hearing<'_> {
             Message::Sessions(all) => {
                 self.received += all.len() as u64;
                 lock(&daemon.peers).0[self.peer].received += all.len() as u64;
+                let is_new_here = is_standby || daemon.started.elapsed() < NEWCOMER;
                 for Export { mut session, is_news } in all {
                     self.legend.renumber(&mut session);
-                    let weight = match (session.is_copy, is_standby, is_news) {
+                    let is_hearsay = session.is_copy || self.is_from_standby && !is_news;
+                    let weight = match (is_hearsay, is_standby, is_news) {
+                        // It may be of a flow that has since ended here.
+                        (true, ..) if !is_new_here || self.call > 1 && !is_standby => continue,
                         (true, ..) => Weight::Hearsay,
                         (_, true, _) => Weight::Command,
                         (.., true) => Weight::News,
@@ -116,7 +136,17 @@ impl Hearing<'_> {
     }
 
     fn take_pulse(&mut self, pulse: Pulse) -> Result<()> {
-        self.legend = Legend::new(&pulse.ports, &self.daemon.running().config);
+        let config = self.daemon.running().config.clone();
+        (self.legend, self.is_from_standby) =
+            (Legend::new(&pulse.ports, &config), !pulse.is_active);
+        // What the active node did not send has ended while there was no link.
+        let are_in_step = pulse.has_sent_all && pulse.has_taken_all;
+        if let Some(opened) = self.opened.take_if(|_| are_in_step)
+            && pulse.is_active
+            && config.is_standby()
+        {
+            self.daemon.workers.forget(opened)?;
+        }
         let now = [self.received, self.daemon.counters.totals().get(Counter::SessionsRefused)];
         let known = &mut lock(&self.daemon.peers).0[self.peer];
         ensure!(known.calls == self.call, "it has called again");

@@ -2,6 +2,7 @@
 
 mod mirror;
 mod netlink;
+mod sockets;
 mod tap;
 
 use std::fs::File;
@@ -70,6 +71,8 @@ impl HostSide {
         else {
             return Ok(());
         };
+        let (snapshot, now) = (daemon.snapshot(), daemon.clock.now());
+        sockets::opened().into_iter().for_each(|ends| twins.note_opened(ends, &snapshot, now));
         repeat("ngfwd-netlink", MIRROR_PAUSE, daemon, move |daemon| mirror.tend(daemon))?;
         repeat("ngfwd-twins", Duration::ZERO, daemon, move |_| {
             carry(&taps, &twins, &mut buffer);

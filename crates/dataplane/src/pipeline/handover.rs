@@ -80,7 +80,11 @@ impl<P: Packet> Pipeline<P> {
             let old = flows.entry(at);
             let is_same = old.near() == near && old.far() == far;
             match weight {
-                Weight::Restored | Weight::Hearsay => return Some(()),
+                Weight::Restored => return Some(()),
+                Weight::Hearsay => {
+                    old.value.last = if old.value.is_copy() { now } else { old.value.last };
+                    return Some(());
+                }
                 Weight::Command => old.value.extras().is_copy = true,
                 _ if old.value.is_copy() => {}
                 Weight::News if is_same => return self.share(bucket, at, session, now),
@@ -89,6 +93,8 @@ impl<P: Packet> Pipeline<P> {
                 Weight::Stock | Weight::News => return Some(()),
             }
             self.out.end_flow(&mut self.inspector, flows.remove(at), FlowEnd::Reused, now);
+            // Or else its lane would take the new flow for its own.
+            self.close_dead_lanes(bucket);
         }
         if session.left == 0 {
             return Some(());
@@ -117,6 +123,8 @@ impl<P: Packet> Pipeline<P> {
         let mut flow = Flow::resume(session, reversed, is_ftp, now);
         if is_copy {
             flow.extras().is_copy = true;
+            // For a copy, it is when another node last told of it.
+            flow.last = now;
         }
         let second = table::second(now);
         let at = flows.insert(key, flow, second, true);
@@ -135,7 +143,7 @@ impl<P: Packet> Pipeline<P> {
     /// For a flow of this node's own, of which another has carried packets too.
     fn share(&mut self, bucket: usize, at: usize, session: &Session, now: Time) -> Option<()> {
         let Self { out, inspector, buckets, .. } = self;
-        let Bucket { flows, .. } = buckets.get(bucket).ok()?;
+        let Bucket { flows, lanes, .. } = buckets.get(bucket).ok()?;
         if session.left == 0 {
             out.end_flow(inspector, flows.remove(at), FlowEnd::Killed, now);
             return Some(());
@@ -145,7 +153,8 @@ impl<P: Packet> Pipeline<P> {
             return Some(());
         }
         let (flow, was_half_open) = (&entry.value, entry.value.is_half_open());
-        if flow.tcp().is_some_and(|tcp| tcp.has_seen_all()) {
+        // A lane may have lent the flow's parser to another worker.
+        if lanes.is_empty() && flow.tcp().is_some_and(|tcp| tcp.has_seen_all()) {
             // Reassembly would wait for bytes that have gone another way.
             out.end_inspection(inspector, entry);
         }

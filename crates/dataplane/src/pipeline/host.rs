@@ -1,7 +1,10 @@
 //! Packets for Linux and from it, by the twins of ports. They have no flows: policy judges each one,
 //! unless it answers what Linux has sent.
 
-use ngfwd_wire::protocol::{TCP, UDP};
+use std::net::SocketAddr;
+
+use ngfwd_wire::protocol::{self, TCP, UDP};
+use ngfwd_wire::tcp::{ACK, SYN};
 use ngfwd_wire::{
     BURST, Datagram, Direction, DropReason, FlowKey, Frame, Packet, Time, Tuple, ether_type, icmp,
 };
@@ -13,7 +16,7 @@ use super::{Arrival, Fate, Origin, Output, Pipeline};
 use crate::routing::Destination;
 use crate::snapshot::ROUTED;
 use crate::table::Second;
-use crate::{Counter, Snapshot};
+use crate::{Counter, Snapshot, Twins};
 
 const DHCP_TO_CLIENT: [u16; 2] = [67, 68];
 const NEIGHBOUR_ADVERTISEMENT: u8 = 136;
@@ -45,6 +48,33 @@ fn lifetime(tuple: &Tuple, snapshot: &Snapshot) -> u32 {
     timeout.as_secs().try_into().unwrap_or(u32::MAX)
 }
 
+/// For what Linux sends: its tuple, and whether such a packet can begin a conversation.
+fn conversation_of(frame: &[u8]) -> Option<(Tuple, bool)> {
+    let (tuple, flags) = match ngfwd_wire::parse(frame).ok()? {
+        Frame::Ip(layout) => {
+            (layout.tuple, Datagram { frame, layout: &layout }.tcp().map(|it| it.flags()))
+        }
+        Frame::Fragment(layout, place) if place.offset == 0 => {
+            (Datagram { frame, layout: &layout }.tuple_of_whole()?, None)
+        }
+        _ => return None,
+    };
+    let opens = match tuple.protocol {
+        TCP => flags.is_some_and(|it| it & (SYN | ACK) == SYN),
+        other => other != protocol::icmp(tuple.ipv6) || icmp::is_request(&tuple),
+    };
+    Some((tuple, opens))
+}
+
+impl Twins {
+    /// For a TCP connection that Linux began before this process did.
+    pub fn note_opened(&self, ends: [SocketAddr; 2], snapshot: &Snapshot, now: Time) {
+        let (addresses, ports) = (ends.map(|it| Tuple::bits(it.ip())), ends.map(|it| it.port()));
+        let tuple = Tuple { addresses, ports, protocol: TCP, ipv6: ends[0].is_ipv6() };
+        self.opened.note(key_of(&tuple), lifetime(&tuple, snapshot), now);
+    }
+}
+
 impl<P: Packet> Output<P> {
     #[inline(always)]
     pub(super) fn has_twin(&self, port: u16) -> bool {
@@ -64,11 +94,17 @@ impl<P: Packet> Output<P> {
             (self.twins.as_ref()?, &*self.snapshot, &arrival.layout.tuple);
         let (network, datagram, now) = (&snapshot.network, arrival.datagram(), arrival.clock);
         let interface = network.interface(arrival.port).filter(|_| arrival.is_routed)?;
-        // The offer of a first address is sent to that address.
+        let route = || network.route(tuple, |_| true);
+        // The offer of an address is sent to that address, which may be on any network.
+        let is_passing = || {
+            interface.addresses.iter().any(|it| it.addr().is_ipv4())
+                && matches!(route(), Ok(Destination::Beyond(hop)) if hop.port != arrival.port)
+                && network.check_source(arrival.port, tuple.source()).is_ok()
+        };
         let is_lease = (tuple.protocol, tuple.ports, tuple.ipv6) == (UDP, DHCP_TO_CLIENT, false)
-            && interface.addresses.iter().all(|it| it.addr().is_ipv6());
+            && !is_passing();
         let is_on_link = is_lease || interface.owns(tuple.destination());
-        let is_local = is_on_link || network.route(tuple, |_| true) == Ok(Destination::Local);
+        let is_local = is_on_link || route() == Ok(Destination::Local);
         if !is_local || snapshot.blocks.cover(tuple) {
             return None;
         }
@@ -192,13 +228,12 @@ impl<P: Packet> Pipeline<P> {
         let Some(twins) = out.twins.as_ref().filter(|_| out.worker == 0) else { return false };
         let before = out.made.len();
         for (port, mut frame) in std::iter::from_fn(|| twins.from_host.pop()).take(BURST) {
-            if let Ok(Frame::Ip(layout) | Frame::Fragment(layout, _)) = ngfwd_wire::parse(&frame) {
-                let (role, key) = (
-                    Datagram { frame: &frame, layout: &layout }.icmp().map(|it| it.role()),
-                    key_of(&layout.tuple),
-                );
-                if role.is_none_or(|it| it == icmp::Role::Request) && !twins.served.has(key, now) {
-                    twins.opened.note(key, lifetime(&layout.tuple, &out.snapshot), now);
+            if let Some((tuple, opens)) = conversation_of(&frame) {
+                let key = key_of(&tuple);
+                if opens && (tuple.protocol == TCP || !twins.served.has(key, now))
+                    || twins.opened.has(key, now)
+                {
+                    twins.opened.note(key, lifetime(&tuple, &out.snapshot), now);
                 }
             }
             let Some(plan) = out.snapshot.ports.get(usize::from(port)) else { continue };

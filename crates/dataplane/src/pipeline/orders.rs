@@ -96,6 +96,11 @@ impl<P: Packet> Pipeline<P> {
             if let Task::Renew = survey.task {
                 out.renew(inspector, entry);
                 inspector.migrate(&mut entry.value.inspection);
+            } else if let Task::Forget(since) = survey.task {
+                if entry.value.last < since {
+                    entry.value.extras().is_copy = true;
+                    out.end_flow(inspector, flows.remove(at), FlowEnd::Timeout, now);
+                }
             } else if let Task::Export(since, exports) = &survey.task {
                 let is_recent = |since| entry.value.last >= since && !entry.value.is_copy();
                 let is_wanted = entry.deadline() > now && since.is_none_or(is_recent);

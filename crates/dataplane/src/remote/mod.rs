@@ -152,6 +152,11 @@ impl Remote {
         self.begin(Task::Export(since, into), || None);
     }
 
+    /// Removes the flows that have had no packet, and no session from another node, `since` a time.
+    pub fn forget(&mut self, since: Time) {
+        self.begin(Task::Forget(since), || None);
+    }
+
     /// Has workers copy the frames that `filter` picks, in place of any earlier capture, until the
     /// result is dropped.
     pub fn capture(&mut self, filter: FrameFilter, drops_only: bool) -> Capture {

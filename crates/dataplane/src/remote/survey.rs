@@ -41,6 +41,8 @@ pub(crate) enum Task {
     List(FlowFilter, Found),
     Kill(FlowFilter, Found),
     Export(Option<Time>, Arc<Exports>),
+    /// Removes, without a word, the flows that have been neither used nor told of since then.
+    Forget(Time),
 }
 
 /// Picked flows on their way to the control thread.
@@ -105,7 +107,7 @@ impl Survey {
 
     fn search(&self) -> Option<(&FlowFilter, &Found)> {
         match &self.task {
-            Task::Renew | Task::Export(..) => None,
+            Task::Renew | Task::Export(..) | Task::Forget(_) => None,
             Task::List(filter, found) | Task::Kill(filter, found) => Some((filter, found)),
         }
     }

@@ -182,3 +182,29 @@ fn a_peer_without_the_right_certificate_neither_reads_nor_injects() {
     wait_until_safe(&[&honest, &real]);
     wait_until("the flow is copied", || show(&real, "flows")["matched"] == 1).unwrap();
 }
+
+#[test]
+fn a_flow_that_ends_while_the_standby_is_down_comes_back_on_neither_node() {
+    let nodes = Nodes::new(2);
+    nodes.send_by("10.1.0.1");
+    let config = |node| "flows.timeouts.tcp_closed = '1s'\n".to_owned() + &standby(&nodes, node);
+    let [active, second] = [1, 2].map(|node| nodes.start(node, &config(node)));
+    assert_eq!(active.ask("ha promote").unwrap(), "role: active\n");
+    let (brief, lasting) = (nodes.download(), nodes.download());
+    let wait_for_flows = |daemon: &Daemon, count: u64| {
+        wait_until("it has its flows", || show(daemon, "flows")["matched"] == count).unwrap();
+    };
+    wait_until_safe(&[&active, &second]);
+    wait_for_flows(&second, 2);
+    second.stop().unwrap();
+    brief.finish().unwrap();
+    wait_for_flows(&active, 1);
+
+    let second = nodes.start(2, &config(2));
+    wait_for_log(&second, "restored 2 flows", 1);
+    wait_until_safe(&[&active, &second]);
+    wait_for_flows(&second, 1);
+    assert_eq!(show(&active, "flows")["matched"], 1);
+    active.ask("ha demote").and(second.ask("ha promote")).unwrap();
+    lasting.wait_for_more().and_then(|()| lasting.finish()).unwrap();
+}

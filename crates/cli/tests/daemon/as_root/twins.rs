@@ -152,3 +152,20 @@ fn a_hundred_thousand_routes_arrive_by_bgp_while_a_download_runs() {
     wait_until("they are withdrawn", || routes(&daemon) == before).unwrap();
     eprintln!("the longest silence: {:?}", download.finish().unwrap());
 }
+
+#[test]
+fn across_a_restart_linux_keeps_what_it_began_and_the_rest_is_judged_again() {
+    let nodes = Nodes::new(1);
+    let (site, linux) = (&nodes.site, &nodes.site.nodes[0]);
+    let config = Nodes::ports(1, TWINS) + &LOCAL.replace("'tcp/80'", "'tcp/1024-65535'");
+    let daemon = nodes.start(1, &config);
+    linux.run("ping -c 1 -W 5 -s 3000 203.0.113.254").unwrap();
+    let own = Trickle::start(linux, &site.outside, [203, 0, 113, 254].into()).unwrap();
+    let served = Trickle::start(&site.inside, linux, [10, 1, 0, 11].into()).unwrap();
+    daemon.stop().unwrap();
+    let daemon = nodes.start(1, &Nodes::ports(1, TWINS));
+    own.wait_for_more().unwrap();
+    served.say("more").unwrap();
+    wait_until("it is dropped", || daemon.ask("show drops").unwrap().contains("no_flow")).unwrap();
+    own.finish().unwrap();
+}
