@@ -10,8 +10,8 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{Host, wait_until};
 
-/// Each has a `/run` of its own, and FRR finds the group that it insists on.
-const PRIVATELY: &str = r#"mount -t tmpfs none /run && mount --bind group /etc/group && exec "$@""#;
+/// Each has a `/run` and a `/var/tmp` of its own, and FRR finds the group that it insists on.
+const PRIVATELY: &str = r#"mount -t tmpfs none /run && mount -t tmpfs none /var/tmp && mount --bind group /etc/group && exec "$@""#;
 
 pub struct Process {
     child: Child,

@@ -93,6 +93,7 @@ impl Flow {
             self.bytes[side] = self.bytes[side].max(session.bytes[side]);
         }
         self.tcp_mut().into_iter().for_each(|tcp| tcp.share(session.phase));
+        self.inspection.expect_gaps();
     }
 }
 

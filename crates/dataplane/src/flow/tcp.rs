@@ -65,9 +65,9 @@ impl Tcp {
         }
     }
 
-    /// Both ends have spoken here, and neither is known to have done so elsewhere.
-    pub(crate) fn has_seen_all(&self) -> bool {
-        self.view != View::Partial && self.sides.iter().all(|side| side.flags != 0)
+    #[inline(always)]
+    pub(crate) fn is_partly_seen(&self) -> bool {
+        self.view == View::Partial
     }
 
     pub(crate) fn is_picked_up(&self) -> bool {

@@ -121,6 +121,9 @@ impl<P: Packet> Pipeline<P> {
 
         let is_ftp = session.tunnel == 0 && out.snapshot.is_ftp(&near.bound_for(&far));
         let mut flow = Flow::resume(session, reversed, is_ftp, now);
+        if out.snapshot.is_cluster {
+            flow.merge(session);
+        }
         if is_copy {
             flow.extras().is_copy = true;
             // For a copy, it is when another node last told of it.
@@ -143,7 +146,7 @@ impl<P: Packet> Pipeline<P> {
     /// For a flow of this node's own, of which another has carried packets too.
     fn share(&mut self, bucket: usize, at: usize, session: &Session, now: Time) -> Option<()> {
         let Self { out, inspector, buckets, .. } = self;
-        let Bucket { flows, lanes, .. } = buckets.get(bucket).ok()?;
+        let Bucket { flows, .. } = buckets.get(bucket).ok()?;
         if session.left == 0 {
             out.end_flow(inspector, flows.remove(at), FlowEnd::Killed, now);
             return Some(());
@@ -152,12 +155,7 @@ impl<P: Packet> Pipeline<P> {
         if entry.value.proxy().is_some() {
             return Some(());
         }
-        let (flow, was_half_open) = (&entry.value, entry.value.is_half_open());
-        // A lane may have lent the flow's parser to another worker.
-        if lanes.is_empty() && flow.tcp().is_some_and(|tcp| tcp.has_seen_all()) {
-            // Reassembly would wait for bytes that have gone another way.
-            out.end_inspection(inspector, entry);
-        }
+        let was_half_open = entry.value.is_half_open();
         entry.value.merge(session);
         let is_final = matches!(session.verdict, Verdict::Blocked | Verdict::Killed);
         if is_final && !entry.value.treatment.is_refused() {

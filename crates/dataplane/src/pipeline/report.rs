@@ -193,6 +193,10 @@ impl<P: Packet> Output<P> {
         let verdict = self.foregone.take().unwrap_or_else(|| {
             inspector.inspect(&mut entry.value.inspection, &input, &mut self.findings)
         });
+        // Its state may only just have been made.
+        if self.snapshot.is_cluster && entry.value.tcp().is_some_and(|tcp| tcp.is_partly_seen()) {
+            entry.value.inspection.expect_gaps();
+        }
         if !self.findings.list.is_empty() {
             let icmp = arrival.datagram().icmp().map(|icmp| [icmp.kind(), icmp.code()]);
             entry.value.alerted |= self.findings.alerts() > 0;

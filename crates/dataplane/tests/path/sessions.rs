@@ -94,6 +94,19 @@ fn news_of_a_flow_lets_its_bytes_go_another_way() {
 }
 
 #[test]
+fn what_follows_bytes_that_went_another_way_is_inspected_and_never_stalls() {
+    for (missed, then) in [(0, 0), (47, 0), (47, 3), (47, 5000)] {
+        let mut lab = Lab::new(&config(OUTBOUND), 1, RULE);
+        let mut tcp = lab.connect(outbound(TCP, 5000)[0]);
+        let sessions = export(&mut lab);
+        import(&mut lab, sessions, Weight::News);
+        tcp.next[CLIENT] = tcp.next[CLIENT].wrapping_add(missed);
+        (0..then).for_each(|_| lab.passes(0, &tcp.send(CLIENT, ACK, &[b'.'; 100])));
+        lab.drops(0, &tcp.send(CLIENT, ACK, b"an attack"), IpsRule);
+    }
+}
+
+#[test]
 fn every_flow_finds_its_bucket_while_those_move_and_keeps_its_timeout() {
     let mut old = Lab::outbound();
     let flows = Vec::from_iter((1000..1300).map(|port| outbound(UDP, port)[0]));

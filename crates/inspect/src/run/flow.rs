@@ -31,6 +31,14 @@ impl FlowState {
         self.flow.as_ref()?.facts.app
     }
 
+    /// Some of its segments or acknowledgements go another way, and will never be seen.
+    pub fn expect_gaps(&mut self) {
+        self.flow
+            .iter_mut()
+            .flat_map(|flow| &mut flow.sides)
+            .for_each(|side| side.stream.expect_gaps());
+    }
+
     /// How many steps [`prefetch`](Self::prefetch) has.
     pub const PREFETCH_STEPS: usize = 4;
 

@@ -122,6 +122,7 @@ impl Core {
         if flags & (FIN | RST) == FIN {
             side.fin = side.fin.or(end.filter(|&end| end >= side.stream.sent()));
         }
+        let alone = side.stream.is_alone(arrival, offset);
         let skipped = side.stream.past_limit(offset, data.len());
         if skipped != 0 {
             let why = Self::why_stopped(flow);
@@ -135,8 +136,7 @@ impl Core {
         self.work.counters.add(Counter::OutOfOrderSegments, (arrival == Arrival::Ahead).into());
 
         let packet_bytes = if skipped == data.len() { &[] } else { data };
-        let payload =
-            Payload { packet: packet_bytes, alone: arrival == Arrival::Outside, stream: None };
+        let payload = Payload { packet: packet_bytes, alone, stream: None };
         let event = if arrival == Arrival::InOrder { Event::Grown(fresh) } else { Event::Packet };
         self.advance(flow, direction, moment, Some(packet), payload, event);
         self.skip_gaps(flow, direction, false, moment);

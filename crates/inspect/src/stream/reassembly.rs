@@ -11,6 +11,8 @@ use super::{Forecast, Window};
 
 /// Bytes in order that may await their acknowledgement.
 pub(super) const MAX_UNACKNOWLEDGED: u64 = 8 << 20;
+/// Where bytes can go another way, a gap with so much behind it is taken to be for good.
+const MOST_AHEAD_UNSEEN: u64 = 256 << 10;
 
 /// One worker's spare storage.
 #[derive(Debug, Default)]
@@ -50,6 +52,8 @@ pub(crate) struct Reassembly {
     sent: u64,
     /// Bytes may be missing for good: this is a capture, or was picked up in mid-stream.
     lossy: bool,
+    /// So may the acknowledgements that would show which.
+    partial: bool,
 }
 
 impl Reassembly {
@@ -63,6 +67,21 @@ impl Reassembly {
             limit,
             sent: 0,
             lossy,
+            partial: false,
+        }
+    }
+
+    pub(crate) fn expect_gaps(&mut self) {
+        (self.lossy, self.partial) = (true, true);
+    }
+
+    /// Whether rules about the stream must see a segment by itself, since it may never be part of it.
+    pub(crate) fn is_alone(&self, arrival: Arrival, offset: i64) -> bool {
+        match arrival {
+            Arrival::Outside => true,
+            Arrival::Ahead => self.partial,
+            Arrival::Repeated => self.partial && offset < self.window.origin() as i64,
+            Arrival::InOrder => false,
         }
     }
 
@@ -162,8 +181,10 @@ impl Reassembly {
     /// Steps over missing bytes that the receiver has acknowledged, or over any when `forced`,
     /// and says how many. The window then holds just the bytes that waited behind them.
     pub(crate) fn skip_gap(&mut self, forced: bool, storage: &mut Storage) -> Option<u64> {
-        let resume = self.held.as_ref()?.first_offset()?;
+        let held = self.held.as_ref()?;
+        let (resume, ahead) = (held.first_offset()?, self.sent - self.window.end());
         let len = resume - self.window.end();
+        let forced = forced || self.partial && (ahead > MOST_AHEAD_UNSEEN || !held.has_room_for(1));
         (self.lossy && (forced || self.acknowledged >= resume)).then(|| {
             self.window.restart(resume, &mut storage.buffers);
             self.drain_held(resume, storage);
