@@ -57,6 +57,11 @@ impl Config {
         &self.ports[..self.ports.partition_point(has_queues)]
     }
 
+    /// The port whose link this one uses: a VLAN's parent, or else itself.
+    pub fn device_of(&self, port: usize) -> usize {
+        if let Device::Vlan { parent, .. } = self.ports[port].device { parent } else { port }
+    }
+
     /// The ports that have an Ethernet link, which are all but the tunnels.
     pub fn links(&self) -> &[Port] {
         &self.ports[..self.ports.partition_point(|port| port.device != Device::Tunnel)]

@@ -199,20 +199,20 @@ impl Controller {
             }
             info!("stopping");
             supervisor.announce_stop();
-            // Restoring may still be under way. After a worker's failure, neither could finish.
-            for job in [Some(state::save as fn(&Daemon)), None] {
+            // After a worker's failure, neither restoring nor saving could finish.
+            let mut finish = async |chore: &Chore| {
                 let start = Instant::now();
-                while !handing_over.is_idle()
-                    && running() == workers
-                    && start.elapsed() < LONGEST_HANDOVER
+                while !chore.is_idle() && running() == workers && start.elapsed() < LONGEST_HANDOVER
                 {
                     steer();
                     drain();
                     time::sleep(Duration::from_millis(1)).await;
                 }
-                if let Some(job) = job.filter(|_| handing_over.is_idle() && running() == workers) {
-                    handing_over.start(daemon, job);
-                }
+                chore.is_idle() && running() == workers
+            };
+            if finish(&handing_over).await {
+                handing_over.start(daemon, state::save);
+                finish(&handing_over).await;
             }
             daemon.workers.dismiss();
             take_leave_of_peers(daemon).await;

@@ -11,6 +11,7 @@ mod daemon;
 mod eve;
 mod explain;
 mod fetch;
+mod files;
 mod ha;
 mod host;
 mod incidents;

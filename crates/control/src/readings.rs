@@ -27,8 +27,7 @@ impl Daemon {
             (self.running(), self.snapshot(), devices.into_iter());
         let config = &running.config;
         let ports = config.links().iter().enumerate().map(|(index, port)| {
-            let carrier =
-                if let Device::Vlan { parent, .. } = port.device { parent } else { index };
+            let carrier = config.device_of(index);
             let addresses = port.routed().into_iter().flat_map(|it| &it.addresses);
             Port {
                 name: port.name.clone(),

@@ -1,7 +1,7 @@
 //! Earlier configurations, in `state_dir/history`: each as `N.toml`, and an index of them.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, Write};
+use std::io::{self};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -9,7 +9,6 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, bail, ensure};
 use ngfwd_config::Config;
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
 use super::Source;
 
@@ -127,15 +126,9 @@ impl History {
         self.folder.join(format!("{number}.toml"))
     }
 
-    /// Whole or not at all, and for the owner alone.
     fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        let write = || {
-            let mut file = NamedTempFile::new_in(&self.folder)?;
-            file.write_all(bytes)?;
-            file.as_file().sync_all()?;
-            file.persist(path)?;
-            self.lock.sync_all()
-        };
+        let write =
+            || crate::files::replace(&self.folder, path, bytes).and_then(|()| self.lock.sync_all());
         write().with_context(|| format!("cannot write {}", path.display()))
     }
 }

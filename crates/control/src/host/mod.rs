@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use ngfwd_config::{Config, Device, Learned, Overlay};
+use ngfwd_config::{Config, Learned, Overlay};
 use ngfwd_dataplane::Twins;
 use ngfwd_wire::BURST;
 
@@ -45,7 +45,7 @@ impl HostSide {
         let (mut taps, mut twins) = (Vec::new(), Vec::new());
         for (port, name) in named {
             let own = &config.ports[port];
-            let device = if let Device::Vlan { parent, .. } = own.device { parent } else { port };
+            let device = config.device_of(port);
             let parent = &config.ports[device];
             let (mac, mtu) = (parent.routed().and_then(|it| it.mac), own.mtu.or(parent.mtu));
             let (mac, mtu) = mac.zip(mtu).context("the devices have not been started")?;

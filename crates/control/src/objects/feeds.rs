@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::fs::{self, DirBuilder};
-use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
 use std::sync::Arc;
@@ -12,7 +11,6 @@ use anyhow::{Context, Result, anyhow, ensure};
 use ngfwd_api::objects as api;
 use ngfwd_apps::List;
 use ngfwd_config::{Config, Feed, Origin};
-use tempfile::NamedTempFile;
 use tracing::{info, warn};
 
 use crate::daemon::lock;
@@ -137,9 +135,7 @@ fn keep(path: &Path, bytes: &[u8]) -> Result<()> {
     let folder = path.parent().unwrap_or(path);
     let write = || {
         DirBuilder::new().recursive(true).mode(0o750).create(folder)?;
-        let mut file = NamedTempFile::new_in(folder)?;
-        file.write_all(bytes).and_then(|()| file.as_file().sync_all())?;
-        anyhow::Ok(file.persist(path).map(drop)?)
+        crate::files::replace(folder, path, bytes)
     };
     write().with_context(|| format!("cannot write in {}", folder.display()))
 }

@@ -7,21 +7,20 @@ pub(crate) mod tables;
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use ngfwd_dataplane::{Exports, Neighbour, NeighbourKind, Weight};
 use ngfwd_wire::Mac;
-use tempfile::NamedTempFile;
 use tracing::{info, warn};
 
 use self::format::{Head, Writer};
 pub(crate) use self::legend::Legend;
 pub(crate) use self::tables::Tables;
-use crate::Daemon;
 use crate::daemon::lock;
+use crate::{Daemon, files};
 
 const STALE: Duration = Duration::from_secs(3600);
 /// The clock may have been set back a little.
@@ -67,10 +66,7 @@ fn gather(daemon: &Daemon) -> Result<(Vec<u8>, usize)> {
 fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     let folder = path.parent().context("it has no folder")?;
     fs::create_dir_all(folder)?;
-    let mut file = NamedTempFile::new_in(folder)?;
-    file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
+    files::replace(folder, path, bytes)?;
     Ok(File::open(folder)?.sync_all()?)
 }
 

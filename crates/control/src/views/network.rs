@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use anyhow::Result;
 use ipnet::IpNet;
 use ngfwd_api::network::{Neighbor, Neighbors, NetworkQuery, Route, Routes};
-use ngfwd_config::{Config, Device};
+use ngfwd_config::Config;
 use ngfwd_dataplane::{NeighbourKind, Snapshot};
 
 use super::{shortlist, terms};
@@ -77,12 +77,8 @@ fn describe(
         _ if is_learned => "learned",
         _ => "static",
     };
-    let carrier = |port: usize| match config.ports[port].device {
-        Device::Vlan { parent, .. } => parent,
-        _ => port,
-    };
     let state = match (port, gateway) {
-        (Some(port), _) if !snapshot.health().has_link(carrier(port)) => "no_link",
+        (Some(port), _) if !snapshot.health().has_link(config.device_of(port)) => "no_link",
         (Some(port), Some(gateway)) if !snapshot.gateway_answers(port, gateway) => "no_answer",
         _ => "up",
     };

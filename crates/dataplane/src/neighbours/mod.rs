@@ -23,6 +23,7 @@ use std::time::Duration;
 use ngfwd_wire::{DropReason, Mac};
 
 pub(crate) use keeper::Keeper;
+pub(crate) use station::MIN_FRAME;
 pub(crate) use table::{Adjacency, Neighbours};
 pub use table::{Kind as NeighbourKind, Neighbour};
 

@@ -10,7 +10,7 @@ use super::table::Kind;
 use super::{Hop, Neighbours, Outlet};
 use crate::routing::Interface;
 
-const MIN_FRAME: usize = 60;
+pub(crate) const MIN_FRAME: usize = 60;
 
 #[derive(Clone, Copy)]
 pub(super) struct Station<'a> {

@@ -1,7 +1,7 @@
 //! Packets for Linux and from it, by the twins of ports. They have no flows: policy judges each one,
 //! unless it answers what Linux has sent.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use ngfwd_wire::protocol::{self, TCP, UDP};
 use ngfwd_wire::tcp::{ACK, SYN};
@@ -13,8 +13,9 @@ use super::admission::{is_forwarded, judge_local};
 use super::output::Dropped;
 use super::report::Context;
 use super::{Arrival, Fate, Origin, Output, Pipeline};
+use crate::nat::far_key;
+use crate::neighbours::MIN_FRAME;
 use crate::routing::Destination;
-use crate::snapshot::ROUTED;
 use crate::table::Second;
 use crate::{Counter, Snapshot, Twins};
 
@@ -22,7 +23,6 @@ const DHCP_TO_CLIENT: [u16; 2] = [67, 68];
 const NEIGHBOUR_ADVERTISEMENT: u8 = 136;
 /// A listener query, and a router solicitation and advertisement.
 const FOR_ROUTERS: [u8; 3] = [130, 133, 134];
-const MIN_FRAME: usize = 60;
 
 /// Each has its own share of the rate, so that a flood of one leaves the others alone.
 #[derive(Clone, Copy)]
@@ -36,10 +36,6 @@ enum Class {
 /// The current second, and what each class has had of it.
 #[derive(Default)]
 pub(super) struct Allowance(Second, [u32; 4]);
-
-fn key_of(tuple: &Tuple) -> FlowKey {
-    FlowKey::new(tuple, ROUTED, [0; 3]).0
-}
 
 fn lifetime(tuple: &Tuple, snapshot: &Snapshot) -> u32 {
     let timeouts = &snapshot.timeouts;
@@ -71,7 +67,7 @@ impl Twins {
     pub fn note_opened(&self, ends: [SocketAddr; 2], snapshot: &Snapshot, now: Time) {
         let (addresses, ports) = (ends.map(|it| Tuple::bits(it.ip())), ends.map(|it| it.port()));
         let tuple = Tuple { addresses, ports, protocol: TCP, ipv6: ends[0].is_ipv6() };
-        self.opened.note(key_of(&tuple), lifetime(&tuple, snapshot), now);
+        self.opened.note(far_key(&tuple), lifetime(&tuple, snapshot), now);
     }
 }
 
@@ -110,10 +106,10 @@ impl<P: Packet> Output<P> {
         }
         let role = datagram.icmp().map(|it| it.role());
         let key = match datagram.quoted() {
-            Some((sent, _)) if sent.source() == tuple.destination() => key_of(&sent),
-            _ => key_of(tuple),
+            Some((sent, _)) if sent.source() == tuple.destination() => far_key(&sent),
+            _ => far_key(tuple),
         };
-        let is_link_local = tuple.ipv6 && tuple.addresses[0] >> 118 == 0x3fa;
+        let is_link_local = matches!(tuple.source(), IpAddr::V6(it) if it.is_unicast_link_local());
         if !is_lease && !is_link_local {
             network.check_source(arrival.port, tuple.source()).ok()?;
         }
@@ -229,7 +225,7 @@ impl<P: Packet> Pipeline<P> {
         let before = out.made.len();
         for (port, mut frame) in std::iter::from_fn(|| twins.from_host.pop()).take(BURST) {
             if let Some((tuple, opens)) = conversation_of(&frame) {
-                let key = key_of(&tuple);
+                let key = far_key(&tuple);
                 if opens && (tuple.protocol == TCP || !twins.served.has(key, now))
                     || twins.opened.has(key, now)
                 {

@@ -34,7 +34,6 @@ mod seal;
 mod terminate;
 mod timers;
 mod tunnels;
-
 mod unseal;
 mod vector;
 mod wireguard;
