@@ -15,7 +15,7 @@ pub(crate) const MOST_VISITS: usize = 96;
 pub struct Visit {
     /// In lower case, without a port or a final dot. Of one that is too long, its end.
     pub name: ArrayVec<u8, 253>,
-    /// The start of it, decoded. Empty where it is encrypted.
+    /// The start of it, decoded: UTF-8 up to its query. Empty where it is encrypted.
     pub path: ArrayVec<u8, 256>,
 }
 
@@ -132,6 +132,10 @@ impl Sink for Listener<'_> {
             Field::Ja4Hash => self.shape.is_some(),
             _ => false,
         }
+    }
+
+    fn keeps_letters(&self) -> bool {
+        true
     }
 
     fn begin(&mut self) -> Tx {

@@ -60,7 +60,7 @@ fn urls_are_read_as_requests_are() {
 }
 
 #[test]
-fn accents_and_dot_segments_match_however_they_are_written() {
+fn letters_and_dot_segments_match_however_they_are_written() {
     for (entry, request, is_listed) in [
         ("/café", "/caf%C3%A9/menu", true),
         ("/caf%C3%A9", "/CAFÉ", true),
@@ -71,6 +71,26 @@ fn accents_and_dot_segments_match_however_they_are_written() {
         ("/a/../z", "/a", false),
         ("/a%3Fb", "/a%3fb", true),
         ("/?q=банк", "/?q=%D0%B1%D0%B0%D0%BD%D0%BA", true),
+        ("/?q=%c9", "/?q=%e9", true),
+        ("/?q=a", "/?q=aб", false),
+        ("/банк", "/%D0%B1%D0%B0%D0%BD%D0%BA", true),
+        ("/банк", "/%d0%b1%d0%b0%d0%bd%d0%ba/x", true),
+        ("/%D0%B1%D0%B0%D0%BD%D0%BA/", "/БАНК?x", true),
+        ("/банк", "/%u0431%U0430%e0%90%bdк", true),
+        ("/банк", "/я\\..%c0%afбанк", true),
+        ("/банк", "/парк", false),
+        ("/банк", "/банка", false),
+        ("/банк", "/%3f%3f%3f%3f", false),
+        ("/н", "/Ð½", false),
+        ("/ΟΔΟΣ", "/οδος", true),
+        ("/Ⱥ/a", "/Ⱥ/A", true),
+        ("/新闻？", "/%E6%96%B0%E9%97%BB%EF%BC%9F", true),
+        ("/新闻", "/体育", false),
+        ("/😀", "/😁", false),
+        ("/admin", "/%uff41%c1%a4ｍīn", true),
+        ("/admin", "/admin%E2%80%8B", true),
+        ("/admin", "/admin%ff", true),
+        ("/admin", "/adminé", false),
     ] {
         let list = read(&format!("b.example{entry}"));
         let (path, _) = normal_target(request.as_bytes());
@@ -85,18 +105,26 @@ fn accents_and_dot_segments_match_however_they_are_written() {
 }
 
 #[test]
+fn a_long_path_matches_though_it_is_cut_inside_a_letter() {
+    let path = format!("/{}", "я".repeat(200));
+    let name = b"b.example".iter().copied().collect();
+    let visit = Visit { name, path: path.bytes().take(256).collect() };
+    assert!(read(&format!("b.example{path}")).has_visit(&visit));
+}
+
+#[test]
 fn a_line_that_is_not_understood_in_full_is_reported_with_the_cause() {
     for (line, cause) in [
         ("192.0.2.1 - 192.0.2.3", "not one address"),
         ("192.0.2.0\t255.255.255.0", "not one address"),
         ("192.0.2.0 /24", "not one address"),
-        ("a.example/новости?u=a%3fb", "non-Latin"),
+        ("a.example/caf%u00e9?u=a%3fb", "%u escape"),
         ("192.0.2.0/25, 192.0.2.128/25", "not one address"),
         ("192.000.002.001", "not one address"),
         ("192.0.2.0/33", "not one address"),
         ("bücher.example", "xn--"),
         ("0.0.0.0 bücher.example", "xn--"),
-        ("b.example/банк", "non-Latin"),
+        ("b.example/%ud83d", "%u escape"),
         ("b\0.\0e\0", "UTF-16"),
     ] {
         let list = read(&format!("198.51.100.1 - a scanner\n{line}\na.example/?q=é"));

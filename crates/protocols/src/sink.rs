@@ -41,6 +41,12 @@ pub trait Sink {
     /// Whether a rule or a log uses the field. Only saves work: giving it anyway is harmless.
     fn wants(&self, field: Field) -> bool;
 
+    /// Whether the path in [`Field::HttpUri`] is to be UTF-8, with the letters that fit no byte.
+    /// Rules are written for Suricata, which makes each of those a `?`.
+    fn keeps_letters(&self) -> bool {
+        false
+    }
+
     /// Opens a transaction. The sink ends those still open when the flow does, and the oldest
     /// when more than 256 are open.
     fn begin(&mut self) -> Tx;

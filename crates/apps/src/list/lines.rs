@@ -16,7 +16,7 @@ const NO_ENTRY: &str = "is no address, domain, URL or digest";
 const UTF16: &str = "has NUL bytes, as UTF-16 does (save the file as UTF-8)";
 const INTERNATIONAL: &str = "has a name that is not ASCII (write its xn-- form)";
 const UNCLEAR_ADDRESS: &str = "is not one address, 192.0.2.0/24 or 192.0.2.5-192.0.2.9";
-const LOST_LETTERS: &str = "has a path with non-Latin letters, which cannot be told apart";
+const UNCLEAR_ESCAPE: &str = "has a %u escape that cannot be read (write the letter itself)";
 
 impl List {
     pub(super) fn add_lines(&mut self, text: &str) -> Result<(), String> {
@@ -31,7 +31,7 @@ impl List {
                 if line.contains('\0') { Err(UTF16) } else { self.add_line(first, words) };
             // The last two are flawed entries, and no sign that this is some other kind of file.
             understood +=
-                usize::from(matches!(outcome, Ok(()) | Err(UNCLEAR_ADDRESS | LOST_LETTERS)));
+                usize::from(matches!(outcome, Ok(()) | Err(UNCLEAR_ADDRESS | UNCLEAR_ESCAPE)));
             if let Err(why) = outcome {
                 if self.skipped.0 == 0 {
                     (self.skipped.1, self.why_skipped) = (number, why);
@@ -106,16 +106,17 @@ impl List {
             host(authority.split(':').next().unwrap_or_default().trim_start_matches(['*', '.']))?;
         let (mut normal, path_len) =
             normal_target(format!("/{}", without_latin_1(path)).as_bytes());
-        let meant = path.split('?').next().unwrap_or_default().matches("%3f").count();
-        // Each such letter becomes `?`, so the entry would allow or block unrelated paths.
-        if normal[..path_len].iter().filter(|&&it| it == b'?').count() > meant {
-            return Err(LOST_LETTERS);
+        let written = path.split('?').next().unwrap_or_default();
+        let marks = normal[..path_len].iter().filter(|&&it| it == b'?').count();
+        // Such an escape becomes `?`, so the entry would allow or block unrelated paths.
+        if written.contains("%u") && marks > written.matches("%3f").count() {
+            return Err(UNCLEAR_ESCAPE);
         }
-        fold_case(&mut normal);
         while normal.pop_if(|it| *it == b'/').is_some() {}
         if !normal.is_empty() {
             // Only so much of a request's path is kept.
             normal.truncate(Visit::default().path.capacity());
+            fold_case(&mut normal);
             self.add(Key::Url(without_www(name.as_bytes()), &normal));
         } else if authority.contains('.') {
             self.add(if url == text {

@@ -73,8 +73,12 @@ impl List {
         let has_url = || {
             let mut path = path.clone();
             fold_case(&mut path);
-            let ends = (1..=path.len())
-                .filter(|&end| matches!(path.get(end), None | Some(b'/' | b'?' | b'&' | b';')));
+            // A server may drop or replace what is beyond Latin-1, so an entry may end there too.
+            let beyond_latin_1 = path.iter().position(|it| matches!(it, b'?' | 0xc4..));
+            let ends = (1..=path.len()).filter(|&end| {
+                matches!(path.get(end), None | Some(b'/' | b'?' | b'&' | b';'))
+                    || Some(end) == beyond_latin_1
+            });
             ends.into_iter().any(|end| self.has(Key::Url(without_www(name), &path[..end])))
         };
         !name.is_empty()
@@ -98,12 +102,31 @@ impl List {
     }
 }
 
-/// A normal path is in Latin-1.
-fn fold_case(path: &mut [u8]) {
-    for byte in path {
-        if matches!(*byte, b'A'..=b'Z' | 0xc0..=0xd6 | 0xd8..=0xde) {
-            *byte |= 0x20;
+/// Bytes that are not UTF-8, as in some queries, are taken for Latin-1.
+fn fold_case(mut path: &mut [u8]) {
+    path.make_ascii_lowercase();
+    while let Some(at) = path.iter().position(|it| !it.is_ascii()) {
+        let sequence = path.get(at..at + path[at].leading_ones() as usize).unwrap_or_default();
+        let letter = str::from_utf8(sequence).ok().and_then(|it| it.chars().next());
+        if let Some(letter) = letter {
+            lower_case(letter).encode_utf8(&mut path[at..]);
+        } else if matches!(path[at], 0xc0..=0xd6 | 0xd8..=0xde) {
+            path[at] |= 0x20;
         }
+        path = &mut path[at + letter.map_or(1, char::len_utf8)..];
+    }
+}
+
+/// Of the same length in UTF-8, so that a path is folded in place.
+fn lower_case(letter: char) -> char {
+    match letter {
+        // Both have the same capital.
+        'ς' => 'σ',
+        _ => letter
+            .to_lowercase()
+            .next()
+            .filter(|it| it.len_utf8() == letter.len_utf8())
+            .unwrap_or(letter),
     }
 }
 

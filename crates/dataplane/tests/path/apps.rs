@@ -183,6 +183,27 @@ fn every_request_of_a_connection_meets_the_lists() {
 }
 
 #[test]
+fn lists_tell_non_latin_paths_apart_though_rules_see_them_fitted() {
+    let list = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&list, "shop.example/банк\n").unwrap();
+    let policy = r#"{ url = "bad", action = "drop" }, { action = "allow" }"#;
+    let tables = format!("[lists.bad]\nsource = {:?}", list.path());
+    let rule = r#"drop http any any -> any any (http.uri; content:"/??/x"; sid:1;)"#;
+    let mut lab = Lab::new(&config_with(policy, &tables), 1, rule);
+    let cases = [
+        ("/%D0%B1%D0%B0%D0%BD%D0%BA", Some(PolicyDrop)),
+        ("/%d0%b1%d0%b0%d0%bd%d0%ba/1", Some(PolicyDrop)),
+        ("/БАНК", Some(PolicyDrop)),
+        ("/парк", None),
+        ("/да/x", Some(IpsRule)),
+    ];
+    for ((path, refusal), port) in cases.into_iter().zip(2000..) {
+        let mut connection = lab.open(port, "192.0.2.9:80");
+        assert_eq!(lab.say(&mut connection, &[&get("shop.example", path)]), refusal, "{path}");
+    }
+}
+
+#[test]
 fn a_request_cannot_hide_behind_a_second_host_a_crowd_or_an_earlier_policy() {
     let list = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&list, "bad.example\n").unwrap();

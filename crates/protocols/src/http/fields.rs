@@ -39,7 +39,7 @@ pub(crate) fn target(tx: Tx, method: &[u8], raw: &[u8], cx: &mut Context<'_>) ->
     let wants_path = cx.sink.wants(Field::FileName) || cx.sink.wants(Field::JsData);
     if wants_path || cx.sink.wants(Field::HttpUri) {
         let uri = &mut cx.pools.text;
-        let path_len = Target::parse(method, raw).normalise(uri);
+        let path_len = Target::parse(method, raw).normalise(cx.sink.keeps_letters(), uri);
         cx.sink.field(tx, Field::HttpUri, uri);
         if wants_path {
             path.extend(&uri[..path_len], &mut cx.pools.buffers);

@@ -38,13 +38,13 @@ impl<'a> Target<'a> {
     }
 
     /// Replaces `out` with the normal form, and returns the length of its path.
-    pub(super) fn normalise(&self, out: &mut Vec<u8>) -> usize {
+    pub(super) fn normalise(&self, keeps_letters: bool, out: &mut Vec<u8>) -> usize {
         out.clear();
         if is_plain(self.path) {
             out.extend_from_slice(self.path);
         } else {
-            decode_path(self.path, out);
-            fit_utf8(out);
+            decode_path(self.path, keeps_letters, out);
+            fit_utf8(out, keeps_letters);
             remove_dot_segments(out);
         }
         let (path_len, mut rest) = (out.len(), self.rest);
@@ -59,10 +59,10 @@ impl<'a> Target<'a> {
     }
 }
 
-/// What `http.uri` would hold for a GET of `raw`, and the length of its path.
+/// What a sink that keeps letters is given for a GET of `raw`, and the length of its path.
 pub fn normal_target(raw: &[u8]) -> (Vec<u8>, usize) {
     let mut normal = Vec::new();
-    let path_len = Target::parse(b"GET", raw).normalise(&mut normal);
+    let path_len = Target::parse(b"GET", raw).normalise(true, &mut normal);
     (normal, path_len)
 }
 
@@ -80,8 +80,16 @@ fn hex(text: &[u8], digits: usize) -> Option<u32> {
 }
 
 /// Decodes `%xx` and `%uxxxx` once, and makes every run of slashes and backslashes one slash.
-fn decode_path(mut path: &[u8], out: &mut Vec<u8>) {
+fn decode_path(mut path: &[u8], keeps_letters: bool, out: &mut Vec<u8>) {
     while let [first, rest @ ..] = path {
+        if keeps_letters
+            && let [b'%', b'u' | b'U', digits @ ..] = path
+            && let Some(letter) = hex(digits, 4).and_then(unfit_letter)
+        {
+            out.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes());
+            path = &digits[4..];
+            continue;
+        }
         let escape = match path {
             [b'%', b'u' | b'U', digits @ ..] => hex(digits, 4).map(|code| (best_fit(code), 5)),
             [b'%', digits @ ..] => hex(digits, 2).map(|byte| (byte as u8, 2)),
@@ -97,7 +105,8 @@ fn decode_path(mut path: &[u8], out: &mut Vec<u8>) {
 }
 
 /// Turns each UTF-8 sequence, overlong ones too, into one byte; a broken one becomes `?`.
-fn fit_utf8(path: &mut Vec<u8>) {
+/// With `keeps_letters` it becomes one character of UTF-8, which is never longer than it was.
+fn fit_utf8(path: &mut Vec<u8>, keeps_letters: bool) {
     let (mut read, mut written) = (0, 0);
     while let Some(&lead) = path.get(read) {
         let len = lead.leading_ones() as usize;
@@ -106,12 +115,19 @@ fn fit_utf8(path: &mut Vec<u8>) {
             let Some(next @ 0x80..0xc0) = path.get(read + taken) else { break };
             (code, taken) = (code << 6 | u32::from(next & 0x3f), taken + 1);
         }
-        path[written] = match len {
-            0 => lead,
-            2..=4 if taken == len => best_fit(code),
-            _ => b'?',
+        let code = match len {
+            0 => u32::from(lead),
+            2..=4 if taken == len => code,
+            _ => u32::from(b'?'),
         };
-        (read, written) = (read + taken, written + 1);
+        if keeps_letters {
+            let letter = unfit_letter(code).unwrap_or(char::from(best_fit(code)));
+            written += letter.encode_utf8(&mut path[written..]).len();
+        } else {
+            path[written] = best_fit(code);
+            written += 1;
+        }
+        read += taken;
     }
     path.truncate(written);
 }
@@ -127,6 +143,11 @@ fn best_fit(code: u32) -> u8 {
         0xff01..=0xff5e => (code - 0xfee0) as u8,
         _ => b'?',
     }
+}
+
+/// The character, if [`best_fit`] loses it.
+fn unfit_letter(code: u32) -> Option<char> {
+    char::from_u32(code).filter(|&it| best_fit(code) == b'?' && !matches!(it, '?' | '\u{ff1f}'))
 }
 
 /// RFC 3986, section 5.2.4, except that a final dot segment leaves no slash, as in Suricata.
