@@ -2,15 +2,13 @@
 //! segment are left out, which can only lower the floor.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
 use std::path::Path;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result};
+use ngfwd_capture::{Capture, Source};
 use ngfwd_wire::protocol::UDP;
 use ngfwd_wire::tcp::{ACK, SYN};
-use ngfwd_wire::{Datagram, Direction, Frame};
-use pcap_parser::traits::PcapNGPacketBlock;
-use pcap_parser::{Block, Linktype, PcapBlockOwned, PcapError};
+use ngfwd_wire::{Datagram, Direction, Frame, Packet};
 
 #[derive(Default)]
 pub(crate) struct Flow {
@@ -87,30 +85,12 @@ impl Flows {
 
 /// Keeps `depth` bytes of each stream.
 pub(crate) fn read(path: &Path, depth: usize) -> Result<Vec<Flow>> {
-    let mut reader = pcap_parser::create_reader(1 << 20, File::open(path)?)
-        .map_err(|_| anyhow!("it does not start with a pcap or pcapng header"))?;
+    let open = || Capture::open(Source::open(path)?);
+    let capture = open().with_context(|| format!("cannot read {}", path.display()))?;
     let mut flows = Flows::default();
-    let check = |link: Linktype| {
-        ensure!(link == Linktype::ETHERNET, "its link type is {link}, not Ethernet");
-        Ok(())
-    };
-    loop {
-        match reader.next() {
-            Ok((length, block)) => {
-                match block {
-                    PcapBlockOwned::LegacyHeader(header) => check(header.network)?,
-                    PcapBlockOwned::Legacy(record) => flows.add(record.data, depth),
-                    PcapBlockOwned::NG(Block::InterfaceDescription(port)) => check(port.linktype)?,
-                    PcapBlockOwned::NG(Block::EnhancedPacket(record)) => {
-                        flows.add(record.packet_data(), depth);
-                    }
-                    PcapBlockOwned::NG(_) => {}
-                }
-                reader.consume_noshift(length);
-            }
-            Err(PcapError::Eof | PcapError::UnexpectedEof) => return Ok(flows.all),
-            Err(PcapError::Incomplete(_)) => reader.refill().map_err(|error| anyhow!("{error}"))?,
-            Err(error) => bail!("{error}"),
-        }
-    }
+    let ending = capture.read(|record| {
+        flows.add(record.packet.frame(), depth);
+        true
+    });
+    ending.outcome(path).map(|()| flows.all)
 }

@@ -9,7 +9,7 @@ use std::hint::black_box;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use flate2::{Decompress, FlushDecompress};
 use ngfwd_benches::rules;
 use ngfwd_inspect::measuring::BareScanner;
@@ -37,8 +37,7 @@ fn main() -> Result<()> {
     let cache_dir = std::env::var_os("CACHE_DIRECTORY").map(PathBuf::from);
     let settings = Settings { cache_dir, ..Settings::default() };
     let depth = settings.body_depth as usize;
-    let flows = capture::read(capture, settings.stream_depth as usize)
-        .with_context(|| format!("cannot read {}", capture.display()))?;
+    let flows = capture::read(capture, settings.stream_depth as usize)?;
     let mut buffers = Buffers::default();
     flows.into_iter().for_each(|flow| buffers.add(flow, depth));
 
