@@ -37,7 +37,8 @@ fn hugepages(folder: &Tree) -> Fact<BTreeMap<usize, Pages>> {
     let mut sizes = BTreeMap::new();
     for name in folder.entries()? {
         let Some(size) = name.strip_prefix("hugepages-").and_then(kilobytes) else { continue };
-        let count = |file| folder.at(&name).at(file).parse(number);
+        let pages = |text: &str| number(text).filter(|pages| pages.checked_mul(size).is_some());
+        let count = |file| folder.at(&name).at(file).parse(pages);
         sizes.insert(
             size,
             Pages { reserved: count("nr_hugepages")?, free: count("free_hugepages")? },
