@@ -5,7 +5,7 @@ use std::path::Path;
 use ngfwd_apps::model::Model;
 use ngfwd_apps::{List, Visit};
 use ngfwd_capture::{Capture, Source};
-use ngfwd_config::Config;
+use ngfwd_config::{Config, Control};
 use ngfwd_crypto::{Credentials, Identity, Trust};
 
 use crate::Reached;
@@ -15,8 +15,13 @@ pub fn files(input: &[u8]) -> Reached {
     match kind & 7 {
         0 => {
             let text = String::from_utf8_lossy(bytes);
-            match Config::parse(&text, Path::new("/nonexistent/ngfwd.toml")) {
-                Ok(config) => drop(config.devices()),
+            let path = Path::new("/nonexistent/ngfwd.toml");
+            let control = Control::parse(&text, path);
+            match Config::parse(&text, path) {
+                Ok(config) => {
+                    _ = config.devices();
+                    assert_eq!(control.ok(), Some(config.control));
+                }
                 Err(error) => assert!(!error.to_string().is_empty()),
             }
         }

@@ -11,6 +11,7 @@ pub mod proxy;
 pub mod rules;
 mod script;
 pub mod sessions;
+pub mod stores;
 
 /// Whether an input got as far as the code that its target is for, and so is worth keeping.
 pub type Reached = bool;

@@ -34,4 +34,13 @@ targets! {
     proxy: proxy;
     rules: rules;
     sessions: sessions;
+    stores: stores;
+}
+
+#[test]
+fn each_parser_of_stores_has_a_seed_that_it_accepts() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("inputs/stores");
+    for seed in ["ledger", "prefixes", "key", "network", "lookup", "record", "sockets", "machine"] {
+        assert!(stores::is_accepted(&fs::read(folder.join(seed)).unwrap()), "{seed}");
+    }
 }

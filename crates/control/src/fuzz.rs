@@ -1,10 +1,24 @@
 //! Ways in to this crate's parsers for a fuzzer, past the checksums that it could not guess.
 
+use std::net::SocketAddr;
+
+use ipnet::IpNet;
 use ngfwd_dataplane::{Export, Session};
 
 use crate::ha::messages::Message;
+use crate::host::sockets;
 pub use crate::objects::radius::request::fuzz as radius;
 use crate::state::format::{self, Head, Writer};
+use crate::views::terms;
+pub use crate::vpn::ledger::fuzz as ledger;
+
+pub fn network_in_request(text: &str) -> Option<IpNet> {
+    terms::network(text).ok()
+}
+
+pub fn opened_sockets(table: &str) -> Vec<[SocketAddr; 2]> {
+    sockets::opened_in(table)
+}
 
 /// What is read back once the file has been edited.
 pub fn through_state_file(

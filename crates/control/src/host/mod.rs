@@ -2,7 +2,7 @@
 
 mod mirror;
 mod netlink;
-mod sockets;
+pub(crate) mod sockets;
 mod tap;
 
 use std::fs::File;

@@ -14,7 +14,7 @@ pub(super) fn opened() -> Vec<[SocketAddr; 2]> {
     opened_in(&["tcp", "tcp6"].map(read).concat())
 }
 
-fn opened_in(table: &str) -> Vec<[SocketAddr; 2]> {
+pub(crate) fn opened_in(table: &str) -> Vec<[SocketAddr; 2]> {
     let socket = |line: &str| {
         let mut words = line.split_whitespace().skip(1);
         let ends = [end(words.next()?)?, end(words.next()?)?];

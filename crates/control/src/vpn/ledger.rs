@@ -173,6 +173,18 @@ fn parse(bytes: &[u8]) -> Result<Vec<(KeyName, Record)>> {
     body.lines().skip(1).map(record).collect::<Option<_>>().context(DAMAGED)
 }
 
+/// Reads `bytes` as a file, and as all of one but its digest. Returns whether that holds a record.
+#[cfg(feature = "fuzz")]
+pub fn fuzz(bytes: &[u8]) -> bool {
+    drop(parse(bytes));
+    let digest = format!("{:x}\n", Sha256::digest(bytes));
+    let Ok(stored) = parse(&[bytes, digest.as_bytes()].concat()) else { return false };
+    let records = BTreeMap::from_iter(stored);
+    let again = parse(render(&records).as_bytes()).expect("a saved ledger opens");
+    assert_eq!(BTreeMap::from_iter(again), records);
+    !records.is_empty()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,7 +5,7 @@ mod change;
 mod clerk;
 mod exchange;
 mod fixed;
-mod ledger;
+pub(crate) mod ledger;
 mod log;
 mod names;
 mod path_mtu;

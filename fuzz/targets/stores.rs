@@ -1,0 +1,2 @@
+#![no_main]
+ngfwd_fuzz::target!(ngfwd_fuzz::stores::stores);
