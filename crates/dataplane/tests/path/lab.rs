@@ -18,6 +18,10 @@ pub(crate) const ALL_EVENTS: &[EventKind] = &[EventKind::Alert, EventKind::Drop,
 pub(crate) const OUTBOUND: &str = r#"{ name = "out", from = "inside", action = "allow" }"#;
 
 pub(crate) fn config(policy: &str) -> Config {
+    config_with(policy, "")
+}
+
+pub(crate) fn config_with(policy: &str, tables: &str) -> Config {
     let text = format!(
         r#"version = 1
         policy = [{policy}]
@@ -25,7 +29,8 @@ pub(crate) fn config(policy: &str) -> Config {
         a = {{ interface = "a", zone = "inside", wire = "b" }}
         b = {{ interface = "b", zone = "outside" }}
         c = {{ interface = "c", zone = "inside", wire = "d" }}
-        d = {{ interface = "d", zone = "outside" }}"#
+        d = {{ interface = "d", zone = "outside" }}
+        {tables}"#
     );
     Config::parse(&text, Path::new("lab.toml")).unwrap()
 }

@@ -1,0 +1,4 @@
+//! A panic ends a flow, with an event, and not the worker.
+
+mod anywhere;
+mod minefield;
