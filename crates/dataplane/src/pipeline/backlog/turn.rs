@@ -3,7 +3,7 @@
 
 use std::mem::take;
 
-use ngfwd_inspect::{FlowState, Verdict};
+use ngfwd_inspect::{Cause, FlowState, Notify, Report, Verdict};
 use ngfwd_wire::fault::{self, Fault};
 use ngfwd_wire::{DropReason, Packet};
 
@@ -34,8 +34,16 @@ pub(crate) enum Turn<P> {
 impl<P: Packet> Detached<P> {
     pub(crate) fn inspect(&mut self, pause: &mut dyn FnMut()) -> Verdict {
         let Desk { inspector, findings } = &mut *self.desk;
-        let input = inspection::input(&self.waiting.arrival, self.tracked.direction, true);
-        inspector.inspect_pausing(&mut self.state, &input, findings, pause)
+        let (arrival, direction) = (&self.waiting.arrival, self.tracked.direction);
+        // Unwinding would lose the desk, and leave the flow to go on without its state.
+        match fault::contain(move || inspection::input(arrival, direction, true)) {
+            Ok(input) => inspector.inspect_pausing(&mut self.state, &input, findings, pause),
+            Err(fault) => {
+                self.state = FlowState::default();
+                findings.fault(fault);
+                Verdict::DropFlow(Cause::Fault, Notify::Both)
+            }
+        }
     }
 }
 
@@ -56,13 +64,13 @@ impl<P: Packet> Pipeline<P> {
     #[cold]
     fn fail_lane(&mut self, id: LaneId, fault: Fault) -> Turn<P> {
         self.forget_vector();
+        let lanes = self.buckets.owned_from(0).flat_map(|bucket| bucket.lanes.iter());
+        self.out.tally[Counter::Backlog] = lanes.map(Lane::packets).sum();
         let found = id.find(&mut self.buckets).and_then(|(lane, flows)| {
             lane.position(flows).map(|at| (at, flows.entry(at).value.last))
         });
         let Some((at, time)) = found else { fault::resume(fault) };
         self.fail_flow(id.bucket, at, fault, time);
-        let lanes = self.buckets.owned_from(0).flat_map(|bucket| bucket.lanes.iter());
-        self.out.tally[Counter::Backlog] = lanes.map(Lane::packets).sum();
         self.close_lane(id);
         Turn::Done
     }
@@ -112,6 +120,13 @@ impl<P: Packet> Pipeline<P> {
 
     /// Applies the verdict that took `cycles` to reach. The flow may have ended meanwhile.
     pub(crate) fn conclude(&mut self, detached: Detached<P>, verdict: Verdict, cycles: u64) {
+        let id = detached.lane;
+        if let Err(fault) = fault::contain(|| self.reattach(detached, verdict, cycles)) {
+            self.fail_lane(id, fault);
+        }
+    }
+
+    fn reattach(&mut self, detached: Detached<P>, verdict: Verdict, cycles: u64) {
         let Detached { lane: id, waiting, tracked, mut state, mut desk } = detached;
         self.out.findings.take_from(&mut desk.findings);
         (self.backlog.desk, self.backlog.in_hand) = (Some(desk), None);

@@ -6,3 +6,5 @@ mod rig;
 mod slow;
 mod stress;
 mod traffic;
+
+pub(crate) use rig::ticking;

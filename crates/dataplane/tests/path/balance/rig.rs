@@ -20,7 +20,7 @@ const POLICY: &str = r#"{ name = "trusted", service = "udp/9", action = "allow",
 thread_local!(static TICKS: Cell<u64> = const { Cell::new(0) });
 
 /// Each reading takes so many microseconds, so that work costs the same on any machine.
-pub(super) const fn ticking<const MICROSECONDS: u64>() -> Tuning {
+pub(crate) const fn ticking<const MICROSECONDS: u64>() -> Tuning {
     let read = || TICKS.replace(TICKS.get() + MICROSECONDS);
     Tuning { stopwatch: Stopwatch { read, per_millisecond: 1000 }, is_restless: false }
 }

@@ -3,9 +3,11 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use ngfwd_dataplane::{Detail, Event, Options, Snapshot, Team, Tuning};
+use ngfwd_dataplane::{Counter, Detail, Event, Options, Snapshot, Team, Tuning};
+use ngfwd_wire::protocol::TCP;
 use ngfwd_wire::{Burst, HeapPacket, Packet, Port};
 
+use crate::frames::{Connection, HANDSHAKE, outbound};
 use crate::lab::*;
 
 /// It panics once, when it has been used so many times.
@@ -111,4 +113,19 @@ pub(super) fn play(
 pub(super) fn offer(team: &mut Team<Field>, side: usize, frames: &[(&[u8], Option<u32>)]) -> usize {
     let sent = play(team, side, frames);
     frames.iter().filter(|it| sent.iter().any(|sent| sent == it.0)).count()
+}
+
+pub(super) fn connect(team: &mut Team<Field>, source_port: u16) -> Connection {
+    let mut connection = Connection::new(outbound(TCP, source_port)[0]);
+    for (side, frame) in connection.script(HANDSHAKE) {
+        assert_eq!(offer(team, side, &[(&frame, None)]), 1);
+    }
+    connection
+}
+
+#[track_caller]
+pub(super) fn assert_accounted_after_one_fault(team: &Team<Field>) {
+    let totals = team.counters.totals();
+    let [faults, waiting] = [Counter::Faults, Counter::Backlog].map(|it| totals.get(it));
+    assert_eq!((faults, waiting, totals.unaccounted()), (1, 0, 0));
 }

@@ -1,4 +1,5 @@
 //! A panic ends a flow, with an event, and not the worker.
 
 mod anywhere;
+mod lanes;
 mod minefield;
