@@ -49,7 +49,11 @@ impl<P: Packet> Pipeline<P> {
         flows.reschedule(at, table::deadline(table::second(now), timeout), evictable);
     }
 
+    /// A packet that stayed staged would be given the fate of a lane's next one.
     pub(super) fn forget_vector(&mut self) {
+        let yielded = self.out.yielded.drain(..).map(|(_, arrival)| arrival);
+        let left: u64 = self.staged.drain(..).chain(yielded).map(|it| it.packets()).sum();
+        self.out.tally[DropReason::Fault] += left;
         self.agenda.take();
         self.lookups.clear();
         self.out.foregone = None;
