@@ -50,14 +50,19 @@ impl<P: Packet> Pipeline<P> {
         let is_due = alarms.next().is_some_and(|at| at <= now);
         let mut due = std::iter::from_fn(|| alarms.take_due(now)).take(MOST_IGNORED);
         let found = due.find_map(|(time, key)| {
-            let at = flows.find(&self.hasher.hash(key))?;
-            flows.entry(at).value.proxy_mut()?.wakes.heeds(time).then_some(at)
+            let key = self.hasher.hash(key);
+            let at = flows.find(&key)?;
+            flows.entry(at).value.proxy_mut()?.wakes.heeds(time).then_some((key, at))
         });
         self.rota.note(number, alarms);
-        if let Some(at) = found {
+        if let Some((key, at)) = found {
             let start = self.meter.stopwatch.now();
             if let Err(fault) = fault::contain(|| self.take_proxy_turn(number, at, now, buffers)) {
-                self.fail_flow(number, at, fault, now);
+                // Opening a probe may have moved the flow in its table, or evicted it.
+                match self.buckets.get(number).ok().and_then(|it| it.flows.find(&key)) {
+                    Some(at) => self.fail_flow(number, at, fault, now),
+                    None => self.fail_poll(fault, now),
+                }
             }
             self.meter.charge_turn(number, self.meter.stopwatch.since(start));
             self.follow_up();

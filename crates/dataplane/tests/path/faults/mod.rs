@@ -3,3 +3,4 @@
 mod anywhere;
 mod lanes;
 mod minefield;
+mod proxies;
