@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use arrayvec::ArrayVec;
 use ngfwd_tcp::{Outgoing, Pool, Socket, Terms};
-use ngfwd_tls::{ClientHello, Opening, Profile};
+use ngfwd_tls::{ClientHello, Failure, Opening, Profile};
 use ngfwd_wire::tcp::{ACK, FIN, Header, PSH, RST, SYN};
 use ngfwd_wire::{Direction, DropReason, Time};
 
@@ -33,6 +33,15 @@ pub(crate) struct Claim {
     pub(crate) label: Label,
     /// Once a probe is under way.
     pub(crate) proof: Option<Proof>,
+}
+
+impl Claim {
+    /// `None` while there is hope. A probe that a panic has ended will never answer.
+    pub(crate) fn result(&self) -> Option<Result<(), Failure>> {
+        let proof = self.proof.as_ref()?;
+        let is_abandoned = Arc::strong_count(proof) == 1;
+        proof.get().copied().or(is_abandoned.then_some(Err(Failure::Timeout)))
+    }
 }
 
 pub(crate) enum Heard {

@@ -174,9 +174,10 @@ impl<P: Packet> Output<P> {
         now: Time,
     ) -> Result<Option<Box<Relay>>, (Label, Failure)> {
         let (real, flow, snapshot) = (entry.real(), &entry.value, &*self.snapshot);
-        if let Some(Claim { proof: Some(proof), profile, label, .. }) = watch.claim.as_deref()
-            && let Some(result) = proof.get()
+        if let Some(claim) = watch.claim.as_deref()
+            && let Some(result) = claim.result()
         {
+            let Claim { profile, label, .. } = claim;
             result.map_err(|failure| (label.clone(), failure))?;
             snapshot.decryption.note_proof(profile, label.name.as_deref(), &real, now);
             self.tally[Counter::TlsExempt] += 1;

@@ -1,16 +1,18 @@
 //! Panics in a proxy's turn, which alone asks a port for buffers on behalf of a flow.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use ngfwd_dataplane::{Snapshot, Team};
+use ngfwd_dataplane::{Failure, Snapshot, Team};
 use ngfwd_tls::Authority;
-use ngfwd_wire::tcp::ACK;
+use ngfwd_wire::tcp::{ACK, RST};
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
 
 use super::minefield::*;
 use crate::balance::ticking;
 use crate::frames::*;
+use crate::lab::START;
 
 fn decrypting() -> (Arc<Snapshot>, Team<Field>) {
     let (folder, authority) = (tempfile::tempdir().unwrap(), Authority::create("Lab").unwrap());
@@ -57,5 +59,20 @@ fn a_panic_in_a_relays_turn_ends_its_flow_and_frees_its_seat() {
     }
     assert!(!greet(&mut team, &mut other, "www.example").is_empty());
     assert_eq!(snapshot.decryption().connections(), 1);
+    assert_accounted_after_one_fault(&team);
+}
+
+#[test]
+fn a_client_does_not_wait_for_a_probe_that_has_panicked() {
+    let (_, mut team) = decrypting();
+    let mut client = connect(&mut team, 2000);
+    port(&mut team, SERVER).fuse.0.set(Some(0));
+    assert!(greet(&mut team, &mut client, "bank.example").is_empty());
+    let event = team.events.drain().next().unwrap();
+    assert!(is_planted(&event) && !event.is_bare());
+    assert_ne!(event.tuple, client.tuple, "a probe has a port of its own");
+    while team.workers[0].poll(START + Duration::from_secs(1)) {}
+    assert!(port(&mut team, CLIENT).outgoing.iter().any(|it| read_segment(it).1 & RST != 0));
+    assert_eq!(team.counters.totals().failed_for(Failure::Timeout), 1);
     assert_accounted_after_one_fault(&team);
 }
