@@ -308,8 +308,9 @@ impl Flow {
             _ => self.phase(),
         };
         // Strict tracking goes on refusing a blocked connection after it has forgotten it.
-        let forgettable =
-            self.treatment == Treatment::Block && snapshot.tracking == Tracking::Strict;
+        let forgettable = self.treatment == Treatment::Block
+            && snapshot.tracking == Tracking::Strict
+            && self.tcp().is_some();
         let timeout = match (&self.transport, phase) {
             (Transport::Tcp(_), FlowPhase::New) => timeouts.tcp_opening,
             (Transport::Tcp(_), FlowPhase::Established) if !forgettable => timeouts.tcp_established,
@@ -325,7 +326,7 @@ impl Flow {
             (Transport::Icmp(_), _) => timeouts.icmp,
             _ => timeouts.other,
         };
-        (timeout, matches!(phase, FlowPhase::New | FlowPhase::Closed))
+        (timeout, forgettable || matches!(phase, FlowPhase::New | FlowPhase::Closed))
     }
 
     pub(crate) fn summary(&self, key: &FlowKey) -> FlowSummary {

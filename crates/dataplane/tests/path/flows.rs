@@ -92,3 +92,20 @@ fn a_full_table_gives_up_half_open_flows_and_never_established_ones() {
     lab.drops(0, &syn(9999), FlowTableFull);
     established.iter_mut().for_each(|tcp| lab.passes(1, &tcp.send(SERVER, ACK, b"alive")));
 }
+
+#[test]
+fn blocked_connections_give_way_unless_they_could_be_picked_up_again() {
+    for midstream in [false, true] {
+        let mut config = config(OUTBOUND);
+        config.floods.syn_cookies = false;
+        (config.flows.max, config.flows.midstream) = (1, midstream);
+        let rule = r#"drop tcp any any -> any any (content:"attack"; sid:1;)"#;
+        let mut lab = Lab::new(&config, 1, rule);
+        let [first, second] = [1000, 2000].map(|port| outbound(TCP, port)[0]);
+        let mut blocked = lab.connect(first);
+        lab.drops(0, &blocked.send(CLIENT, ACK, b"attack"), IpsRule);
+        let refusal = lab.offer(0, &Connection::new(second).send(CLIENT, SYN, b""));
+        assert_eq!(refusal, [(FlowTableFull, 1)][..usize::from(midstream)]);
+        assert_eq!(lab.offer(0, &blocked.send(CLIENT, ACK, b"goes on")).len(), 1);
+    }
+}
