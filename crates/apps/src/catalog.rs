@@ -8,9 +8,10 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use ahash::RandomState;
 use ipnet::IpNet;
-use ngfwd_hyperscan::{Cache, Database, Source};
+use ngfwd_hyperscan::Cache;
 use ngfwd_protocols::Protocol;
 
+use crate::patterns::Patterns;
 use crate::signature::Signature;
 use crate::{App, Definition, domains_of, is_domain};
 
@@ -59,15 +60,10 @@ pub struct Catalog {
     ip_protocols: Vec<(u8, App)>,
     pub(crate) parsed: [App; Protocol::ALL.len()],
     pub(crate) signatures: Vec<Signature>,
-    /// By protocol. A flow of any other needs no scan once it has been recognised.
-    pub(crate) has_signatures_over: [bool; Protocol::ALL.len()],
     /// Those that need only a protocol and a port.
     pub(crate) by_port: Vec<Signature>,
-    /// For each pattern: its signature, and whether it is that one's answer.
-    pub(crate) slots: Vec<(u32, bool)>,
-    patterns: Vec<String>,
-    /// The user's patterns, and the slot of the first.
-    own_database: Option<(Database, u32)>,
+    /// Those of the user's signatures.
+    own_patterns: Vec<Patterns>,
 }
 
 impl Catalog {
@@ -87,24 +83,18 @@ impl Catalog {
         for (name, definition) in built_in_definitions() {
             catalog.add(&name, &definition, false).map_err(|why| (0, why))?;
         }
-        let mut ends = vec![catalog.patterns.len()];
+        let mut ends = vec![catalog.signatures.len()];
         for (place, (name, definition)) in own.iter().enumerate() {
             catalog.add(name, definition, true).map_err(|why| (place, why))?;
-            ends.push(catalog.patterns.len());
+            ends.push(catalog.signatures.len());
         }
-        if catalog.patterns.len() > ends[0] {
-            let compile =
-                |from: usize, to| Database::of(Source::Patterns(&catalog.patterns[from..to]));
-            let database = compile(ends[0], catalog.patterns.len()).map_err(|error| {
-                let fails = |it: &[usize]| it[0] < it[1] && compile(it[0], it[1]).is_err();
-                (
-                    ends.windows(2).position(fails).unwrap_or(0),
-                    format!("a pattern is refused: {error}"),
-                )
-            })?;
-            catalog.own_database = Some((database, ends[0] as u32));
-        }
-        Ok(Arc::new(Self { own, ..catalog }))
+        let compile =
+            |from, to| Patterns::compile(&catalog.signatures[..to], from, &mut Cache::new(None));
+        let own_patterns = compile(ends[0], catalog.signatures.len()).map_err(|error| {
+            let place = ends.windows(2).position(|it| compile(it[0], it[1]).is_err());
+            (place.unwrap_or(0), format!("a pattern is refused: {error}"))
+        })?;
+        Ok(Arc::new(Self { own, own_patterns, ..catalog }))
     }
 
     fn add(&mut self, name: &str, definition: &Definition, is_own: bool) -> Result<(), String> {
@@ -133,14 +123,6 @@ impl Catalog {
         }
         for terms in &definition.signatures {
             let signature = Signature::new(app, terms, rank)?;
-            for (pattern, is_answer) in [(&terms.starts, false), (&terms.answer, true)] {
-                self.patterns.extend(pattern.iter().map(|it| format!("^(?:{it})")));
-                self.slots
-                    .extend(pattern.iter().map(|_| (self.signatures.len() as u32, is_answer)));
-            }
-            if let Some(over) = signature.over.filter(|_| terms.starts.is_some()) {
-                self.has_signatures_over[over as usize] = true;
-            }
             if terms.starts.is_some() { &mut self.signatures } else { &mut self.by_port }
                 .push(signature);
         }
@@ -224,14 +206,13 @@ impl Catalog {
         self.entry(app).is_some_and(|entry| entry.is_carrier)
     }
 
-    /// Each with the slot of its first pattern. The built-in one is compiled when first needed.
-    pub(crate) fn databases(&self) -> impl Iterator<Item = (&Database, u32)> {
-        static SHARED: LazyLock<Database> = LazyLock::new(|| {
+    /// The built-in ones are compiled when first needed.
+    pub(crate) fn patterns(&self) -> impl Iterator<Item = &Patterns> {
+        static SHARED: LazyLock<Vec<Patterns>> = LazyLock::new(|| {
             let mut cache = Cache::new(CACHE_DIR.get().map(PathBuf::as_path));
-            cache.database(Source::Patterns(&BUILT_IN.patterns)).expect("they are tested")
+            Patterns::compile(&BUILT_IN.signatures, 0, &mut cache).expect("they are tested")
         });
-        let own = self.own_database.iter().map(|(database, first)| (database, *first));
-        [(&*SHARED, 0)].into_iter().chain(own)
+        SHARED.iter().chain(&self.own_patterns)
     }
 }
 

@@ -11,6 +11,7 @@ use ngfwd_wire::{Time, Tuple};
 
 use crate::clues::{Listener, MOST_VISITS};
 use crate::model::{self, Model};
+use crate::patterns::Patterns;
 use crate::{App, Catalog, Evidence, How, Sample, Visit, Wanted, Witness};
 
 /// With payload, in both directions: how many are looked at, and how many while a name is owed.
@@ -53,7 +54,7 @@ pub struct Identifier {
 impl Identifier {
     pub fn new(catalog: Arc<Catalog>, model: Option<Arc<Model>>) -> Result<Self, Error> {
         Ok(Self {
-            scratch: Scratch::new(catalog.databases().map(|it| it.0))?,
+            scratch: Scratch::new(catalog.patterns().map(|it| &it.database))?,
             measures_shapes: model.is_some(),
             catalog,
             model,
@@ -190,10 +191,6 @@ impl Identifier {
         was_parsed: bool,
     ) {
         let Evidence { partials, matched, heads, clues, .. } = evidence;
-        let has_signatures = |it: Protocol| self.catalog.has_signatures_over[it as usize];
-        if was_parsed && !clues.protocol.is_some_and(has_signatures) {
-            return;
-        }
         let (catalog, head) = (&*self.catalog, &mut heads[sample.direction.index()]);
         // A stream's start is tried again as it grows, so that cutting it up hides nothing.
         let is_growing = sample.flow.protocol == TCP && !head.is_empty() && !head.is_full();
@@ -203,13 +200,9 @@ impl Identifier {
         for (bytes, is_packet) in
             [Some((fresh, true)), is_growing.then_some((&head[..], false))].into_iter().flatten()
         {
-            let mut on_match = |slot: u32| {
-                let (number, is_answer) = catalog.slots[slot as usize];
+            let mut on_match = |(number, is_answer): (u32, bool)| {
                 let signature = &catalog.signatures[number as usize];
-                let is_in_place =
-                    signature.over.map_or(!was_parsed, |over| clues.protocol == Some(over));
-                if is_in_place
-                    && signature.concerns(sample.flow)
+                if signature.concerns(sample.flow)
                     && (is_packet || signature.terms.times.is_none())
                     && (is_answer || signature.fits(bytes))
                     && partials.note((number, signature), is_answer, sample.direction)
@@ -219,9 +212,10 @@ impl Identifier {
                 }
             };
             let bytes = &bytes[..bytes.len().min(SCANNED)];
-            for (database, first) in catalog.databases() {
+            let is_due = |it: &&Patterns| it.concern(sample.flow, clues.protocol, was_parsed);
+            for Patterns { database, slots, .. } in catalog.patterns().filter(is_due) {
                 // The scratch space was made for these databases.
-                _ = database.scan(bytes, &mut self.scratch, |id, _| on_match(first + id));
+                _ = database.scan(bytes, &mut self.scratch, |id, _| on_match(slots[id as usize]));
             }
         }
     }

@@ -12,6 +12,7 @@ mod identifier;
 mod list;
 pub mod model;
 mod names;
+mod patterns;
 mod scorer;
 mod sightings;
 mod signature;
