@@ -148,7 +148,7 @@ struct Decoder {
 }
 
 impl Decoder {
-    #[inline]
+    #[inline(always)] // Or the record is copied whole just after its fields were written, which stalls.
     fn decode(&mut self, block: &PcapBlockOwned<'_>) -> Result<Option<Record<'_>>> {
         let mut own_fcs = 0;
         let (index, data, length) = match block {

@@ -31,7 +31,7 @@ impl Link {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn packet(self, data: &[u8]) -> HeapPacket {
         match self {
             Self::Ethernet => HeapPacket::new(data),

@@ -24,13 +24,13 @@ pub struct HeapPacket {
 }
 
 impl HeapPacket {
-    #[inline]
+    #[inline(always)]
     pub fn new(frame: &[u8]) -> Self {
         Self::from_parts(&[], frame)
     }
 
     /// Joins a made-up link header to a frame that was captured without one, in a single copy.
-    #[inline]
+    #[inline(always)]
     pub fn from_parts(header: &[u8], rest: &[u8]) -> Self {
         let mut bytes = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
         bytes.clear();

@@ -64,7 +64,7 @@ impl Report for Findings {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn input<P: Packet>(
     arrival: &Arrival<P>,
     direction: Direction,
@@ -96,7 +96,8 @@ impl<P: Packet> Output<P> {
         direction: Direction,
         payload: &[u8],
     ) -> Verdict {
-        let input = Input { payload, ..input(arrival, direction, entry.value.is_established()) };
+        let mut input = input(arrival, direction, entry.value.is_established());
+        input.payload = payload;
         let verdict = self.foregone.take().unwrap_or_else(|| {
             inspector.inspect(&mut entry.value.inspection, &input, &mut self.findings)
         });

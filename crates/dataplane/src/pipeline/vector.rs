@@ -4,7 +4,7 @@ use std::mem::take;
 
 use ngfwd_inspect::FlowState;
 use ngfwd_wire::protocol::TCP;
-use ngfwd_wire::{BURST, Direction, Packet, fault};
+use ngfwd_wire::{BURST, Direction, Packet, fault, prefetch_bytes};
 
 use super::agenda::Kind;
 use super::{Arrival, Fate, Lookup, Pipeline, VECTOR, own, push};
@@ -13,6 +13,8 @@ use crate::table::Entry;
 
 /// How many packets ahead of the one in hand inspection's state starts to load.
 const LEAD: usize = FlowState::PREFETCH_STEPS;
+/// Further into a frame, the processor sees for itself that the reads are in sequence.
+const FRAME_HEAD: usize = 384;
 
 impl<P: Packet> Pipeline<P> {
     #[inline(always)]
@@ -139,6 +141,9 @@ impl<P: Packet> Pipeline<P> {
                     let direction = entry.direction(lookup.key.key(), lookup.reversed);
                     entry.value.inspection.prefetch(step, direction, len);
                 }
+            }
+            if let Some(frame) = behind(LEAD - 1).map(|place| staged[place].packet.frame()) {
+                prefetch_bytes(frame.as_ptr(), frame.len().min(FRAME_HEAD));
             }
             if let Some(place) = behind(LEAD) {
                 fates[place] = self.process_timed(&mut staged[place], &lookups[place], &mut mark);

@@ -183,7 +183,10 @@ impl Inspector {
             core.catch_up(flow, moment);
         }
         let carrier = flow.facts.carrier;
-        let packet = &Input { direction: flow.orient(packet), ..*packet };
+        let direction = flow.orient(packet);
+        // The caller has only just written it, and a copy would stall until that is done.
+        let packet =
+            if direction == packet.direction { packet } else { &Input { direction, ..*packet } };
         core.work.counters.add(Counter::PayloadBytes, packet.payload.len());
         core.work.profiler.enter(Stage::Reassemble);
         let is_fin = carrier == Carrier::Tcp && tcp::header(packet).2 & FIN != 0;
