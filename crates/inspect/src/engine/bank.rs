@@ -10,7 +10,7 @@ use super::addresses::AddressIndex;
 use super::cache::Cache;
 use super::group::GroupBuilder;
 use super::headers::HeaderIndex;
-use super::{Gates, Group, HeaderMask, Trigger, trigger};
+use super::{Gates, Group, HeaderMask, Trigger, commonplace, trigger};
 use crate::Error;
 use crate::rule::{Carrier, Header, RangeSet, Rule, Source, Transform};
 use ngfwd_hyperscan::Mode;
@@ -103,11 +103,9 @@ impl Bank {
             }
             let mode =
                 if field.is_stream() && transforms.is_empty() { Mode::Stream } else { Mode::Block };
-            fields[field as usize][direction.index()].groups.push(builder.build(
-                transforms.into(),
-                mode,
-                cache,
-            )?);
+            let group = builder.build(transforms.into(), mode, cache)?;
+            let group = Group { values_recur: commonplace::recurs(field), ..group };
+            fields[field as usize][direction.index()].groups.push(group);
         }
         Ok(Self { packets: sorter.packets, payloads, fields })
     }

@@ -21,6 +21,8 @@ const MANY_LITERALS: usize = 800;
 #[derive(Debug, Default)]
 pub(crate) struct Group {
     pub(crate) transforms: Box<[Transform]>,
+    /// Its buffer is a field that [has few values](super::commonplace::recurs) on any one network.
+    pub(crate) values_recur: bool,
     pub(crate) scanner: Option<Scanner>,
     pub(crate) anchors: Anchors,
     pub(crate) gates: Gates,
@@ -142,6 +144,12 @@ impl GroupBuilder {
             starts: starts.into(),
             targets: targets.into(),
         });
-        Ok(Group { transforms, scanner, anchors: self.anchors, gates: self.gates })
+        Ok(Group {
+            transforms,
+            values_recur: false,
+            scanner,
+            anchors: self.anchors,
+            gates: self.gates,
+        })
     }
 }

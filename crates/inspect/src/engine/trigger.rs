@@ -6,7 +6,7 @@ use ngfwd_protocols::{Field, Protocol, Shape};
 use ngfwd_wire::Direction;
 
 use super::anchors::MAX_OFFSET;
-use super::commonplace::is_commonplace;
+use super::commonplace::{holds_heads, is_commonplace, takes_few_values, without_usual_ending};
 use crate::rule::{Content, Op, Rule, Section, Source, Test, Transform, rarity};
 use ngfwd_hyperscan::Literal;
 
@@ -155,7 +155,10 @@ fn appraise(section: &Section, content: &Content, is_gated: bool) -> Option<(u32
     let dotted = shows_through(section) && section.transforms.contains(&Transform::DotPrefix);
     let first = usize::from(dotted && bytes[0] == b'.');
     let streamed = section.source.grows() && section.transforms.is_empty();
-    let part = best_part(bytes, first, section.source.grows())?;
+    let nocase = content.needle.nocase();
+    let telling =
+        if holds_heads(section.source) { without_usual_ending(bytes, nocase) } else { bytes };
+    let part = best_part(telling, first, section.source.grows())?;
     let (len, score) = (part.len(), score(&bytes[part.clone()]));
 
     let weak = streamed && (len < MIN_STREAM_LITERAL || score < MIN_STREAM_SCORE);
@@ -165,7 +168,7 @@ fn appraise(section: &Section, content: &Content, is_gated: bool) -> Option<(u32
         is_direct && usize::from(*offsets.end()) <= if weak { MAX_OFFSET } else { 15 }
     });
     let opening = &bytes[..bytes.len().min(8)];
-    let opens_commonly = || bytes.len() > 8 && is_commonplace(opening, content.needle.nocase());
+    let opens_commonly = || bytes.len() > 8 && is_commonplace(opening, nocase);
     let (score, method) = match anchor {
         // Zeros at some offset are in many packets, and a closed gate costs nothing.
         Some(_) if is_gated && weak && score < MIN_ANCHOR_SCORE => (score / 4, Method::Probe),
@@ -180,10 +183,10 @@ fn appraise(section: &Section, content: &Content, is_gated: bool) -> Option<(u32
         .source
         .field()
         .is_none_or(|field| !field.is_stream() && field.protocols().contains(&Protocol::Http));
+    let is_everywhere = can_hold_head && is_commonplace(&bytes[part], nocase);
     Some(match section.source.field() {
-        _ if can_hold_head && is_commonplace(&bytes[part], content.needle.nocase()) => {
-            (score / 8, method)
-        }
+        Some(_) if is_everywhere && is_gated => (score / 8, Method::Probe),
+        _ if is_everywhere => (score / 8, method),
         _ if content.preferred && !short => (1000 + score, method),
         Some(field) if takes_few_values(field) => (score / 4, method),
         _ => (score, method),
@@ -248,13 +251,4 @@ fn shows_through(section: &Section) -> bool {
         |transform| matches!(transform, &(DotPrefix | Lowercase | Uppercase | UriPath | UriQuery));
     section.transforms.iter().all(gentle)
         && section.transforms.iter().filter(|t| **t == DotPrefix).count() <= 1
-}
-
-/// Ordinary traffic holds most of what rules look for in these.
-fn takes_few_values(field: Field) -> bool {
-    use Field::*;
-    matches!(
-        field,
-        HttpMethod | HttpProtocol | HttpStatCode | HttpStatMsg | HttpContentType | HttpConnection
-    ) || matches!(field, HttpHeaderNames | HttpAccept | HttpAcceptEnc | HttpAcceptLang | FileMagic)
 }

@@ -7,7 +7,7 @@ use super::flow::PayloadScan;
 use super::growth::Growth;
 use super::judge::Judge;
 use super::notes::Loan;
-use super::scan::Progress;
+use super::scan::{Progress, Scans};
 use super::transaction::{Contents, Transaction};
 use crate::Limit;
 use crate::counters::Counter;
@@ -187,7 +187,8 @@ impl<'a> Judge<'a> {
         let (scans, pause) = (&mut self.work.scans, self.scene.pause);
         let scanned = self.work.matcher.transformed(&group.transforms, bytes, |_, bytes| {
             pause.offer_after(bytes.len());
-            (scans.block(scanner, bytes), bytes.len())
+            let scan = if group.values_recur { Scans::recurring } else { Scans::block };
+            (scan(scans, scanner, bytes), bytes.len())
         });
         self.work.profiler.enter(Stage::Select);
         if let Some((result, len)) = scanned {

@@ -25,6 +25,7 @@ mod pairs;
 mod pass;
 mod probing;
 mod reader;
+mod recall;
 mod recorder;
 mod scan;
 mod scout;

@@ -1,6 +1,7 @@
 //! Runs a group's Hyperscan database and turns its hits into candidates.
 
 use super::candidates::Candidates;
+use super::recall::Recall;
 use crate::engine::{Bank, Engine, HeaderMask, Scanner};
 use crate::pause::Pause;
 use crate::{Error, matching::View};
@@ -58,6 +59,7 @@ impl Hits {
 pub(super) struct Scans {
     scratch: Scratch,
     hits: Hits,
+    recall: Recall,
     /// By scanner.
     spare_streams: Vec<Vec<Stream>>,
 }
@@ -70,6 +72,7 @@ impl Scans {
         Ok(Self {
             scratch: Scratch::new(engine.databases.iter().map(|database| &**database))?,
             hits: Hits { list: Vec::with_capacity(literals), places: vec![0; literals] },
+            recall: Recall::new(),
             spare_streams: engine.databases.iter().map(|_| Vec::new()).collect(),
         })
     }
@@ -77,6 +80,18 @@ impl Scans {
     /// Scans a whole buffer with a block-mode database.
     pub(super) fn block(&mut self, scanner: &Scanner, bytes: &[u8]) -> Result<(), ScanFailed> {
         scanner.database.scan(bytes, &mut self.scratch, |literal, end| self.hits.add(literal, end))
+    }
+
+    /// The same for a value that is likely to have been scanned before.
+    pub(super) fn recurring(&mut self, scanner: &Scanner, value: &[u8]) -> Result<(), ScanFailed> {
+        if let Some(found) = self.recall.get(scanner.id as u32, value) {
+            found.iter().for_each(|&(literal, end)| self.hits.add(literal.into(), end.into()));
+            return Ok(());
+        }
+        self.block(scanner, value)?;
+        let found = self.hits.list.iter().map(|hit| (hit.literal, hit.first_end));
+        self.recall.put(scanner.id as u32, value, found);
+        Ok(())
     }
 
     /// Scans the next bytes of a buffer with a stream-mode database.

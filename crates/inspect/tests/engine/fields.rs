@@ -184,3 +184,32 @@ fn the_client_may_answer_the_first_of_two_syn_acks() {
     link.answer(response("", b"body"));
     assert_eq!(link.take_alerts(), [1]);
 }
+
+#[test]
+fn a_value_that_comes_again_is_judged_as_it_was_at_first() {
+    let rules = r#"alert http any any -> any any (http.user_agent; content:"Burrower"; sid:1;)
+        alert http any any -> any any (http.server; content:"Burrower"; sid:2;)
+        alert http any any -> any any (http.server; content:"Digger"; sid:3;)"#;
+    let mut link = Link::tcp(&engine(rules));
+    for (name, alerts) in
+        [("A Burrower", &[1, 2][..]), ("A Borrower", &[]), ("Digger Burrower", &[1, 2, 3])]
+            .repeat(3)
+    {
+        link.ask(format!("GET / HTTP/1.1\r\nUser-Agent: {name}\r\n\r\n"));
+        link.answer(response(&format!("Server: {name}\r\n"), b""));
+        assert_eq!(link.take_alerts(), alerts, "{name}");
+    }
+}
+
+#[test]
+fn a_rule_for_what_every_head_holds_waits_for_its_flowbit() {
+    let rules = r#"alert http any any -> any any (http.uri; content:"/door"; flowbits:set,in; sid:1;)
+        alert http any any -> any any (flowbits:isset,in; http.method; content:"GET"; sid:2;)"#;
+    let mut link = Link::tcp(&engine(rules));
+    for (line, alerts) in
+        [("GET /", &[][..]), ("GET /door", &[1, 2]), ("PUT /", &[]), ("GET /", &[2])]
+    {
+        link.ask(format!("{line} HTTP/1.1\r\n\r\n"));
+        assert_eq!(link.take_alerts(), alerts, "{line}");
+    }
+}
