@@ -159,7 +159,7 @@ impl<'a> Judge<'a> {
         self.facts.earn(len);
     }
 
-    /// A match can open a gate by setting a flowbit. Each round tries only rules that are new.
+    /// A match can open a gate by setting a flowbit. No rule is tried twice.
     fn try_all(&mut self, contents: Option<&Contents>, open_gates: impl Fn(&mut Self)) {
         loop {
             open_gates(self);

@@ -73,7 +73,8 @@ impl<'a> Judge<'a> {
         self.facts.allowance -= std::mem::take(&mut self.work.matcher.work) as i64;
     }
 
-    /// Tries the candidates that are due, in order. True when one changed state that others read.
+    /// Tries the candidates that are due, in order. It stops, with true, after one that changes
+    /// state, since that may open a gate to rules that come before the rest.
     pub(super) fn try_due(&mut self, contents: Option<&Contents>) -> bool {
         let mut due = std::mem::take(&mut self.work.due);
         due.extend(
@@ -90,11 +91,14 @@ impl<'a> Judge<'a> {
             self.charge();
             self.scene.pause.offer();
             if failure.is_none() {
-                changed_state |= !rule.effects.is_empty();
+                changed_state = !rule.effects.is_empty();
                 self.record(index, rule);
             }
             candidate.wait = failure.unwrap_or(Wait::Settled);
             self.work.candidates.get(index).into_iter().for_each(|stored| *stored = candidate);
+            if changed_state {
+                break;
+            }
         }
         self.work.due = due;
         changed_state

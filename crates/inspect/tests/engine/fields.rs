@@ -202,14 +202,20 @@ fn a_value_that_comes_again_is_judged_as_it_was_at_first() {
 }
 
 #[test]
-fn a_rule_for_what_every_head_holds_waits_for_its_flowbit() {
-    let rules = r#"alert http any any -> any any (http.uri; content:"/door"; flowbits:set,in; sid:1;)
-        alert http any any -> any any (flowbits:isset,in; http.method; content:"GET"; sid:2;)"#;
-    let mut link = Link::tcp(&engine(rules));
-    for (line, alerts) in
-        [("GET /", &[][..]), ("GET /door", &[1, 2]), ("PUT /", &[]), ("GET /", &[2])]
-    {
-        link.ask(format!("{line} HTTP/1.1\r\n\r\n"));
-        assert_eq!(link.take_alerts(), alerts, "{line}");
+fn flowbits_pass_down_a_chain_within_one_request_whatever_triggers_each_rule() {
+    for middle in [r#"content:"GET""#, r#"pcre:"/^GET/""#] {
+        let rules = [
+            r#"http.uri; content:"/door"; flowbits:set,in; sid:1;"#,
+            &format!("flowbits:isset,in; http.method; {middle}; flowbits:set,on; sid:2;"),
+            r#"flowbits:isset,on; http.user_agent; content:"Burrower"; sid:3;"#,
+        ];
+        let rules = rules.map(|it| format!("alert http any any -> any any ({it})\n")).concat();
+        let mut link = Link::tcp(&engine(&rules));
+        for (line, alerts) in
+            [("GET /", &[][..]), ("GET /door", &[1, 2, 3]), ("PUT /", &[3]), ("GET /", &[2, 3])]
+        {
+            link.ask(format!("{line} HTTP/1.1\r\nUser-Agent: Burrower\r\n\r\n"));
+            assert_eq!(link.take_alerts(), alerts, "{middle} {line}");
+        }
     }
 }
