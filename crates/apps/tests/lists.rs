@@ -66,6 +66,10 @@ fn letters_and_dot_segments_match_however_they_are_written() {
         ("/caf%C3%A9", "/CAFÉ", true),
         ("/CAFÉ/", "/café", true),
         ("/caf%e9", "/caf%c3%a9", true),
+        ("/caf%E9", "/caf%e9", true),
+        ("/%D6%D0", "/%d6%d0/x", true),
+        ("/%D6%D0", "/%ce%c4", false),
+        ("/door/*", "/door", true),
         ("/café", "/cafe", false),
         ("/a/../z", "/z", true),
         ("/a/../z", "/a", false),
@@ -118,7 +122,13 @@ fn a_line_that_is_not_understood_in_full_is_reported_with_the_cause() {
         ("192.0.2.1 - 192.0.2.3", "not one address"),
         ("192.0.2.0\t255.255.255.0", "not one address"),
         ("192.0.2.0 /24", "not one address"),
-        ("a.example/caf%u00e9?u=a%3fb", "%u escape"),
+        ("203.0.113.1 — 203.0.113.9", "not one address"),
+        ("203.0.113.1 to 203.0.113.9", "not one address"),
+        ("0.0.0.0 - 255.255.255.255", "not one address"),
+        ("c.example, b.example", "one on each line"),
+        ("b.example/my docs", "%20"),
+        ("b.example/door\u{200b}", "invisible"),
+        ("a.example/%udc00?u=a%3fb", "%u escape"),
         ("192.0.2.0/25, 192.0.2.128/25", "not one address"),
         ("192.000.002.001", "not one address"),
         ("192.0.2.0/33", "not one address"),
@@ -131,6 +141,11 @@ fn a_line_that_is_not_understood_in_full_is_reported_with_the_cause() {
         assert_eq!(list.skipped, (1, 2), "{line}");
         assert!(list.why_skipped.contains(cause), "{line}: {}", list.why_skipped);
     }
+    let latin_1 = List::read(b"b.example/caf\xe9", &[]).unwrap();
+    assert!(latin_1.skipped == (1, 1) && latin_1.why_skipped.contains("UTF-8"));
+    let remarked = read("http://user:pw@b.example/ malware\nc.example seen 2026.12.01");
+    let name = b"b.example".iter().copied().collect();
+    assert!(remarked.skipped.0 == 0 && remarked.has_visit(&Visit { name, ..Visit::default() }));
     assert!(read("192.0.2.1 192.0.2.3").has_address([192, 0, 2, 1].into()));
 }
 

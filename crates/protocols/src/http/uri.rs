@@ -104,32 +104,33 @@ fn decode_path(mut path: &[u8], keeps_letters: bool, out: &mut Vec<u8>) {
     }
 }
 
-/// Turns each UTF-8 sequence, overlong ones too, into one byte; a broken one becomes `?`.
-/// With `keeps_letters` it becomes one character of UTF-8, which is never longer than it was.
+/// Turns each UTF-8 sequence, overlong ones too, into one byte; a broken one becomes `?`. With
+/// `keeps_letters` it becomes a character of UTF-8, and a broken one a private character for each byte.
 fn fit_utf8(path: &mut Vec<u8>, keeps_letters: bool) {
-    let (mut read, mut written) = (0, 0);
-    while let Some(&lead) = path.get(read) {
+    const STRAY_BYTES: u32 = 0xf700;
+    let (mut read, end) = (0, path.len());
+    while let Some(&lead) = path[..end].get(read) {
         let len = lead.leading_ones() as usize;
         let (mut code, mut taken) = (u32::from(lead) & (0x7f >> len), 1);
         while taken < len && len <= 4 {
-            let Some(next @ 0x80..0xc0) = path.get(read + taken) else { break };
+            let Some(next @ 0x80..0xc0) = path[..end].get(read + taken) else { break };
             (code, taken) = (code << 6 | u32::from(next & 0x3f), taken + 1);
         }
-        let code = match len {
-            0 => u32::from(lead),
-            2..=4 if taken == len => code,
-            _ => u32::from(b'?'),
+        let (code, taken) = match len {
+            0 => (u32::from(lead), 1),
+            2..=4 if taken == len => (code, taken),
+            _ if keeps_letters => (STRAY_BYTES + u32::from(lead), 1),
+            _ => (u32::from(b'?'), taken),
         };
         if keeps_letters {
             let letter = unfit_letter(code).unwrap_or(char::from(best_fit(code)));
-            written += letter.encode_utf8(&mut path[written..]).len();
+            path.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes());
         } else {
-            path[written] = best_fit(code);
-            written += 1;
+            path.push(best_fit(code));
         }
         read += taken;
     }
-    path.truncate(written);
+    path.drain(..end);
 }
 
 fn best_fit(code: u32) -> u8 {
