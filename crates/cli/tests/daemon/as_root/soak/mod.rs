@@ -22,10 +22,11 @@ const LEAST_ROUNDS: usize = 4;
 
 /// The western daemon is the one on trial. The router also serves its clients, through NAT.
 struct Soak {
-    sites: Sites,
-    web: secure::Sites,
+    /// First, so that on a failure they print their logs before their folders go.
     west: Daemon,
     east: Daemon,
+    sites: Sites,
+    web: secure::Sites,
     config: String,
     /// Odd while a link is down.
     flaps: AtomicUsize,
@@ -62,7 +63,7 @@ impl Soak {
         let (east, far) = (&sites.east, sites.east.config(Keying::Ike));
         let east = Daemon::start(&east.firewall, &binary, east.folder.path(), &far).unwrap();
         wait_for_state(&west, "main", "up");
-        Self { sites, web, west, east, config, flaps: AtomicUsize::new(0) }
+        Self { west, east, sites, web, config, flaps: AtomicUsize::new(0) }
     }
 
     /// Summed over its labels.
