@@ -89,7 +89,8 @@ fn show_events(eve: &Path) -> Result<()> {
         let details: &[&str] = match kind.as_str() {
             "alert" => &["/alert/action", "/alert/signature_id", "/alert/signature"],
             "drop" => &["/drop/reason"],
-            _ => &["/policy", "/flow/bytes_toclient"],
+            "flow" => &["/policy", "/flow/bytes_toclient"],
+            _ => continue,
         };
         let detail =
             |path: &&str| format!("{}={}", path.rsplit('/').next().unwrap_or(path), field(path));

@@ -36,7 +36,7 @@ impl Site {
             KeyKind::P256,
         )?;
         let content = content()?;
-        let objects = content.chunks_exact(OBJECT).take(MOST_OBJECTS);
+        let objects = content.as_chunks::<OBJECT>().0.iter().take(MOST_OBJECTS);
         ensure!(objects.len() > 0, "{VARIABLE} has less than one object's worth");
         fs::create_dir(path("pages"))?;
         for (number, object) in objects.clone().enumerate() {

@@ -27,7 +27,8 @@ impl Seat {
     }
 
     fn take(&self, most: usize) -> Option<Self> {
-        Some(self.clone()).filter(|_| self.taken() <= most)
+        let place = self.clone();
+        (self.taken() <= most).then_some(place)
     }
 }
 

@@ -73,6 +73,7 @@ impl Sending {
         }
         let room =
             |next: u64| next.checked_add(packets).filter(|end| end - 1 <= last.load(Acquire));
+        #[allow(deprecated, reason = "Rust 1.94 lacks its new name")]
         let first = next.fetch_update(AcqRel, Acquire, room).ok()?;
         used.fetch_add(bytes, Relaxed);
         Some(first)

@@ -241,7 +241,7 @@ fn offsets(content: &Content) -> Option<RangeInclusive<u8>> {
     let first = u8::try_from(content.skip.fixed()?).ok().filter(|_| !content.relative)?;
     let slack =
         u8::try_from(i64::from(content.span?.fixed()?) - content.needle.len() as i64).ok()?;
-    Some(first..=first.checked_add(slack)?).filter(|_| slack <= 8)
+    (slack <= 8).then_some(first..=first.checked_add(slack)?)
 }
 
 /// The section's contents can be scanned for in the untransformed buffer.

@@ -123,7 +123,7 @@ pub(super) fn options(body: &str, quotes_protect: bool) -> impl Iterator<Item = 
                 }
             }
         }
-        let option = Some(&rest[..end]).filter(|_| !rest.is_empty())?;
+        let option = (!rest.is_empty()).then_some(&rest[..end])?;
         rest = rest.get(end + 1..).unwrap_or_default();
         let (keyword, value) = option.split_once(':').unwrap_or((option, ""));
         Some((keyword.trim(), value.trim()))

@@ -24,7 +24,7 @@ pub(super) fn apply(
     let bytes = input.iter().copied();
     let lines = || input.split_inclusive(|&byte| byte == b'\n');
     match transform {
-        Transform::DotPrefix => output.extend([b'.'].into_iter().chain(bytes)),
+        Transform::DotPrefix => output.extend(b".".iter().copied().chain(bytes)),
         Transform::Lowercase => output.extend(bytes.map(|byte| byte.to_ascii_lowercase())),
         Transform::Uppercase => output.extend(bytes.map(|byte| byte.to_ascii_uppercase())),
         Transform::StripWhitespace => output.extend(bytes.filter(|&byte| !is_space(byte))),

@@ -90,6 +90,7 @@ impl Table {
             .iter()
             .find(|entry| entry.key.load(Relaxed) == key)
             .or_else(|| near.iter().find(claim))?;
+        #[allow(deprecated, reason = "Rust 1.94 lacks its new name")]
         let before = entry
             .state
             .fetch_update(Relaxed, Relaxed, |state| Some(change(Slot::unpack(state, now)).pack()));

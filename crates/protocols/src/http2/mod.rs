@@ -132,7 +132,7 @@ impl Http2 {
             let content = take(&mut data, &mut frame.content);
             take(&mut data, &mut frame.padding);
             let ended = !frame.padded && frame.skip + frame.content + frame.padding == 0;
-            side.frame = Some(frame).filter(|_| !ended);
+            side.frame = (!ended).then_some(frame);
             if describes {
                 self.describe(frame, [skipped, content], ended, cx);
             }
