@@ -40,7 +40,7 @@ impl Firewall {
         Self::of(&snapshot(engine))
     }
 
-    /// No flow seems slow to it, so what it holds does not depend on the machine's speed.
+    /// No flow seems slow to it, so what it holds and drops does not depend on the machine's speed.
     pub fn untimed(engine: Option<Arc<Engine>>) -> Self {
         Self::tuned(&snapshot(engine), Tuning { stopwatch: Stopwatch::STOPPED, is_restless: false })
     }

@@ -8,7 +8,7 @@ use ngfwd_benches::traffic::{MSS, Packets, gzip, response};
 use ngfwd_benches::{cycles, rules};
 use ngfwd_dataplane::Counter;
 use ngfwd_inspect::measuring::{self, Bait};
-use ngfwd_wire::Packet;
+use ngfwd_wire::{DropReason, Packet};
 
 use senders::{GZIP, Place, download, downloads, reordered, repeat, request, text};
 
@@ -52,6 +52,7 @@ impl Bench {
         self.once(make());
         let after = self.firewall.totals();
         assert_eq!(after.get(Counter::FlowsActive), 0, "each run must start without flows");
+        assert_eq!(after.dropped_for(DropReason::NoFlow), 0, "packets outlived their flow");
         let counted = after.named().zip(before.named()).filter_map(|((name, now), (_, then))| {
             let name = name.trim_start_matches("inspect.");
             let signs = ["limits.", "drops.", "refused", "unconfirmed", "evicted", "overflowed"];
@@ -163,7 +164,7 @@ fn compression(bench: &mut Bench, baits: &[Bait<'_>]) {
 fn main() -> anyhow::Result<()> {
     let engine = rules::chosen()?;
     let filter = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
-    let mut firewall = Firewall::new(Some(engine.clone()));
+    let mut firewall = Firewall::untimed(Some(engine.clone()));
     let idle = (0..100).map(|_| firewall.wait(LIFETIME)).min().unwrap_or(0);
     let mut bench = Bench { firewall, idle, filter, ordinary: [0.0; 2] };
     println!("N       {SIZE} bytes in one connection\n{LEGEND}\n");
