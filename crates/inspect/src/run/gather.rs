@@ -159,14 +159,11 @@ impl<'a> Judge<'a> {
         self.facts.earn(len);
     }
 
-    /// A match can open a gate by setting a flowbit. No rule is tried twice.
     fn try_all(&mut self, contents: Option<&Contents>, open_gates: impl Fn(&mut Self)) {
-        loop {
-            open_gates(self);
-            self.charge();
-            if self.work.candidates.list.is_empty() || !self.try_due(contents) {
-                break;
-            }
+        open_gates(self);
+        self.charge();
+        if !self.work.candidates.list.is_empty() {
+            self.try_due(contents, &open_gates);
         }
     }
 

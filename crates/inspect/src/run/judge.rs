@@ -1,5 +1,7 @@
 //! Tries candidate rules, and works out what each that fails is waiting for.
 
+use std::cmp::Reverse;
+
 use ngfwd_protocols::{Field, Shape};
 use ngfwd_wire::{Direction, Time};
 
@@ -73,16 +75,18 @@ impl<'a> Judge<'a> {
         self.facts.allowance -= std::mem::take(&mut self.work.matcher.work) as i64;
     }
 
-    /// Tries the candidates that are due, in order. It stops, with true, after one that changes
-    /// state, since that may open a gate to rules that come before the rest.
-    pub(super) fn try_due(&mut self, contents: Option<&Contents>) -> bool {
-        let mut due = std::mem::take(&mut self.work.due);
-        due.extend(
-            self.work.candidates.list.iter().filter(|c| c.wait == Wait::Due).map(|c| c.rule),
-        );
-        due.sort_unstable();
-        let mut changed_state = false;
-        for index in due.drain(..) {
+    /// Tries the candidates that are due, in order. A match can open a gate by setting a flowbit,
+    /// and the rules that `open_gates` then adds take their places among the rest.
+    pub(super) fn try_due(&mut self, contents: Option<&Contents>, open_gates: &dyn Fn(&mut Self)) {
+        let (mut due, mut known) = (std::mem::take(&mut self.work.due), 0);
+        loop {
+            let new = &self.work.candidates.list[known..];
+            if !new.is_empty() {
+                known += new.len();
+                due.extend(new.iter().filter(|c| c.wait == Wait::Due).map(|c| c.rule));
+                due.sort_unstable_by_key(|&rule| Reverse(rule));
+            }
+            let Some(index) = due.pop() else { break };
             let Some(mut candidate) = self.work.candidates.get(index).copied() else { continue };
             let rule = &self.engine.rules[index as usize];
             self.work.profiler.enter(Stage::Confirm);
@@ -90,18 +94,19 @@ impl<'a> Judge<'a> {
             self.work.profiler.leave_rule(Stage::Select, index, true, failure.is_none());
             self.charge();
             self.scene.pause.offer();
-            if failure.is_none() {
-                changed_state = !rule.effects.is_empty();
-                self.record(index, rule);
-            }
             candidate.wait = failure.unwrap_or(Wait::Settled);
             self.work.candidates.get(index).into_iter().for_each(|stored| *stored = candidate);
-            if changed_state {
-                break;
+            if failure.is_none() {
+                self.record(index, rule);
+            }
+            if failure.is_none() && !rule.effects.is_empty() {
+                // Gates trigger their rules anew, at about a nanosecond for each.
+                self.work.matcher.work += known as u64;
+                open_gates(self);
+                self.charge();
             }
         }
         self.work.due = due;
-        changed_state
     }
 
     fn try_rule(

@@ -175,7 +175,7 @@ impl Judge<'_> {
         let earlier = self.work.matches.len();
         let waiting = &mut transaction.waiting[self.scene.direction.index()];
         waiting.drain(..).for_each(|candidate| self.work.candidates.insert(candidate));
-        while self.try_due(Some(&transaction.contents)) {}
+        self.try_due(Some(&transaction.contents), &|_| {});
         self.park(waiting, true);
         self.work.journal.note_matches(transaction, &self.work.matches[earlier..]);
     }
