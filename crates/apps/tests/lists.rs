@@ -67,6 +67,8 @@ fn letters_and_dot_segments_match_however_they_are_written() {
         ("/CAFÉ/", "/café", true),
         ("/caf%e9", "/caf%c3%a9", true),
         ("/caf%E9", "/caf%e9", true),
+        ("/caf%u00e9", "/caf%C3%A9", true),
+        ("/café", "/caf%u00E9", true),
         ("/%D6%D0", "/%d6%d0/x", true),
         ("/%D6%D0", "/%ce%c4", false),
         ("/door/*", "/door", true),
@@ -143,9 +145,16 @@ fn a_line_that_is_not_understood_in_full_is_reported_with_the_cause() {
     }
     let latin_1 = List::read(b"b.example/caf\xe9", &[]).unwrap();
     assert!(latin_1.skipped == (1, 1) && latin_1.why_skipped.contains("UTF-8"));
-    let remarked = read("http://user:pw@b.example/ malware\nc.example seen 2026.12.01");
-    let name = b"b.example".iter().copied().collect();
-    assert!(remarked.skipped.0 == 0 && remarked.has_visit(&Visit { name, ..Visit::default() }));
+    for (line, path, skipped) in [
+        ("http://user:pw@b.example/ malware\nc.example seen 2026.12.01", "", 0),
+        ("https://b.example\\@c.example/", "/@c.example", 0),
+        ("127.0.0.1 - b.example", "", 0),
+        ("url category\nb.example/door malware\nc.example/x phishing", "/door", 3),
+    ] {
+        let (list, name) = (read(line), b"b.example".iter().copied().collect());
+        assert!(list.has_visit(&Visit { name, path: path.bytes().collect() }), "{line}");
+        assert_eq!(list.skipped.0, skipped, "{line}");
+    }
     assert!(read("192.0.2.1 192.0.2.3").has_address([192, 0, 2, 1].into()));
 }
 

@@ -26,7 +26,7 @@ const INVISIBLE: &str =
 
 impl List {
     pub(super) fn add_lines(&mut self, text: &str) -> Result<(), String> {
-        let mut understood = 0;
+        let (mut understood, mut foreign) = (0, 0);
         for (line, number) in text.lines().flat_map(|it| it.split('\r')).zip(1..) {
             // Files that were joined have a mark at each start.
             let line = line.trim_start_matches('\u{feff}').to_ascii_lowercase();
@@ -36,7 +36,10 @@ impl List {
             let outcome =
                 if line.contains('\0') { Err(UTF16) } else { self.add_line(first, words) };
             // Other flaws are those of an entry, and no sign that this is some other kind of file.
-            understood += usize::from(!matches!(outcome, Err(NO_ENTRY | UTF16 | INTERNATIONAL)));
+            match outcome {
+                Err(NO_ENTRY | UTF16 | INTERNATIONAL) => foreign += 1,
+                _ => understood += 1,
+            }
             if let Err(why) = outcome {
                 if self.skipped.0 == 0 {
                     (self.skipped.1, self.why_skipped) = (number, why);
@@ -46,7 +49,7 @@ impl List {
         }
         // Such as an error page.
         match self.skipped {
-            (count, first) if count > understood => Err(format!(
+            (_, first) if foreign > understood => Err(format!(
                 "is not a list: most lines are not understood, and line {first} {}",
                 self.why_skipped
             )),
@@ -54,7 +57,11 @@ impl List {
         }
     }
 
-    fn add_line<'a>(&mut self, first: &str, rest: impl Iterator<Item = &'a str>) -> Understood {
+    fn add_line<'a>(
+        &mut self,
+        first: &str,
+        rest: impl Iterator<Item = &'a str> + Clone,
+    ) -> Understood {
         let first = first.split('#').next().unwrap_or_default().trim_end_matches([';', ',']);
         let mut rest = rest.peekable();
         if let Ok(address) = first.parse::<IpAddr>() {
@@ -62,7 +69,10 @@ impl List {
             let is_own = matches!(first, "255.255.255.255")
                 || first.starts_with("ff0")
                 || first.starts_with("fe00");
-            if rest.peek().is_some_and(|it| !is_joint(it))
+            let is_range =
+                rest.peek().is_some_and(|it| is_joint(it)) && continues_address(rest.clone());
+            if rest.peek().is_some()
+                && !is_range
                 && (address.is_unspecified() || address.is_loopback() || is_own)
             {
                 return self.add_hosts(rest);
@@ -114,7 +124,7 @@ impl List {
 
     fn add_name(&mut self, text: &str) -> Understood {
         let url = text.split_once("://").filter(|it| !it.0.contains('.')).map_or(text, |it| it.1);
-        let (authority, path) = url.split_at(url.find(['/', '?']).unwrap_or(url.len()));
+        let (authority, path) = url.split_at(url.find(['/', '\\', '?']).unwrap_or(url.len()));
         let place = authority.rsplit('@').next().filter(|_| url != text).unwrap_or(authority);
         let name =
             host(place.split(':').next().unwrap_or_default().trim_start_matches(['*', '.']))?;

@@ -84,7 +84,9 @@ fn decode_path(mut path: &[u8], keeps_letters: bool, out: &mut Vec<u8>) {
     while let [first, rest @ ..] = path {
         if keeps_letters
             && let [b'%', b'u' | b'U', digits @ ..] = path
-            && let Some(letter) = hex(digits, 4).and_then(unfit_letter)
+            && let Some(code) = hex(digits, 4)
+            && let Some(letter) = unfit_letter(code)
+                .or(u8::try_from(code).ok().filter(|it| !it.is_ascii()).map(char::from))
         {
             out.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes());
             path = &digits[4..];
