@@ -175,23 +175,9 @@ mod tests {
     fn drop(port: usize, source: u32, ports: [u16; 2], second: u64) -> Event {
         let addresses = [source.into(), SERVER.into()];
         let packet = PacketSummary { length: 40, ttl: 64, tcp: None };
-        Event {
-            time: Time::from_secs(second),
-            port,
-            vlans: [0; 3],
-            tunnel: None,
-            tuple: Tuple { addresses, ports, protocol: 6, ipv6: false },
-            translated: None,
-            icmp: None,
-            direction: None,
-            flow: None,
-            app_proto: None,
-            app: Default::default(),
-            user: None,
-            policy: None,
-            detail: Detail::Drop { reason: DropReason::PolicyDefault, packet },
-            record: None,
-        }
+        let detail = Detail::Drop { reason: DropReason::PolicyDefault, packet };
+        let tuple = Tuple { addresses, ports, protocol: 6, ipv6: false };
+        Event { port, tuple, ..Event::bare(Time::from_secs(second), detail) }
     }
 
     fn about(incidents: &Incidents, host: u32) -> Vec<&Incident> {

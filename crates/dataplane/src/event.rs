@@ -43,7 +43,7 @@ pub struct Event {
 
 impl Event {
     /// About no packet or flow.
-    pub(crate) fn bare(time: Time, detail: Detail) -> Self {
+    pub fn bare(time: Time, detail: Detail) -> Self {
         Self {
             time,
             port: usize::MAX,

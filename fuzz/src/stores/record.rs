@@ -5,7 +5,7 @@ use ngfwd_control::EveFormat;
 use ngfwd_dataplane::{Detail, Event};
 use ngfwd_inspect::RecordKind::{Dns, File, Http, Quic, Ssh, Tls};
 use ngfwd_inspect::{Field, Record};
-use ngfwd_wire::{Time, Tuple};
+use ngfwd_wire::Time;
 
 use crate::script::{self, Step};
 
@@ -16,21 +16,9 @@ pub(super) fn log(input: &[u8]) -> bool {
     let packed = Vec::from_iter(steps.filter_map(pack).flatten());
     let has_fields = !packed.is_empty();
     let event = Event {
-        time: Time::from_secs(1_700_000_000),
         port: 0,
-        vlans: Default::default(),
-        tunnel: None,
-        tuple: Tuple::default(),
-        translated: None,
-        icmp: None,
-        direction: None,
-        flow: None,
-        app_proto: None,
-        app: Default::default(),
-        user: None,
-        policy: None,
-        detail: Detail::Record(kind),
         record: Some(Record { kind, transaction: 0, packed }),
+        ..Event::bare(Time::from_secs(1_700_000_000), Detail::Record(kind))
     };
     let mut line = Vec::new();
     EveFormat::default().append(&event, &mut line);

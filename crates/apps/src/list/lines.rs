@@ -48,32 +48,29 @@ impl List {
             }
         }
         // Such as an error page.
-        match self.skipped {
-            (_, first) if foreign > understood => Err(format!(
-                "is not a list: most lines are not understood, and line {first} {}",
-                self.why_skipped
-            )),
-            _ => Ok(()),
+        if foreign > understood {
+            return Err(format!(
+                "is not a list: most lines are not understood, and line {} {}",
+                self.skipped.1, self.why_skipped
+            ));
         }
+        Ok(())
     }
 
     fn add_line<'a>(
         &mut self,
         first: &str,
-        rest: impl Iterator<Item = &'a str> + Clone,
+        mut rest: impl Iterator<Item = &'a str> + Clone,
     ) -> Understood {
         let first = first.split('#').next().unwrap_or_default().trim_end_matches([';', ',']);
-        let mut rest = rest.peekable();
         if let Ok(address) = first.parse::<IpAddr>() {
             // A hosts file begins with the machine's own names, which have no dot.
             let is_own = matches!(first, "255.255.255.255")
                 || first.starts_with("ff0")
                 || first.starts_with("fe00");
-            let is_range =
-                rest.peek().is_some_and(|it| is_joint(it)) && continues_address(rest.clone());
-            if rest.peek().is_some()
-                && !is_range
-                && (address.is_unspecified() || address.is_loopback() || is_own)
+            let is_range = |next| is_joint(next) && continues_address(rest.clone());
+            if (address.is_unspecified() || address.is_loopback() || is_own)
+                && rest.clone().next().is_some_and(|next| !is_range(next))
             {
                 return self.add_hosts(rest);
             }

@@ -165,13 +165,18 @@ fn a_reload_judges_a_live_flow_by_the_application_that_it_was_found_to_be() {
     }
 }
 
-#[test]
-fn every_request_of_a_connection_meets_the_lists() {
+/// Policy drops what a list with this entry matches, and allows the rest.
+fn with_a_bad_url(entry: &str, rules: &str) -> Lab {
     let list = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&list, "shop.example/admin\n").unwrap();
+    std::fs::write(&list, format!("{entry}\n")).unwrap();
     let policy = r#"{ url = "bad", action = "drop" }, { action = "allow" }"#;
     let tables = format!("[lists.bad]\nsource = {:?}", list.path());
-    let mut lab = Lab::new(&config_with(policy, &tables), 1, "");
+    Lab::new(&config_with(policy, &tables), 1, rules)
+}
+
+#[test]
+fn every_request_of_a_connection_meets_the_lists() {
+    let mut lab = with_a_bad_url("shop.example/admin", "");
     let (good, bad) = (get("shop.example", "/administrator"), get("shop.example", "/%41dmin/x"));
     let both = [&good[..], &bad, &good].concat();
     let ways: [&[&[u8]]; 3] = [&[&good, &bad], &[&both], &[&good, &bad[..9], &bad[9..]]];
@@ -184,12 +189,8 @@ fn every_request_of_a_connection_meets_the_lists() {
 
 #[test]
 fn lists_tell_non_latin_paths_apart_though_rules_see_them_fitted() {
-    let list = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&list, "shop.example/банк\n").unwrap();
-    let policy = r#"{ url = "bad", action = "drop" }, { action = "allow" }"#;
-    let tables = format!("[lists.bad]\nsource = {:?}", list.path());
     let rule = r#"drop http any any -> any any (http.uri; content:"/??/x"; sid:1;)"#;
-    let mut lab = Lab::new(&config_with(policy, &tables), 1, rule);
+    let mut lab = with_a_bad_url("shop.example/банк", rule);
     let cases = [
         ("/%D0%B1%D0%B0%D0%BD%D0%BA", Some(PolicyDrop)),
         ("/%d0%b1%d0%b0%d0%bd%d0%ba/1", Some(PolicyDrop)),
